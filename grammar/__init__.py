@@ -1,0 +1,1 @@
+"""The lark grammar, shipped as package data."""

@@ -1,0 +1,30 @@
+"""ProbLog with neural predicates and learnable semirings.
+
+>>> Program.from_string("0.3::a. 0.6::b. q :- a, b. query(q).").solve()  # doctest: +ELLIPSIS
+{'q': 0.18...}
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nsprolog.errors import Error
+
+if TYPE_CHECKING:
+    from nsprolog import semirings
+    from nsprolog.circuit import Circuit
+    from nsprolog.limits import Limits
+    from nsprolog.model import Model
+    from nsprolog.program import Program
+
+__all__ = ["Circuit", "Error", "Limits", "Model", "Program", "semirings"]
+
+# Names load on first use, so a plain program never pays for importing torch.
+_HOMES = {"Circuit": "circuit", "Limits": "limits", "Model": "model", "Program": "program"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "semirings":
+        return import_module("nsprolog.semirings")
+    if name in _HOMES:
+        return getattr(import_module(f"nsprolog.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'nsprolog' has no attribute {name!r}")

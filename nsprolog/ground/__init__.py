@@ -1,0 +1,1 @@
+"""From clauses to a ground formula: the clause store, the tabled solver and its builtins."""

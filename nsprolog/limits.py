@@ -1,0 +1,84 @@
+"""Limits on one run, and the budget through which each stage watches them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from nsprolog.errors import LimitError, Position
+
+MEGABYTE = 2**20
+
+
+class Limits(NamedTuple):
+    """How much one run may use. `None` means no limit.
+
+    timeout: seconds of wall-clock time.
+    memory: megabytes that the run may add to the process, its compiler included.
+    ground_size: distinct calls and answers that grounding may hold.
+    depth: calls that may be in progress at once.
+    steps: calls and retries that grounding may make.
+
+    >>> Limits(timeout=10, memory=2000).timeout
+    10
+    """
+
+    timeout: float | None = None
+    memory: float | None = None
+    ground_size: int = 4_000_000
+    depth: int = 1_000_000
+    steps: int = 200_000_000
+
+
+class Budget:
+    """The limits of a run that has started, with the time and sizes of its stages.
+
+    `on_progress(stage, detail)` is called at each check, several times a second.
+    """
+
+    def __init__(
+        self, limits: Limits | None = None, on_progress: Callable[[str, str], None] | None = None
+    ) -> None:
+        self.limits = limits or Limits()
+        self.on_progress = on_progress
+        self.seconds: dict[str, float] = {}
+        self.sizes: dict[str, dict[str, int]] = {}
+        self._started = time.monotonic()
+        self._memory_at_start = 0 if self.limits.memory is None else resident_bytes()
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[dict[str, int]]:
+        """Time a stage, which may write its sizes into the dictionary that it gets."""
+        started = time.perf_counter()
+        try:
+            yield self.sizes.setdefault(name, {})
+        except MemoryError:
+            raise LimitError(f"out of memory while {name}") from None
+        finally:
+            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
+
+    def bytes_left(self) -> float | None:
+        """The memory that the run may still take, if there is a limit."""
+        if self.limits.memory is None:
+            return None
+        return self.limits.memory * MEGABYTE - (resident_bytes() - self._memory_at_start)
+
+    def check(self, stage: str, detail: str = "", position: Position | None = None) -> None:
+        """Raise `LimitError`, blaming `stage` and `detail`, if time or memory has run out."""
+        if self.on_progress is not None:
+            self.on_progress(stage, detail)
+        doing = f"{stage} {detail}".rstrip()
+        timeout = self.limits.timeout
+        if timeout is not None and time.monotonic() - self._started > timeout:
+            raise LimitError(f"the time limit of {timeout:g} s ran out while {doing}", position)
+        left = self.bytes_left()
+        if left is not None and left < 0:
+            limit = self.limits.memory
+            raise LimitError(f"the memory limit of {limit:g} MB ran out while {doing}", position)
+
+
+def resident_bytes(pid: int | None = None) -> int:
+    """The physical memory that a process, by default this one, now holds."""
+    import psutil
+
+    return int(psutil.Process(pid).memory_info().rss)

@@ -1,0 +1,8 @@
+"""Circuits of ⊕ and ⊗ as plain arrays, free of any semiring, SDD manager or tensor library."""
+
+from nsprolog.circuit.arrays import FIRST_LABEL, ONE, ZERO, Circuit
+from nsprolog.circuit.builder import Builder
+from nsprolog.circuit.merging import merge
+from nsprolog.circuit.smoothing import scope, smooth
+
+__all__ = ["FIRST_LABEL", "ONE", "ZERO", "Builder", "Circuit", "merge", "scope", "smooth"]

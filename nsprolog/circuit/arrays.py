@@ -1,0 +1,119 @@
+"""The circuit itself."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
+from typing import Any, TypeVar
+
+ZERO = 0
+ONE = 1
+FIRST_LABEL = 2
+
+T = TypeVar("T")
+
+
+class Circuit:
+    """A graph of ⊕ and ⊗ over the labels of some choices. It never changes once made.
+
+    Node 0 is `ZERO` and node 1 is `ONE`. One node per label follows, and then the gates, each
+    after the nodes that it uses.
+
+    choice_offsets: choice `c` has the labels from ``choice_offsets[c]`` up to the next offset.
+        A Boolean variable has two: true, then false.
+    gate_offsets, left, right: gate `g` is ⊕ of ``left[e] ⊗ right[e]`` over the elements `e` from
+        ``gate_offsets[g]`` up to the next offset. It has at least one, and none uses `ZERO`.
+    roots: the node of each result; for a query, that of the query and its evidence together.
+    given: for each root, the node of its evidence. The default is `ONE`.
+    as_written: true if the gates are to be evaluated just as they are. Otherwise they form an
+        unsmoothed d-DNNF whose nodes mention exactly the choices that they depend on, and a root
+        stands for its algebraic model count over the choices of the root and its evidence.
+
+    >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[ONE, 4], roots=[6])
+    >>> either
+    <Circuit: 2 choices, 1 gates, 2 elements, 1 roots>
+    """
+
+    def __init__(
+        self,
+        choice_offsets: Iterable[int],
+        gate_offsets: Iterable[int],
+        left: Iterable[int],
+        right: Iterable[int],
+        roots: Iterable[int],
+        given: Iterable[int] | None = None,
+        as_written: bool = False,
+    ) -> None:
+        self.choice_offsets = array("i", choice_offsets)
+        self.gate_offsets = array("i", gate_offsets)
+        self.left = array("i", left)
+        self.right = array("i", right)
+        self.roots = array("i", roots)
+        self.given = array("i", [ONE] * len(self.roots) if given is None else given)
+        self.as_written = as_written
+        self._derived: dict[tuple[Any, ...], Any] = {}
+
+    @property
+    def choice_count(self) -> int:
+        """The number of choices."""
+        return len(self.choice_offsets) - 1
+
+    @property
+    def outcome_counts(self) -> list[int]:
+        """The number of labels of each choice."""
+        return [end - start for start, end in pairwise(self.choice_offsets)]
+
+    @property
+    def label_count(self) -> int:
+        """The number of labels, over all choices."""
+        return self.choice_offsets[-1]
+
+    @property
+    def first_gate(self) -> int:
+        """The node of gate 0."""
+        return FIRST_LABEL + self.label_count
+
+    @property
+    def gate_count(self) -> int:
+        """The number of gates."""
+        return len(self.gate_offsets) - 1
+
+    @property
+    def node_count(self) -> int:
+        """The number of constants, labels and gates."""
+        return self.first_gate + self.gate_count
+
+    @property
+    def element_count(self) -> int:
+        """The number of products in all gates, which is the usual measure of size."""
+        return len(self.left)
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether any root is conditioned on something."""
+        return self.given.count(ONE) < len(self.given)
+
+    def gates(self) -> Iterator[list[tuple[int, int]]]:
+        """Each gate in turn, as the pairs of nodes whose products it sums."""
+        pairs = zip(self.left, self.right)
+        return (list(islice(pairs, end - start)) for start, end in pairwise(self.gate_offsets))
+
+    def with_roots(self, roots: Iterable[int], given: Iterable[int] | None = None) -> "Circuit":
+        """The same gates, read at other nodes."""
+        gates = self.gate_offsets, self.left, self.right
+        return Circuit(self.choice_offsets, *gates, roots, given, self.as_written)
+
+    def derived(self, make: Callable[..., T], *options: Any) -> T:
+        """``make(self, *options)``, worked out once and kept with the circuit."""
+        key = (make, *options)
+        if key not in self._derived:
+            self._derived[key] = make(self, *options)
+        return self._derived[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_derived": {}}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Circuit: {self.choice_count} choices, {self.gate_count} gates, "
+            f"{self.element_count} elements, {len(self.roots)} roots>"
+        )

@@ -1,0 +1,171 @@
+"""Reads text as terms, one sentence at a time."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+
+from nsprolog import grammar
+from nsprolog.errors import Error, LimitError, ParseError, Position, Source
+from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators
+from nsprolog.syntax.precedence import Builder, Group
+from nsprolog.syntax.terms import MAX_DEPTH, Real, Struct, Term, Var, struct, subterms
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# Takes apart the facts that the grammar's END token has already checked.
+_FACT = r"(?:\s|%.*+)++()(?:([\d.]+) ?:: ?)?(\w+)(?:\(([^)]+)\))?\."
+
+
+class Sentence(NamedTuple):
+    """A clause or directive, the position of its first token, and the operators that read it."""
+
+    term: Term
+    position: Position
+    operators: Operators = DEFAULT_OPERATORS
+
+    def locate(self, subterm: Term) -> Position:
+        """Where `subterm`, or else a term with its name and arity, is in the sentence."""
+        source, start = self.position
+        offsets: dict[Term, int] = {}
+        rest = Source(source.name, source.text[start:])
+        try:
+            copy = next(_read(Builder(rest, self.operators, offsets), needs_stop=False)).term
+        except (Error, StopIteration):
+            return self.position
+        # The copy has variables of its own, but the same shape.
+        places = []
+        enclosing = 0
+        for original, copied in zip(subterms(self.term), subterms(copy)):
+            enclosing = offsets.get(copied, enclosing)
+            if original is subterm:
+                return Position(source, start + enclosing)
+            if _outline(original) == _outline(subterm):
+                places.append(enclosing)
+        return Position(source, start + places[0]) if places else self.position
+
+
+def _outline(term: Term) -> object:
+    if type(term) is Struct:
+        return term.name, len(term.args)
+    return [term.name] if type(term) is Var else term
+
+
+def read_terms(source: Source, operators: Operators) -> Iterator[Sentence]:
+    """The sentences of a source. A change to `operators` governs those not yet yielded.
+
+    >>> [str(s.position) for s in read_terms(Source("a.pl", "a. b :- a."), Operators())]
+    ['a.pl:1:1', 'a.pl:1:4']
+    """
+    return _read(Builder(source, operators), needs_stop=True)
+
+
+def read_term(text: str, operators: Operators | None = None, name: str = "<goal>") -> Term:
+    """The one term in `text`, whose final full stop is optional.
+
+    >>> read_term("path(a, 1)").args
+    ('a', 1)
+    """
+    source = Source(name, text)
+    sentences = _read(Builder(source, operators or DEFAULT_OPERATORS), needs_stop=False)
+    first = next(sentences, None)
+    if first is None:
+        raise ParseError("expected a term, but the text is empty", Position(source, 0))
+    for extra in sentences:
+        raise ParseError("expected one term, but another follows the full stop", extra.position)
+    return first.term
+
+
+@cache
+def _parser() -> Lark:
+    path = os.path.join(os.path.dirname(grammar.__file__), "nsprolog.lark")
+    return Lark.open(path, start="sentence", parser="lalr", lexer="basic", tree_class=Group)
+
+
+def _read(builder: Builder, needs_stop: bool) -> Iterator[Sentence]:
+    source = builder.source
+    parser = _parser().parse_interactive(source.text)
+    tokens = parser.lexer_thread.lex(parser.parser_state)
+    while parsed := _parse_sentence(tokens, source, needs_stop):
+        group, stop = parsed
+        yield Sentence(
+            builder.sentence(group), Position(source, group.start_pos), builder.operators
+        )
+        if len(stop) > 1:
+            yield from _plain_facts(builder, stop)
+
+
+def _plain_facts(builder: Builder, stop: Any) -> Iterator[Sentence]:
+    source, operators = builder.source, builder.operators
+    for match in re.compile(_FACT).finditer(source.text, stop.start_pos + 1, stop.end_pos):
+        _, weight, name, arguments = match.groups()
+        builder.variables.clear()
+        term = struct(name, builder.simple(arguments)) if arguments else name
+        if weight:
+            term = struct("::", (Real(weight), term))
+        yield Sentence(term, Position(source, match.start(1)), operators)
+
+
+def _parse_sentence(
+    tokens: Iterator[Any], source: Source, needs_stop: bool
+) -> tuple[Group, Token] | None:
+    """The next sentence and its END token, unless the text is used up."""
+    state = _parser().parse_interactive().parser_state
+    brackets: list[Any] = []
+    long_quote = token = None
+    try:
+        for token in tokens:
+            state.feed_token(token)
+            kind = token.type
+            if kind == "END":
+                break
+            if kind in ("ROUND", "SQUARE", "CURLY"):
+                brackets.append(token)
+                if len(brackets) > MAX_DEPTH:
+                    cause = f"a term is nested more than {MAX_DEPTH:,} levels deep"
+                    raise LimitError(cause, Position(source, token.start_pos))
+            elif kind in ("RPAR", "RSQB", "RBRACE"):
+                brackets.pop()
+            elif kind == "QUOTED" and token.line != token.end_line:
+                long_quote = long_quote or token
+        else:
+            if token is None:
+                return None
+            if needs_stop and not brackets:
+                cause = "a full stop is missing at the end of the last clause"
+                raise ParseError(cause, Position(source, token.start_pos + len(token.rstrip())))
+            token = Token("END", "")
+            state.feed_token(token)
+    except UnexpectedCharacters as error:
+        offset = long_quote.start_pos if long_quote else error.pos_in_stream
+        raise _bad_character(Position(source, offset)) from None
+    except UnexpectedToken:
+        raise _bad_token(token, brackets, source) from None
+    return state.feed_token(Token("$END", ""), is_end=True), token
+
+
+def _bad_character(position: Position) -> ParseError:
+    character = position.source.text[position.offset]
+    if character in "'\"`":
+        return ParseError(f"this {character} is never closed", position)
+    if character == "/":
+        return ParseError("this comment is never closed with */", position)
+    hint = "; use straight quotes" if character in "‘’“”" else ""
+    return ParseError(f"unexpected character {character!r}{hint}", position)
+
+
+def _bad_token(token: Any, brackets: list[Any], source: Source) -> ParseError:
+    if not brackets:
+        stray = token.type == "END"
+        cause = "this full stop ends no clause" if stray else f"this '{token}' closes no bracket"
+        return ParseError(cause, Position(source, token.start_pos))
+    opener = brackets[-1]
+    if token.type != "END":
+        cause = f"expected '{_CLOSERS[opener]}' to close the '{opener}' on line {opener.line}"
+        return ParseError(cause, Position(source, token.start_pos))
+    cause = f"this '{opener}' is not closed"
+    if token:
+        cause += f" before the full stop at line {token.line}, column {token.column}"
+    return ParseError(cause, Position(source, opener.start_pos))

@@ -20,17 +20,18 @@ _FACT = r"(?:\s|%.*+)++()(?:([\d.]+) ?:: ?)?(\w+)(?:\(([^)]+)\))?\."
 
 
 class Sentence(NamedTuple):
-    """A clause or directive, the position of its first token, and the operators that read it."""
+    """A clause or directive, from `position` up to the offset `end`, as `operators` read it."""
 
     term: Term
     position: Position
+    end: int = 0
     operators: Operators = DEFAULT_OPERATORS
 
     def locate(self, subterm: Term) -> Position:
         """Where `subterm`, or else a term with its name and arity, is in the sentence."""
         source, start = self.position
         offsets: dict[Term, int] = {}
-        rest = Source(source.name, source.text[start:])
+        rest = Source(source.name, source.text[start : self.end])
         try:
             copy = next(_read(Builder(rest, self.operators, offsets), needs_stop=False)).term
         except (Error, StopIteration):
@@ -90,9 +91,8 @@ def _read(builder: Builder, needs_stop: bool) -> Iterator[Sentence]:
     tokens = parser.lexer_thread.lex(parser.parser_state)
     while parsed := _parse_sentence(tokens, source, needs_stop):
         group, stop = parsed
-        yield Sentence(
-            builder.sentence(group), Position(source, group.start_pos), builder.operators
-        )
+        position = Position(source, group.start_pos)
+        yield Sentence(builder.sentence(group), position, stop.start_pos + 1, builder.operators)
         if len(stop) > 1:
             yield from _plain_facts(builder, stop)
 
@@ -105,12 +105,12 @@ def _plain_facts(builder: Builder, stop: Any) -> Iterator[Sentence]:
         term = struct(name, builder.simple(arguments)) if arguments else name
         if weight:
             term = struct("::", (Real(weight), term))
-        yield Sentence(term, Position(source, match.start(1)), operators)
+        yield Sentence(term, Position(source, match.start(1)), match.end(), operators)
 
 
 def _parse_sentence(
     tokens: Iterator[Any], source: Source, needs_stop: bool
-) -> tuple[Group, Token] | None:
+) -> tuple[Group, Any] | None:
     """The next sentence and its END token, unless the text is used up."""
     state = _parser().parse_interactive().parser_state
     brackets: list[Any] = []
@@ -136,7 +136,7 @@ def _parse_sentence(
             if needs_stop and not brackets:
                 cause = "a full stop is missing at the end of the last clause"
                 raise ParseError(cause, Position(source, token.start_pos + len(token.rstrip())))
-            token = Token("END", "")
+            token = Token("END", "", len(source.text))
             state.feed_token(token)
     except UnexpectedCharacters as error:
         offset = long_quote.start_pos if long_quote else error.pos_in_stream

@@ -1,0 +1,85 @@
+"""Arguments and options that several subcommands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from nsprolog.errors import EvidenceError
+
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(first: _Decorator, second: _Decorator) -> _Decorator:
+    return lambda command: first(second(command))
+
+
+def _observations(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[str, bool] | None:
+    observed: dict[str, bool] = {}
+    for text in texts:
+        stated = re.fullmatch(r"(.*\S)\s*=\s*(true|false)\s*", text, re.IGNORECASE)
+        goal, value = (stated[1], stated[2].lower() == "true") if stated else (text, True)
+        if observed.setdefault(goal, value) != value:
+            raise EvidenceError(f"the evidence says that {goal} is both true and false")
+    return observed or None
+
+
+def _positive(_ctx: click.Context, _option: Any, value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1e9:
+        raise click.BadParameter("it must be a number above 0 and below 1e9")
+    return value
+
+
+program_argument = _together(
+    click.argument("file", type=click.Path(readable=False)),
+    click.option(
+        "--no-python",
+        "allow_python",
+        flag_value=False,
+        default=True,
+        help="Refuse a program that loads Python code.",
+    ),
+)
+semiring_option = click.option(
+    "--semiring",
+    metavar="SPEC",
+    help="A semiring, such as maxtimes or 'pnorm(p=2)'. Default: the program's, or probability.",
+)
+load_option = click.option(
+    "--load", "checkpoint", metavar="CHECKPOINT", help="Use what 'nsprolog train' has learned."
+)
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="How to print the results. Default: text.",
+)
+query_option = click.option(
+    "--query",
+    "queries",
+    metavar="GOAL",
+    multiple=True,
+    callback=lambda _ctx, _option, goals: list(goals) or None,
+    help="Ask this instead of the program's queries. Can be repeated.",
+)
+evidence_option = click.option(
+    "--evidence",
+    metavar="GOAL[=false]",
+    multiple=True,
+    callback=_observations,
+    help="Observe that a goal is true, or false. Can be repeated.",
+)
+limit_options = _together(
+    click.option(
+        "--timeout", type=float, metavar="SECONDS", callback=_positive, help="Stop after this long."
+    ),
+    click.option(
+        "--memory",
+        type=float,
+        metavar="MB",
+        callback=_positive,
+        help="Stop on taking more than this much memory.",
+    ),
+)

@@ -1,0 +1,17 @@
+"""Compiling ground formulas, CNF files and SDDs into circuits."""
+
+from nsprolog.compile.dimacs import Cnf, compile_cnf, compile_dimacs, read_dimacs
+from nsprolog.compile.lowering import lower_sdd
+from nsprolog.compile.pipeline import Compiled, compile_formula
+from nsprolog.compile.sdd_files import read_sdd
+
+__all__ = [
+    "Cnf",
+    "Compiled",
+    "compile_cnf",
+    "compile_dimacs",
+    "compile_formula",
+    "lower_sdd",
+    "read_dimacs",
+    "read_sdd",
+]

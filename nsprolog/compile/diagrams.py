@@ -1,0 +1,156 @@
+"""Compiling a problem bottom-up into SDDs."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+
+from nsprolog.compile.encoding import Encoding
+from nsprolog.compile.gates import Gates
+from nsprolog.compile.lowering import Sdd
+from nsprolog.compile.ordering import places
+from nsprolog.compile.problem import Problem, Solution, nodes_in
+from nsprolog.ground.formula import Body
+
+_AND, _OR = 0, 1
+_CHECK_EVERY = 100_000  # these three count the elements of SDD nodes
+_COLLECT_ABOVE = 3_000_000
+_HEAD_START = 1_000_000
+_WIDE = 8
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def compile_diagram(
+    problem: Problem, order: list[int], gates: Gates, limit: float, check: Callable[[], None]
+) -> Solution | None:
+    """Solve `problem`, unless that takes making more than `limit` elements.
+
+    An order that suits one problem can be exponentially worse than its reverse on another of the
+    same shape, so once a compile grows large the two take turns. `check` is called now and then.
+    """
+    forward = _Compiler(problem, order, check)
+    backward = None
+    allowance = _HEAD_START + 20 * problem.rule_count
+    while True:
+        solution = forward.run(gates, min(allowance, limit))
+        if solution or allowance >= limit:
+            return solution
+        backward = backward or _Compiler(problem, order[::-1], check)
+        if solution := backward.run(gates, allowance / 2):
+            return solution
+        allowance *= 2
+
+
+class _Compiler:
+    """One attempt in one variable order. It can be resumed after it runs out of its allowance."""
+
+    def __init__(self, problem: Problem, order: list[int], check: Callable[[], None]) -> None:
+        self.problem = problem
+        self.check = check
+        self.encoding = Encoding([problem.labels[variable] for variable in order])
+        self.manager = self.encoding.manager
+        self.true, self.false = self.manager.true(), self.manager.false()
+        self.place = places(problem, order)
+        self.values = _Values(self)
+        self.solved: set[int] = set()
+        self.allowance = inf
+        self.collected = 0
+        self.next_check: float = 0
+        self.factors: dict[int, tuple[int, int]] = {}
+        self.nodes: dict[int, Sdd] = {}
+        self.sums: dict[frozenset[tuple[int, int]], Sdd] = {}
+
+    def run(self, gates: Gates, allowance: float) -> Solution | None:
+        problem, values = self.problem, self.values
+        self.allowance, self.next_check = allowance, 0
+        try:
+            for atom, bodies in problem.rules.items():
+                if atom in self.solved:
+                    continue
+                if atom in problem.cycles:
+                    self._fixpoint(problem.cycles[atom])
+                else:
+                    values[atom] = self._any(bodies)
+                    self.solved.add(atom)
+            evidence = self._all(tuple(problem.evidence))
+            joint = [self._apply(values[answer], evidence, _AND) for answer in problem.answers]
+        except _TooLarge:
+            return None
+        nodes = self.encoding.lower([evidence, *joint], gates)
+        return Solution(nodes[1:], nodes[0])
+
+    def _apply(self, first: Sdd, second: Sdd, operation: int) -> Sdd:
+        manager = self.manager
+        if manager.size() >= self.next_check:
+            self.check()
+            if self.collected + manager.size() > self.allowance:
+                raise _TooLarge
+            if manager.dead_size() > max(_COLLECT_ABOVE, manager.live_size()):
+                self.collected += manager.dead_size()
+                manager.garbage_collect()
+            self.next_check = min(manager.size() + _CHECK_EVERY, self.allowance - self.collected)
+        return manager.apply(first, second, operation)
+
+    def _top(self, literal: int) -> int:
+        return self.place[abs(literal)]
+
+    def _all(self, body: Body) -> Sdd:
+        if not body:
+            return self.true
+        # From the bottom up, each step only adds nodes on top. The other way is quadratic.
+        literals = iter(sorted(body, key=self._top, reverse=True) if len(body) > 2 else body)
+        result = self.values[next(literals)]
+        for literal in literals:
+            result = self._apply(result, self.values[literal], _AND)
+        return result
+
+    def _any(self, bodies: list[Body]) -> Sdd:
+        if len(bodies) > 2:
+            bottom = len(self.place)
+            bodies = sorted(bodies, key=lambda body: -min(map(self._top, body), default=bottom))
+        return self._disjoin(map(self._all, bodies))
+
+    def _disjoin(self, terms: Iterable[Sdd]) -> Sdd:
+        result = self.false
+        for term in terms:
+            result = self._apply(result, term, _OR)
+        return result
+
+    def _fixpoint(self, atoms: list[int]) -> None:
+        """Raise the atoms from false until nothing changes, sweeping up and down the order."""
+        rules, values = self.problem.rules, self.values
+        users: dict[int, list[int]] = {atom: [] for atom in atoms}
+        for atom in atoms:
+            values.setdefault(atom, self.false)
+            for node in nodes_in(rules[atom]):
+                if node in users:
+                    users[node].append(atom)
+        atoms = sorted(atoms, key=self._top)
+        stale = set(atoms)
+        while stale:
+            atoms.reverse()
+            for atom in filter(stale.__contains__, atoms):
+                stale.remove(atom)
+                value = self._any(rules[atom])
+                if value.id != values[atom].id:
+                    values[atom] = value
+                    stale.update(users[atom])
+        self.solved.update(atoms)
+
+
+class _Values(dict[int, Sdd]):
+    """The SDD of each literal. Those of leaves and negations are made when first needed."""
+
+    def __init__(self, compiler: _Compiler) -> None:
+        self.leaves = compiler.problem.leaves
+        self.place = compiler.place
+        self.encoding = compiler.encoding
+
+    def __missing__(self, literal: int) -> Sdd:
+        if literal < 0:
+            value = self[-literal].negate()
+        else:
+            value = self.encoding.outcome(self.place[literal], self.leaves[literal][1])
+        self[literal] = value
+        return value

@@ -1,0 +1,130 @@
+"""Running PySDD where it cannot hurt the caller.
+
+PySDD ignores Ctrl-C during an operation, recurses on the C stack, and exits the process when
+memory runs out. So only compiles that are provably small run here. The others go to a fresh
+interpreter, which shares no threads, locks or libraries with this one.
+"""
+
+import os
+import pickle
+import sys
+from typing import NamedTuple
+
+from nsprolog.compile.gates import Gates
+from nsprolog.compile.problem import STAGE, Problem, Solution
+from nsprolog.errors import LimitError
+from nsprolog.limits import MEGABYTE, Budget
+
+# One operation visits at most one pair of nodes per assignment, and at most every pair of nodes.
+# So it is short if there are few variables, or else while there are few nodes.
+_FEW_BITS, _ELEMENTS_IF_FEW_BITS = 18, 500_000
+_SHALLOW_BITS, _ELEMENTS_IF_SHALLOW = 300, 4_000
+_POLL_SECONDS = 0.1
+_START_UP_BYTES = 400 * MEGABYTE  # address space that Python and PySDD reserve but hardly touch
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from nsprolog.compile.worker import main; main()"
+_ADVICE = "the formula is too hard to compile exactly; try fewer or less entangled choices"
+
+
+class Task(NamedTuple):
+    """A problem, the order of its variables, and the number of elements at which to give up."""
+
+    problem: Problem
+    order: list[int]
+    limit: float
+
+
+def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Solution | None]:
+    """The solution of each task, or `None` where it went past its limit."""
+    solutions = [_compile_here(task, gates, budget) for task in tasks]
+    large = [at for at, solution in enumerate(solutions) if solution is None]
+    if large:
+        for at, solution in zip(large, _compile_apart([tasks[at] for at in large], gates, budget)):
+            solutions[at] = solution
+    return solutions
+
+
+def _compile_here(task: Task, gates: Gates, budget: Budget) -> Solution | None:
+    bits = task.problem.bit_count
+    if bits > _SHALLOW_BITS:
+        return None
+    from nsprolog.compile.diagrams import compile_diagram
+
+    limit = _ELEMENTS_IF_FEW_BITS if bits <= _FEW_BITS else _ELEMENTS_IF_SHALLOW
+    return compile_diagram(task.problem, task.order, gates, limit, lambda: budget.check(STAGE))
+
+
+def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Solution | None]:
+    import subprocess
+    import tempfile
+
+    allowed = budget.bytes_left()
+    memory = _default_memory() if allowed is None else max(int(allowed), 0) + _START_UP_BYTES
+    with tempfile.TemporaryFile() as request:
+        pickle.dump((os.getpid(), memory, gates.next_node), request)
+        pickle.dump(tasks, request)
+        request.seek(0)
+        command = [sys.executable, "-S", "-c", _BOOT, *_import_path()]
+        pipe = subprocess.PIPE
+        try:
+            # In a session of its own it gets no Ctrl-C, and is stopped from here instead.
+            child = subprocess.Popen(
+                command, stdin=request, stdout=pipe, stderr=pipe, start_new_session=True
+            )
+        except OSError as error:
+            raise LimitError(f"could not start a process for {STAGE}: {error}") from None
+        with child:
+            try:
+                while True:
+                    try:
+                        reply, complaint = child.communicate(timeout=_POLL_SECONDS)
+                        break
+                    except subprocess.TimeoutExpired:
+                        budget.check(STAGE)
+                        if allowed is not None and _resident_bytes(child.pid) > allowed:
+                            raise LimitError(_out_of_memory(budget)) from None
+            finally:
+                child.kill()
+                child.wait()
+    if child.returncode:
+        last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        if any(sign in last_words for sign in ("alloc", "MemoryError", "start new thread")):
+            raise LimitError(_out_of_memory(budget))
+        cause = last_words or f"exit status {child.returncode}"
+        raise LimitError(
+            f"the SDD library crashed or was killed while {STAGE} ({cause}): {_ADVICE}"
+        )
+    solutions, items = pickle.loads(reply)
+    gates.items += items
+    return solutions
+
+
+def _import_path() -> list[str]:
+    """Where the child finds both packages without the start-up hooks of editable installs."""
+    from importlib.util import find_spec
+
+    specs = filter(None, map(find_spec, ("nsprolog", "pysdd")))
+    homes = [os.path.dirname(os.path.dirname(spec.origin or "")) for spec in specs]
+    standard = os.path.dirname(os.__file__)
+    return [path for path in sys.path if str(path).startswith(standard)] + homes
+
+
+def _default_memory() -> int:
+    """Half of the machine's memory, which leaves room for the caller and for the result."""
+    import psutil
+
+    return int(psutil.virtual_memory().total) // 2
+
+
+def _resident_bytes(pid: int) -> int:
+    import psutil
+
+    try:
+        return int(psutil.Process(pid).memory_info().rss)
+    except psutil.Error:  # it has just ended
+        return 0
+
+
+def _out_of_memory(budget: Budget) -> str:
+    limit = budget.limits.memory
+    what = "out of memory" if limit is None else f"the memory limit of {limit:g} MB ran out"
+    return f"{what} while {STAGE}: {_ADVICE}"

@@ -1,0 +1,104 @@
+"""From a formula to a circuit: simplify, split, solve each part in the way that suits it, join."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from math import inf
+from typing import NamedTuple
+
+from nsprolog.circuit import FIRST_LABEL, ONE, ZERO, Circuit
+from nsprolog.compile.folding import fold_private, literal_node
+from nsprolog.compile.gates import Gates
+from nsprolog.compile.problem import STAGE, Problem, Solution, extract, split
+from nsprolog.ground.formula import FALSE, TRUE, Formula
+from nsprolog.limits import Budget
+
+
+class Compiled(NamedTuple):
+    """A circuit, and the formula's number for each of its choices.
+
+    A choice's labels are in the order of its heads, followed by "none" if it has that outcome.
+    """
+
+    circuit: Circuit
+    choices: list[int]
+
+
+def compile_formula(
+    formula: Formula,
+    answers: Sequence[int],
+    evidence: Sequence[int],
+    outcome_count: Callable[[int], int],
+    *,
+    exact_scope: bool = True,
+    budget: Budget | None = None,
+    order: int | None = None,
+) -> Compiled:
+    """A circuit with one root per answer: that answer together with all the evidence.
+
+    A root is `ZERO` if no world satisfies it, and so is its `given` if none satisfies the evidence.
+
+    answers, evidence: literals of `formula`.
+    outcome_count: the number of outcomes of the formula's choice with a given number.
+    exact_scope: false promises that each choice's labels will sum to one under ordinary addition
+        and multiplication, which allows much smaller circuits that are evaluated as written.
+    order: a seed for another variable order. Values in a true semiring do not depend on it.
+
+    >>> from nsprolog.ground.formula import Choice
+    >>> formula = Formula()
+    >>> a, b = (formula.add_choice(Choice((name,), (0.5,)))[0] for name in "ab")
+    >>> compile_formula(formula, [formula.define([(a,), (b,)])], [], lambda choice: 2)
+    Compiled(circuit=<Circuit: 2 choices, 1 gates, 2 elements, 1 roots>, choices=[0, 1])
+    """
+    budget = budget or Budget()
+    with budget.stage(STAGE) as sizes:
+        problem, choices = extract(formula, answers, evidence, outcome_count)
+        counts = [len(labels) for labels in problem.labels.values()]
+        gates = Gates(FIRST_LABEL + sum(counts))
+        joint, given = solve(problem, gates, exact_scope, budget, order)
+        circuit = gates.circuit(counts, joint, given, as_written=not exact_scope)
+        sizes.update(choices=len(choices), gates=circuit.gate_count, elements=circuit.element_count)
+    return Compiled(circuit, choices)
+
+
+def solve(
+    problem: Problem, gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
+) -> Solution:
+    """Add the gates of a problem, which is used up."""
+    if FALSE in problem.evidence:
+        return Solution([ZERO] * len(problem.answers), ZERO)
+    if seed is None:
+        fold_private(problem, gates, budget)
+    parts = list(split(problem))
+    solutions = _solve_parts(parts, gates, exact_scope, budget, seed)
+
+    observed = [solution.evidence for solution in solutions]
+    before = list(accumulate(observed, gates.product, initial=ONE))
+    after = list(accumulate(reversed(observed), gates.product, initial=ONE))[-2::-1]
+    joint = {TRUE: before[-1], FALSE: ZERO}
+    for part, solution, earlier, later in zip(parts, solutions, before, after):
+        elsewhere = gates.product(earlier, later) if solution.evidence != ONE else before[-1]
+        for answer, node in zip(part.answers, solution.joint):
+            joint[answer] = gates.product(node, elsewhere)
+    return Solution([joint[answer] for answer in problem.answers], before[-1])
+
+
+def _solve_parts(
+    parts: list[Problem], gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
+) -> list[Solution]:
+    solutions = {at: _read_off(part, gates) for at, part in enumerate(parts)}
+    hard = [at for at, solution in solutions.items() if solution is None]
+    if hard:
+        from nsprolog.compile.isolation import Task, compile_tasks
+        from nsprolog.compile.ordering import variable_order
+
+        tasks = [Task(parts[at], variable_order(parts[at], seed), inf) for at in hard]
+        solutions.update(zip(hard, compile_tasks(tasks, gates, budget)))
+    return [solution for solution in solutions.values() if solution]
+
+
+def _read_off(part: Problem, gates: Gates) -> Solution | None:
+    """The solution of a part that is one variable, if that needs no conjunction."""
+    if part.rules or (part.evidence and len(part.evidence) + len(part.answers) > 1):
+        return None
+    observed = literal_node(part, gates, part.evidence[0]) if part.evidence else ONE
+    return Solution([literal_node(part, gates, answer) for answer in part.answers], observed)

@@ -1,0 +1,173 @@
+"""What there is to compile: the needed part of a formula, without constants, split into parts."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from nsprolog.compile.gates import label_nodes
+from nsprolog.ground.formula import FALSE, TRUE, Body, Formula
+
+STAGE = "compiling"
+
+
+class Problem(NamedTuple):
+    """Atoms that rules define from the outcomes of independent variables.
+
+    Literals are as in `Formula`. A variable is named by one of its leaves.
+
+    rules: the bodies of each atom. An atom follows those that it uses, except within a cycle.
+    cycles: for each atom that depends on itself, the atoms of its strongly connected component.
+    leaves: the variable and the outcome of each node that is not an atom.
+    labels: the circuit node of each outcome of each variable.
+    answers, evidence: literals. Only these may be `TRUE` or `FALSE`.
+    """
+
+    rules: dict[int, list[Body]]
+    cycles: dict[int, list[int]]
+    leaves: dict[int, tuple[int, int]]
+    labels: dict[int, Sequence[int]]
+    answers: list[int]
+    evidence: list[int]
+
+    def vertex(self, literal: int) -> int:
+        """The atom or the variable that a literal speaks of."""
+        leaf = self.leaves.get(abs(literal))
+        return leaf[0] if leaf else abs(literal)
+
+    def inputs(self, atom: int) -> list[int]:
+        """The atoms and variables that an atom's bodies mention, each once."""
+        leaves = self.leaves
+        mentioned = nodes_in(self.rules[atom])
+        return list({leaves[node][0] if node in leaves else node: None for node in mentioned})
+
+    @property
+    def rule_count(self) -> int:
+        """The number of bodies, over all atoms."""
+        return sum(map(len, self.rules.values()))
+
+    @property
+    def bit_count(self) -> int:
+        """The number of Boolean variables that it takes to encode all variables."""
+        return sum((len(labels) - 1).bit_length() for labels in self.labels.values())
+
+
+class Solution(NamedTuple):
+    """Circuit nodes for a problem: each answer together with the evidence, and the evidence."""
+
+    joint: list[int]
+    evidence: int
+
+
+def nodes_in(bodies: Iterable[Body]) -> Iterable[int]:
+    """The nodes that some bodies mention, each once, in order."""
+    return dict.fromkeys(map(abs, chain.from_iterable(bodies)))
+
+
+def extract(
+    formula: Formula,
+    answers: Sequence[int],
+    evidence: Sequence[int],
+    outcome_count: Callable[[int], int],
+) -> tuple[Problem, list[int]]:
+    """The problem below some literals, and the formula's number for each of its variables."""
+    rules: dict[int, list[Body]] = {}
+    cycles: dict[int, list[int]] = {}
+    leaves: dict[int, tuple[int, int]] = {}
+    variables: dict[int, int] = {}
+    counts: list[int] = []
+    same = {TRUE: TRUE, FALSE: FALSE}  # literals that stand for a constant or an earlier literal
+    replaced, nodes = same.keys(), formula.nodes
+    for component in formula.components(chain(answers, evidence)):
+        for node in component:
+            bodies = nodes[node]
+            if not isinstance(bodies, list):
+                choice, head = bodies
+                if choice not in variables:
+                    count = outcome_count(choice)
+                    if count == 1:
+                        same[node], same[-node] = TRUE, FALSE
+                        continue
+                    variables[choice] = node
+                    counts.append(count)
+                leaves[node] = variables[choice], head
+                continue
+            if not replaced.isdisjoint(chain.from_iterable(bodies)):
+                bodies = _substitute(bodies, same)
+            if len(component) > 1:
+                rules[node], cycles[node] = bodies, component
+                continue
+            if node in chain.from_iterable(bodies):
+                bodies = [body for body in bodies if node not in body]
+            if () in bodies or not bodies:
+                literal = TRUE if bodies else FALSE
+            elif len(bodies) == 1 and len(bodies[0]) == 1:
+                literal = bodies[0][0]
+            else:
+                rules[node] = bodies
+                continue
+            same[node], same[-node] = literal, -literal
+    labels: dict[int, Sequence[int]] = dict(zip(variables.values(), label_nodes(counts)))
+    answers = [same.get(literal, literal) for literal in answers]
+    evidence = list(dict.fromkeys(same.get(literal, literal) for literal in evidence))
+    return Problem(rules, cycles, leaves, labels, answers, evidence), list(variables)
+
+
+def _substitute(bodies: list[Body], same: dict[int, int]) -> list[Body]:
+    changed = [tuple(map(same.get, body, body)) for body in bodies]
+    return [
+        tuple(literal for literal in body if literal != TRUE) if TRUE in body else body
+        for body in changed
+        if FALSE not in body
+    ]
+
+
+def split(problem: Problem) -> Iterator[Problem]:
+    """The parts that share no variable. Each keeps only what its answers and evidence need."""
+    roots = [*dict.fromkeys(problem.answers), *problem.evidence]
+    neighbours: dict[int, list[int]] = {}
+    pending = [problem.vertex(root) for root in roots if abs(root) != TRUE]
+    expanded: set[int] = set()
+    while pending:
+        vertex = pending.pop()
+        if vertex not in expanded:
+            expanded.add(vertex)
+            inputs = problem.inputs(vertex) if vertex in problem.rules else []
+            neighbours.setdefault(vertex, []).extend(inputs)
+            for other in inputs:
+                neighbours.setdefault(other, []).append(vertex)
+            pending += inputs
+
+    parts: list[Problem] = []
+    part_of: dict[int, Problem] = {}
+    for start in neighbours:
+        if start not in part_of:
+            part = part_of[start] = Problem({}, {}, {}, {}, [], [])
+            parts.append(part)
+            members = [start]
+            for vertex in members:
+                if vertex in problem.labels:
+                    part.labels[vertex] = problem.labels[vertex]
+                for other in neighbours[vertex]:
+                    if other not in part_of:
+                        part_of[other] = part
+                        members.append(other)
+
+    for atom, bodies in problem.rules.items():
+        if atom in part_of:
+            part_of[atom].rules[atom] = bodies
+    pieces: dict[tuple[int, int], list[int]] = {}  # constants may have broken a cycle apart
+    for atom, component in problem.cycles.items():
+        if atom in part_of:
+            part = part_of[atom]
+            part.cycles[atom] = pieces.setdefault((id(part), component[0]), [])
+            part.cycles[atom].append(atom)
+    for node, leaf in problem.leaves.items():
+        if leaf[0] in part_of:
+            part_of[leaf[0]].leaves[node] = leaf
+    for literal in dict.fromkeys(problem.answers):
+        if abs(literal) != TRUE:
+            part_of[problem.vertex(literal)].answers.append(literal)
+    for literal in problem.evidence:
+        if abs(literal) != TRUE:
+            part_of[problem.vertex(literal)].evidence.append(literal)
+    return iter(parts)

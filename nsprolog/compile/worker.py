@@ -1,0 +1,66 @@
+"""The child process that compiles large SDDs: tasks on standard input, gates on standard output."""
+
+import gc
+import os
+import pickle
+import sys
+import threading
+from contextlib import suppress
+
+from nsprolog.compile.diagrams import compile_diagram
+from nsprolog.compile.gates import Gates
+from nsprolog.compile.isolation import Task
+from nsprolog.limits import MEGABYTE
+
+_STACK_BYTES_PER_BIT = 4096
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
+
+
+def main() -> None:
+    """Serve one request, and exit with status 0 only if the whole reply was written."""
+    gc.disable()
+    parent, memory, first_node = pickle.load(sys.stdin.buffer)
+    _end_with(parent)
+    _limit_memory(memory)
+    tasks: list[Task] = pickle.load(sys.stdin.buffer)
+    bits = max(task.problem.bit_count for task in tasks)
+    threading.stack_size((16 + bits * _STACK_BYTES_PER_BIT // MEGABYTE) * MEGABYTE)
+    thread = threading.Thread(target=_serve, args=(tasks, Gates(first_node), parent))
+    thread.start()
+    thread.join()
+    os._exit(1)
+
+
+def _serve(tasks: list[Task], gates: Gates, parent: int) -> None:
+    solutions = [
+        compile_diagram(problem, order, gates, limit, lambda: _exit_if_orphaned(parent))
+        for problem, order, limit in tasks
+    ]
+    pickle.dump((solutions, gates.items), sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+    os._exit(0)
+
+
+def _end_with(parent: int) -> None:
+    """On Linux the kernel can end this process with its parent, even in mid-operation."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _SIGKILL)
+    _exit_if_orphaned(parent)
+
+
+def _exit_if_orphaned(parent: int) -> None:
+    if os.name == "posix" and os.getppid() != parent:
+        os._exit(1)
+
+
+def _limit_memory(size: int) -> None:
+    if os.name == "posix":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+        if soft == resource.RLIM_INFINITY or size < soft:
+            with suppress(ValueError, OSError):  # macOS does not support this limit
+                resource.setrlimit(resource.RLIMIT_AS, (size, hard))

@@ -2,7 +2,17 @@
 
 from nsprolog.circuit.arrays import FIRST_LABEL, ONE, ZERO, Circuit
 from nsprolog.circuit.builder import Builder
-from nsprolog.circuit.merging import merge
+from nsprolog.circuit.merging import merge, side_by_side
 from nsprolog.circuit.smoothing import scope, smooth
 
-__all__ = ["FIRST_LABEL", "ONE", "ZERO", "Builder", "Circuit", "merge", "scope", "smooth"]
+__all__ = [
+    "FIRST_LABEL",
+    "ONE",
+    "ZERO",
+    "Builder",
+    "Circuit",
+    "merge",
+    "scope",
+    "side_by_side",
+    "smooth",
+]

@@ -77,18 +77,6 @@ class Builder:
             self._products[pair] = self.gate([pair])
         return self._products[pair]
 
-    def include(self, circuit: Circuit, choices: Iterable[int]) -> list[int]:
-        """Copy in a circuit whose choices are `choices` here. Returns where each node went."""
-        moved = [ZERO, ONE]
-        for choice, count in zip(choices, circuit.outcome_counts, strict=True):
-            moved += range(self.label(choice, 0), self.label(choice, count - 1) + 1)
-        moved += range(self.node_count, self.node_count + circuit.gate_count)
-        self.gate_offsets.extend(map(len(self.left).__add__, circuit.gate_offsets[1:]))
-        self.left.extend(map(moved.__getitem__, circuit.left))
-        self.right.extend(map(moved.__getitem__, circuit.right))
-        self.node_count += circuit.gate_count
-        return moved
-
     def build(
         self, roots: Iterable[int], given: Iterable[int] | None = None, as_written: bool = True
     ) -> Circuit:

@@ -1,0 +1,173 @@
+"""Batched, differentiable evaluation: scope, smoothing and division by the evidence.
+
+Each function takes a circuit or a list of them. Those of a list stand side by side, with their
+labels and their roots concatenated, and the list may be different on every call at little cost.
+
+With ``fused=False`` the layered evaluator runs even where a fused kernel could. Unlike the
+kernels, it has second derivatives.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from nsprolog.circuit import Circuit, side_by_side, smooth
+from nsprolog.errors import SemiringError
+from nsprolog.evaluate import layered, powers, stock
+from nsprolog.semirings.base import Semiring, adapt
+from nsprolog.semirings.fixed import Fixed
+from nsprolog.semirings.pnorm import PNorm
+
+Circuits: TypeAlias = Circuit | Sequence[Circuit]
+
+
+def evaluate(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = True) -> Tensor:
+    """The value of each root, from elements [batch, labels, dim] to [batch, roots, dim].
+
+    >>> from nsprolog.semirings import Count
+    >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[1, 4], roots=[6])
+    >>> evaluate(either, Count(), torch.ones(1, 4, 1), fused=False)
+    tensor([[[3.]]])
+    """
+    semiring, labels = adapt(semiring), _floating(labels)
+    smoothed = _joined(circuit, smoothed=True)
+    _check_shape(labels, smoothed.label_count, semiring.dim)
+    with _without_autocast(labels):
+        return _cast(_elements(smoothed, semiring, labels, fused), labels)
+
+
+def log_prob(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = True) -> Tensor:
+    """The log-probability [batch, roots] of each root, from elements [batch, labels, dim]."""
+    semiring, labels = adapt(semiring), _floating(labels)
+    if semiring.fusable and isinstance(semiring, PNorm):
+        joined = _joined(circuit, smoothed=False)
+        _check_shape(labels, joined.label_count, semiring.dim)
+        return _cast(powers.log_prob(joined, semiring, labels.mT, False, fused), labels)
+    if semiring.fusable and isinstance(semiring, Fixed) and semiring.divides:
+        joined, rules = _joined(circuit, smoothed=True), semiring.rules
+        _check_shape(labels, joined.label_count, 1)
+        if rules.plus == "max":
+            return _cast(stock.best_ratios(joined, labels.squeeze(-1), True, fused), labels)
+        return stock.ratios(joined, labels.squeeze(-1), rules.logarithmic, True, fused)
+    with _without_autocast(labels):
+        elements = evaluate(circuit, semiring, labels, fused)
+        return _cast(semiring.log_prob(_as_parameters(elements, semiring)), labels)
+
+
+def evaluate_weights(
+    circuit: Circuits, semiring: Any, weights: Tensor, fused: bool = True
+) -> Tensor:
+    """Decoded values [batch, roots, ...] from each outcome's weight, [batch, labels].
+
+    The weights are those of `Semiring.outcome_weights`, so probabilities sum to one for each
+    choice. That saves smoothing, and keeps the gradient at a weight of 0 in the log semiring.
+    """
+    semiring, weights = adapt(semiring), _floating(weights)
+    if isinstance(semiring, Fixed) and not needs_exact_scope(semiring):
+        joined = _joined(circuit, smoothed=False)
+        _check_shape(weights, joined.label_count)
+        return stock.ratios(joined, weights, False, semiring.rules.logarithmic, fused)
+    with _without_autocast(weights):
+        elements = evaluate(circuit, semiring, _encode(semiring, weights), fused)
+        return _cast(semiring.decode(elements), weights)
+
+
+def log_prob_weights(
+    circuit: Circuits, semiring: Any, weights: Tensor, logs: bool = False, fused: bool = True
+) -> Tensor:
+    """`log_prob` from each outcome's weight [batch, labels], or from its logarithm if `logs`."""
+    semiring, weights = adapt(semiring), _floating(weights)
+    if needs_exact_scope(semiring, log=True):
+        with _without_autocast(weights):
+            labels = _encode(semiring, weights.exp() if logs else weights)
+            return _cast(log_prob(circuit, semiring, labels, fused), weights)
+    joined = _joined(circuit, smoothed=False)
+    _check_shape(weights, joined.label_count)
+    if isinstance(semiring, PNorm):
+        return _cast(powers.log_prob(joined, semiring, weights.unsqueeze(1), logs, fused), weights)
+    return stock.ratios(joined, weights, logs, True, fused)
+
+
+def needs_exact_scope(semiring: Semiring, log: bool = False) -> bool:
+    """Whether `evaluate_weights`, or `log_prob_weights` if `log`, depends on a root's scope.
+
+    It does not where each choice's labels come to sum to one under ordinary + and ×.
+    """
+    if not (semiring.fusable and semiring.by_outcome):
+        return True
+    if isinstance(semiring, Fixed):
+        return not semiring.rules.sums_to_one
+    return not (log and isinstance(semiring, PNorm))
+
+
+def _elements(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: bool) -> Tensor:
+    if semiring.fusable and isinstance(semiring, PNorm):
+        return powers.values(circuit, semiring, labels.mT, fused)
+    if semiring.fusable and isinstance(semiring, Fixed) and semiring.rules.times != "min":
+        return _fixed(circuit, semiring, labels.squeeze(-1), fused).unsqueeze(-1)
+    labels = _as_parameters(labels, semiring)
+    inner = getattr(semiring, "inner", None)
+    if isinstance(inner, Semiring):
+        entered = semiring.enter(labels)
+        return semiring.leave(_elements(circuit, inner, entered, fused).to(entered.dtype))
+    return layered.conditioned(circuit, semiring, layered.run(circuit, semiring, labels))
+
+
+def _fixed(circuit: Circuit, semiring: Fixed, labels: Tensor, fused: bool) -> Tensor:
+    rules = semiring.rules
+    if not rules.divides and circuit.has_evidence:
+        circuit = circuit.derived(_without_evidence)
+    if rules.plus == "sum":
+        return stock.ratios(circuit, labels, rules.logarithmic, rules.logarithmic, fused)
+    if rules.plus == "max":
+        return stock.best_ratios(circuit, labels, False, fused)
+    return stock.cheapest(circuit, labels, fused)
+
+
+def _without_evidence(circuit: Circuit) -> Circuit:
+    return circuit.with_roots(circuit.roots)
+
+
+def _joined(circuit: Circuits, smoothed: bool) -> Circuit:
+    if isinstance(circuit, Circuit):
+        return smooth(circuit) if smoothed else circuit
+    parts = [smooth(part) for part in circuit] if smoothed else circuit
+    return parts[0] if len(parts) == 1 else side_by_side(parts)
+
+
+def _encode(semiring: Semiring, weights: Tensor) -> Tensor:
+    if not semiring.by_outcome:
+        raise SemiringError(f"{type(semiring).__name__} needs labels; it cannot encode outcomes")
+    return semiring.encode(_as_parameters(weights, semiring))
+
+
+def _check_shape(labels: Tensor, *sizes: int) -> None:
+    if labels.shape[1:] != sizes:
+        wanted = ", ".join(map(str, sizes))
+        raise SemiringError(f"the labels have shape {list(labels.shape)}, not [batch, {wanted}]")
+
+
+def _floating(labels: Tensor) -> Tensor:
+    """Half precision would lose a long product, so it is raised to single."""
+    return labels if labels.dtype in (torch.float32, torch.float64) else labels.float()
+
+
+def _as_parameters(tensor: Tensor, semiring: Semiring) -> Tensor:
+    """The tensor in the type of a semiring's networks, which accept no other."""
+    parameter = None if semiring.fusable else next(semiring.parameters(), None)
+    return tensor if parameter is None else tensor.to(parameter.dtype)
+
+
+def _cast(result: Tensor, like: Tensor) -> Tensor:
+    same = result.dtype == like.dtype or not result.is_floating_point()
+    return result if same else result.to(like.dtype)
+
+
+def _without_autocast(tensor: Tensor) -> AbstractContextManager[Any]:
+    device = tensor.device.type
+    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        return torch.autocast(device, enabled=False)
+    return nullcontext()

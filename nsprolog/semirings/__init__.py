@@ -1,0 +1,72 @@
+"""Semirings: the fixed ones, the learnable families, and the interface for one's own.
+
+>>> from nsprolog import semirings
+>>> semirings.PNorm(p=2).spec
+'pnorm(p=2.0)'
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nsprolog.semirings.spec import CLASSES, scalar_semiring, tensor_semiring
+from nsprolog.semirings.weighting import COSTS, NUMBERS, PROBABILITIES
+
+if TYPE_CHECKING:
+    from nsprolog.semirings.algebra import Algebra
+    from nsprolog.semirings.base import Semiring
+    from nsprolog.semirings.deepset import DeepSet
+    from nsprolog.semirings.expectation import Entropy, Expectation
+    from nsprolog.semirings.fixed import (
+        Boolean,
+        Count,
+        Godel,
+        LogProbability,
+        MaxTimes,
+        Probability,
+        Tropical,
+    )
+    from nsprolog.semirings.flow import Flow
+    from nsprolog.semirings.laws import check_laws, law_loss
+    from nsprolog.semirings.learned import Learned
+    from nsprolog.semirings.pnorm import PNorm
+    from nsprolog.semirings.product import Product
+
+__all__ = [
+    "COSTS",
+    "NUMBERS",
+    "PROBABILITIES",
+    "Algebra",
+    "Boolean",
+    "Count",
+    "DeepSet",
+    "Entropy",
+    "Expectation",
+    "Flow",
+    "Godel",
+    "Learned",
+    "LogProbability",
+    "MaxTimes",
+    "PNorm",
+    "Probability",
+    "Product",
+    "Semiring",
+    "Tropical",
+    "check_laws",
+    "law_loss",
+    "scalar_semiring",
+    "tensor_semiring",
+]
+
+# These need torch, so they load on first use.
+_HOMES = {name: module for module, name in CLASSES.values()}
+_HOMES |= {"Semiring": "base", "check_laws": "laws", "law_loss": "laws"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

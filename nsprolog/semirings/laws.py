@@ -1,0 +1,131 @@
+"""The semiring laws: how far each is from holding, and the loss that brings it nearer."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from nsprolog.errors import SemiringError
+from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.product import innermost
+from nsprolog.semirings.spec import tensor_semiring
+
+TRIPLES = 64
+
+_Sides = list[tuple[Tensor, Tensor]]
+
+
+def _zero(semiring: Semiring, like: Tensor) -> Tensor:
+    return semiring.constants(like)[0].expand_as(like)
+
+
+def _one(semiring: Semiring, like: Tensor) -> Tensor:
+    return semiring.constants(like)[1].expand_as(like)
+
+
+# The sides that each law equates. In `soft_laws`, a first word stands for both operations.
+_LAWS: dict[str, Callable[[Any, Tensor, Tensor, Tensor], _Sides]] = {
+    "commutativity_add": lambda s, a, b, c: [(s.add(a, b), s.add(b, a))],
+    "commutativity_mul": lambda s, a, b, c: [(s.mul(a, b), s.mul(b, a))],
+    "associativity_add": lambda s, a, b, c: [(s.add(a, s.add(b, c)), s.add(s.add(a, b), c))],
+    "associativity_mul": lambda s, a, b, c: [(s.mul(a, s.mul(b, c)), s.mul(s.mul(a, b), c))],
+    "identity_add": lambda s, a, b, c: [(s.add(a, _zero(s, a)), a)],
+    "identity_mul": lambda s, a, b, c: [(s.mul(a, _one(s, a)), a)],
+    "annihilation": lambda s, a, b, c: [(s.mul(a, _zero(s, a)), _zero(s, a))],
+    "distributivity": lambda s, a, b, c: [(s.mul(a, s.add(b, c)), s.add(s.mul(a, b), s.mul(a, c)))],
+    "invertibility": lambda s, a, b, c: s.round_trips(a, b),
+}
+
+
+def is_soft(semiring: Semiring, law: str) -> bool:
+    """Whether a law, named as by `check_laws`, is one that `semiring` does not promise."""
+    return law in semiring.soft_laws or law.partition("_")[0] in semiring.soft_laws
+
+
+def law_loss(semiring: Semiring, elements: Tensor | None = None) -> Tensor:
+    """The weighted loss for the laws that `semiring` does not hold by construction.
+
+    It is the squared distance between the two sides of each such law, averaged over triples drawn
+    from `elements` [..., dim]. By default those are the labels and gate values of the last
+    evaluation in training mode. The loss is 0 for an exact semiring.
+
+    >>> from nsprolog.semirings import DeepSet, PNorm
+    >>> law_loss(PNorm(p=2)).item(), law_loss(DeepSet(dim=2), torch.rand(9, 2)).item() > 0
+    (0.0, True)
+    """
+    semiring = tensor_semiring(semiring)
+    inner = innermost(semiring)
+    known = {*_LAWS, *(law.partition("_")[0] for law in _LAWS)}
+    if unknown := set(inner.soft_laws) - known:
+        raise SemiringError(f"unknown law {min(unknown)}; the laws are {', '.join(sorted(known))}")
+    loss = torch.zeros(())
+    pool = inner.observed if elements is None else semiring.enter(elements)
+    if pool is None or not inner.soft_laws or not inner.law_weight:
+        return loss
+    pool = pool.reshape(-1, inner.dim)
+    pool = pool[pool.isfinite().all(-1)]
+    if len(pool):
+        triples = pool[torch.randint(len(pool), (3, TRIPLES))]
+        for law, sides in _LAWS.items():
+            for left, right in sides(inner, *triples) if is_soft(inner, law) else ():
+                loss = loss + _difference(left, right).square().sum(-1).mean()
+    return inner.law_weight * loss
+
+
+def check_laws(
+    semiring: Semiring | str, elements: Tensor | None = None, samples: int = 1000, seed: int = 0
+) -> dict[str, float]:
+    """The largest error of each law over random triples, measured in float64.
+
+    An error is the difference between the law's sides, divided by their size if that is above 1.
+    Triples are drawn from `elements` [..., dim]. By default those are the labels of random
+    weights, with their sums and products.
+
+    >>> max(check_laws("pnorm(p=3)").values()) < 1e-12
+    True
+    """
+    semiring = tensor_semiring(deepcopy(semiring)).to("cpu", torch.float64).eval()
+    generator = Generator().manual_seed(seed)
+    with torch.no_grad():
+        if elements is None:
+            elements = _typical_elements(semiring, samples, generator)
+        if elements.shape[-1:] != (semiring.dim,) or not elements.numel():
+            raise SemiringError(
+                f"the elements have shape {list(elements.shape)}, not [..., {semiring.dim}]"
+            )
+        pool = elements.to("cpu", torch.float64).reshape(-1, semiring.dim)
+        triples = pool[torch.randint(len(pool), (3, samples), generator=generator)]
+        return {
+            law: torch.stack([relative_error(*pair) for pair in sides(semiring, *triples)])
+            .max()
+            .item()
+            for law, sides in _LAWS.items()
+            if law != "invertibility" or is_soft(semiring, law)
+        }
+
+
+def relative_error(left: Tensor, right: Tensor) -> Tensor:
+    """The largest difference between two tensors, relative to their size where that is above 1."""
+    size = torch.maximum(left.abs(), right.abs()).clamp(1, torch.finfo(left.dtype).max)
+    return (_difference(left, right).abs() / size).max()
+
+
+def fact_labels(semiring: Any, weights: Tensor) -> Tensor:
+    """The labels [..., 2, dim], true and then false, of facts with plain weights [...]."""
+    heads = weights.unsqueeze(-1)
+    return semiring.labels(semiring.widen(heads) if semiring.weight_size > 1 else heads, True)
+
+
+def _difference(left: Tensor, right: Tensor) -> Tensor:
+    same = (left == right) & left.isinf()
+    return left.masked_fill(same, 0) - right.masked_fill(same, 0)
+
+
+def _typical_elements(semiring: Semiring, count: int, generator: Generator) -> Tensor:
+    shape = (count, 1, semiring.weight_size) if semiring.weight_size > 1 else (count, 1)
+    weights = torch.rand(shape, generator=generator, dtype=torch.float64)
+    labels = semiring.labels(weights, none=True).reshape(-1, semiring.dim)
+    others = labels[torch.randperm(len(labels), generator=generator)]
+    return torch.cat([labels, semiring.add(labels, others), semiring.mul(labels, others)])

@@ -1,0 +1,1 @@
+"""Everything that touches the problog package, which is imported only once it is needed."""

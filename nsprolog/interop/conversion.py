@@ -1,0 +1,183 @@
+"""Converts terms to the problog package's terms, and back."""
+
+from collections.abc import Callable, Sequence
+from numbers import Number
+from typing import Any
+
+from nsprolog.errors import ParseError
+from nsprolog.ground.values import to_term
+from nsprolog.interop.package import problog_module
+from nsprolog.syntax.literals import read_quoted, show_quoted
+from nsprolog.syntax.operators import DEFAULT_OPERATORS
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import (
+    CONS,
+    NIL,
+    String,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    deref,
+    make_term,
+    struct,
+)
+
+_OBJECT = "$object"
+
+
+def to_problog(term: Term) -> Any:
+    """A term as a `problog.logic.Term`, equal to the one that ProbLog reads from its text.
+
+    >>> to_problog(struct("path", ("a", 1)))
+    path(a,1)
+    """
+    return Converter().to_problog(term)
+
+
+def from_problog_term(term: Any) -> Term:
+    """A `problog.logic.Term`, clause or annotated disjunction as a term.
+
+    >>> from_problog_term(to_problog(struct("path", ("a", 1)))).args
+    ('a', 1)
+    """
+    return Converter().from_problog(term)
+
+
+class Converter:
+    """Converts several terms that share their variables.
+
+    objects: the Python objects that have passed through as constants. A term holds an index.
+    numbered: give ProbLog its engine's form of variables, negative integers.
+    """
+
+    def __init__(self, objects: list[Any] | None = None, numbered: bool = False) -> None:
+        self._logic = problog_module("logic")
+        self._objects = [] if objects is None else objects
+        self._numbered = numbered
+        self._theirs: dict[Var, Any] = {}
+        self._ours: dict[int | str, Var] = {}
+
+    def to_problog(self, term: Term) -> Any:
+        """The problog package's form of a term."""
+        return _fold(deref(term), self._our_arguments, self._their_term)
+
+    def from_problog(self, term: Any) -> Term:
+        """The term that an object of the problog package stands for."""
+        converted: Term = _fold(term, self._their_parts, self._our_term)
+        return converted
+
+    @staticmethod
+    def _our_arguments(term: Term) -> list[Term]:
+        return [deref(arg) for arg in term.args] if type(term) is Struct else []
+
+    def _their_term(self, term: Term, args: list[Any]) -> Any:
+        logic = self._logic
+        if isinstance(term, Var):
+            return self._their_variable(term)
+        if isinstance(term, str):
+            return logic.Term(show(term))
+        if isinstance(term, String):
+            return logic.Constant(show_quoted(term.text, '"'))
+        if not isinstance(term, Struct):
+            constant = logic.Constant(0)
+            # Set afterwards, since the constructor rounds 1e-20 to zero.
+            constant.functor = float(term) if isinstance(term, float) else term
+            return constant
+        name, arity = term.name, len(args)
+        for index in arguments(term, _OBJECT, 1):
+            if isinstance(index, int) and 0 <= index < len(self._objects):
+                return self._objects[index]
+        if arity == 2 and name in (",", ";"):
+            return (logic.And if name == "," else logic.Or)(*args)
+        if arity == 1 and name in ("\\+", "not"):
+            return logic.Not(name, *args)
+        table = {1: DEFAULT_OPERATORS.prefix, 2: DEFAULT_OPERATORS.infix}.get(arity, {})
+        if name in table and not DEFAULT_OPERATORS.is_declaration(name):
+            operator = table[name]
+            return logic.Term(f"'{name}'", *args, priority=operator.priority, opspec=operator.kind)
+        return logic.Term(name if name == CONS else show(name), *args)
+
+    def _their_variable(self, variable: Var) -> Any:
+        if variable not in self._theirs:
+            key: int | str = -1 - len(self._theirs)
+            if not self._numbered:
+                is_free = variable.name != "_" and variable.name not in self._ours
+                key = variable.name if is_free else f"_V{len(self._theirs)}"
+            self._ours[key] = variable
+            self._theirs[variable] = key if self._numbered else self._logic.Var(key)
+        return self._theirs[variable]
+
+    def _their_parts(self, term: Any) -> Sequence[Any]:
+        if isinstance(term, self._logic.AnnotatedDisjunction):
+            return [*term.heads, term.body or self._logic.Term("true")]
+        if not isinstance(term, self._logic.Term):
+            return ()
+        return term.args if term.probability is None else [*term.args, self._weight(term)]
+
+    def _weight(self, term: Any) -> Any:
+        weight = term.probability
+        # A bare integer would be taken for a variable.
+        return self._logic.Constant(weight) if type(weight) is int else weight
+
+    def _our_term(self, term: Any, parts: list[Term]) -> Term:
+        logic = self._logic
+        if term is None:
+            return Var()
+        if type(term) is int:
+            return self._ours.setdefault(term, Var())
+        if not isinstance(term, logic.Term):
+            return _unquoted(term) if isinstance(term, str) else to_term(term)
+        if isinstance(term, logic.Var):
+            return Var() if term.name == "_" else self._ours.setdefault(term.name, Var(term.name))
+        if isinstance(term, logic.AnnotatedDisjunction):
+            *heads, head, body = parts
+            for earlier in reversed(heads):
+                head = struct(";", (earlier, head))
+            return struct(":-", (head, body))
+        if isinstance(term, logic.Clause) and parts[0] == "_directive":
+            return struct(":-", (parts[1],))
+        if term.probability is not None:
+            return struct("::", (parts[-1], self._our_plain_term(term, parts[:-1])))
+        return self._our_plain_term(term, parts)
+
+    def _our_plain_term(self, term: Any, args: list[Term]) -> Term:
+        functor = term.functor
+        if isinstance(term, self._logic.Object) or not isinstance(functor, str | Number):
+            self._objects.append(term)
+            return struct(_OBJECT, (len(self._objects) - 1,))
+        name = _unquoted(functor) if isinstance(functor, str) else to_term(functor)
+        return make_term(name, args) if isinstance(name, str) else name
+
+
+def _unquoted(text: str) -> Term:
+    """ProbLog keeps the quotes of an atom or a string in its functor."""
+    if len(text) < 2 or text[0] != text[-1] or text[0] not in "'\"":
+        return text
+    inner = text[1:-1]
+    if inner in DEFAULT_OPERATORS.infix or inner in DEFAULT_OPERATORS.prefix or inner == NIL:
+        return inner if text[0] == "'" else String(inner)
+    try:
+        return read_quoted(text)
+    except ParseError:
+        return inner if text[0] == "'" else String(inner)
+
+
+def _fold(root: Any, parts_of: Callable[[Any], Sequence[Any]], build: Callable[..., Any]) -> Any:
+    """`build(node, its parts built)` for each node from the leaves up, with shared parts once."""
+    built: dict[int, tuple[Any, Any]] = {}  # holds each node, so that its id is not reused
+    results: list[Any] = []
+    pending: list[tuple[Any, int | None]] = [(root, None)]
+    while pending:
+        node, count = pending.pop()
+        if count is not None:
+            results[-count:] = [build(node, results[-count:])]
+            built[id(node)] = node, results[-1]
+        elif id(node) in built:
+            results.append(built[id(node)][1])
+        elif parts := parts_of(node):
+            pending.append((node, len(parts)))
+            pending += [(part, None) for part in reversed(parts)]
+        else:
+            results.append(build(node, []))
+    return results[0]

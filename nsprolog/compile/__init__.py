@@ -1,9 +1,9 @@
 """Compiling ground formulas, CNF files and SDDs into circuits."""
 
-from nsprolog.compile.dimacs import Cnf, compile_cnf, compile_dimacs, read_dimacs
-from nsprolog.compile.lowering import lower_sdd
+from nsprolog.compile.formats.dimacs import Cnf, compile_cnf, compile_dimacs, read_dimacs
+from nsprolog.compile.formats.sdd_files import read_sdd
 from nsprolog.compile.pipeline import Compiled, compile_formula
-from nsprolog.compile.sdd_files import read_sdd
+from nsprolog.compile.sdd.lowering import lower_sdd
 
 __all__ = [
     "Cnf",

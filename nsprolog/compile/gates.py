@@ -38,6 +38,34 @@ class Gates:
         """The node for ``left ⊗ right``."""
         return left and right and self.add((left, right))
 
+    def add_mark(self) -> int:
+        """A new node whose value is one, as a factor by which to take `derivatives`."""
+        self.items.append((ONE, ONE))
+        return self.next_node - 1
+
+    def derivatives(self, total: int, marks: Sequence[int]) -> list[int]:
+        """For each mark, the sum of the terms of `total` that have it as a factor.
+
+        This is backpropagation written out as gates, so it at most triples their number.
+        """
+        start = min(marks, default=self.next_node)
+        incoming: dict[int, list[int]] = {mark: [] for mark in marks}
+        above = incoming.keys()
+        for node, elements in enumerate(self.items[start - self.first :], start):
+            if not above.isdisjoint(elements):
+                incoming[node] = []
+        if total in incoming:
+            incoming[total] += ONE, ONE
+        for node in list(reversed(incoming))[: len(incoming) - len(set(marks))]:
+            if outer := self.add(incoming.pop(node)):
+                factors = iter(self.items[node - self.first])
+                for left, right in zip(factors, factors):
+                    if left in incoming:
+                        incoming[left] += outer, right
+                    if right in incoming:
+                        incoming[right] += outer, left
+        return [self.add(incoming[mark]) for mark in marks]
+
     def truncate(self, next_node: int) -> None:
         """Forget the gates from `next_node` on."""
         del self.items[next_node - self.first :]

@@ -1,6 +1,6 @@
-"""Orders in which to eliminate the vertices of a graph, so that few are in play at once."""
+"""Orders for the vertices of a graph in which few are in play at once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import combinations
 from typing import TypeAlias
@@ -91,3 +91,39 @@ def min_fill(graph: Graph, max_degree: int) -> list[int] | None:
             costs[other] = cost(other)
             heappush(queue, costs[other])
     return order
+
+
+def layered(
+    inputs: Mapping[int, Iterable[int]], cycles: dict[int, list[int]]
+) -> tuple[list[int], dict[int, int]]:
+    """The atoms from the top layer down, and the layer of each, which is above its inputs' layers.
+
+    An atom lies as near to its users as it can, and within a layer it lies below them, so that
+    the result does not depend on the order of the clauses.
+    """
+    groups = [cycles.get(atom, [atom]) for atom in inputs if cycles.get(atom, [atom])[-1] == atom]
+    layer: dict[int, int] = {}
+    users: dict[int, list[int]] = {atom: [] for atom in inputs}
+    for group in groups:
+        height = 0
+        for atom in group:
+            for other in inputs[atom]:
+                if other in layer:
+                    users[other].append(atom)
+                    height = max(height, layer[other] + 1)
+        layer.update(dict.fromkeys(group, height))
+    rows: dict[int, list[int]] = {}
+    for group in reversed(groups):
+        above = [layer[user] for atom in group for user in users[atom]]
+        if above:
+            layer.update(dict.fromkeys(group, min(above) - 1))
+        rows.setdefault(layer[group[0]], []).extend(group)
+    rank: dict[int, int] = {}
+
+    def centre(atom: int) -> float:
+        return sum(map(rank.__getitem__, users[atom])) / (len(users[atom]) or 1)
+
+    for height in sorted(rows, reverse=True):
+        for atom in sorted(rows[height], key=centre):
+            rank[atom] = len(rank)
+    return list(rank), layer

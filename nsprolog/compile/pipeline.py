@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from math import inf
 from typing import NamedTuple
 
 from nsprolog.circuit import FIRST_LABEL, ONE, ZERO, Circuit
-from nsprolog.compile.folding import fold_private, literal_node
+from nsprolog.compile.folding import fold_private
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Problem, Solution, extract, split
+from nsprolog.compile.strategy import solve_parts
 from nsprolog.ground.formula import FALSE, TRUE, Formula
 from nsprolog.limits import Budget
 
@@ -69,7 +69,7 @@ def solve(
     if seed is None:
         fold_private(problem, gates, budget)
     parts = list(split(problem))
-    solutions = _solve_parts(parts, gates, exact_scope, budget, seed)
+    solutions = solve_parts(parts, gates, exact_scope, budget, seed)
 
     observed = [solution.evidence for solution in solutions]
     before = list(accumulate(observed, gates.product, initial=ONE))
@@ -80,25 +80,3 @@ def solve(
         for answer, node in zip(part.answers, solution.joint):
             joint[answer] = gates.product(node, elsewhere)
     return Solution([joint[answer] for answer in problem.answers], before[-1])
-
-
-def _solve_parts(
-    parts: list[Problem], gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
-) -> list[Solution]:
-    solutions = {at: _read_off(part, gates) for at, part in enumerate(parts)}
-    hard = [at for at, solution in solutions.items() if solution is None]
-    if hard:
-        from nsprolog.compile.isolation import Task, compile_tasks
-        from nsprolog.compile.ordering import variable_order
-
-        tasks = [Task(parts[at], variable_order(parts[at], seed), inf) for at in hard]
-        solutions.update(zip(hard, compile_tasks(tasks, gates, budget)))
-    return [solution for solution in solutions.values() if solution]
-
-
-def _read_off(part: Problem, gates: Gates) -> Solution | None:
-    """The solution of a part that is one variable, if that needs no conjunction."""
-    if part.rules or (part.evidence and len(part.evidence) + len(part.answers) > 1):
-        return None
-    observed = literal_node(part, gates, part.evidence[0]) if part.evidence else ONE
-    return Solution([literal_node(part, gates, answer) for answer in part.answers], observed)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from pysdd.sdd import SddManager, Vtree
 
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.lowering import Sdd, lower
+from nsprolog.compile.sdd.lowering import Sdd, lower
 
 
 class Encoding:

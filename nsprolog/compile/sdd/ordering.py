@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import accumulate, chain
 
-from nsprolog.compile.graphs import graph_of, sweep
+from nsprolog.compile.graphs import graph_of, layered, sweep
 from nsprolog.compile.problem import Problem
 
 _FEW_VARIABLES = 8
@@ -18,7 +18,7 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
     A seed shuffles neighbours only, which changes the diagram but keeps it tractable.
     """
     inputs = {atom: problem.inputs(atom) for atom in problem.rules}
-    atoms = layered(problem, inputs)[0]
+    atoms = layered(inputs, problem.cycles)[0]
     order = _variables(problem, _depth_first(atoms, inputs))
     if len(order) > _FEW_VARIABLES:
         candidates = [order, _variables(problem, chain.from_iterable(map(inputs.get, atoms)))]
@@ -33,41 +33,6 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
     random = Random(seed).random
     places = {variable: at + _SHUFFLE_WINDOW * random() for at, variable in enumerate(order)}
     return sorted(order, key=places.__getitem__)
-
-
-def layered(problem: Problem, inputs: dict[int, list[int]]) -> tuple[list[int], dict[int, int]]:
-    """The atoms from the top layer down, and the layer of each, which is above its inputs' layers.
-
-    An atom lies as near to its users as it can, and within a layer it lies below them, so that
-    the result does not depend on the order of the clauses.
-    """
-    cycles = problem.cycles
-    groups = [cycles.get(atom, [atom]) for atom in inputs if cycles.get(atom, [atom])[0] == atom]
-    layer: dict[int, int] = {}
-    users: dict[int, list[int]] = {atom: [] for atom in inputs}
-    for group in groups:
-        height = 0
-        for atom in group:
-            for other in inputs[atom]:
-                if other in layer:
-                    users[other].append(atom)
-                    height = max(height, layer[other] + 1)
-        layer.update(dict.fromkeys(group, height))
-    rows: dict[int, list[int]] = {}
-    for group in reversed(groups):
-        above = [layer[user] for atom in group for user in users[atom]]
-        if above:
-            layer.update(dict.fromkeys(group, min(above) - 1))
-        rows.setdefault(layer[group[0]], []).extend(group)
-    rank: dict[int, int] = {}
-
-    def centre(atom: int) -> float:
-        return sum(map(rank.__getitem__, users[atom])) / (len(users[atom]) or 1)
-
-    for height in sorted(rows, reverse=True):
-        for atom in sorted(rows[height], key=centre):
-            rank[atom] = len(rank)
-    return list(rank), layer
 
 
 def _variables(problem: Problem, vertices: Iterable[int]) -> list[int]:

@@ -6,8 +6,8 @@ from os import PathLike
 from typing import NamedTuple
 
 from nsprolog.circuit import FIRST_LABEL, Circuit
+from nsprolog.compile.formats.lines import Line, read_lines
 from nsprolog.compile.gates import Gates, label_nodes
-from nsprolog.compile.lines import Line, read_lines
 from nsprolog.compile.pipeline import solve
 from nsprolog.compile.problem import STAGE, Problem
 from nsprolog.ground.formula import FALSE, TRUE, Body

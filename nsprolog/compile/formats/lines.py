@@ -3,10 +3,10 @@
 import re
 from math import isfinite
 from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 from nsprolog.errors import DataError, Position, Source
+from nsprolog.sources import read_source
 
 MAX_VARIABLES = 2_000_000
 
@@ -63,12 +63,7 @@ class Line(NamedTuple):
 
 def read_lines(path: str | PathLike[str]) -> list[Line]:
     """The lines of a file that are not blank, of which there is at least one."""
-    try:
-        source = Source(str(path), Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise DataError(f"cannot read {path}: it is not UTF-8 text") from None
+    source = read_source(path)
     lines, offset = [], 0
     for text in source.text.split("\n"):
         if words := text.split():

@@ -7,12 +7,12 @@ import sys
 import threading
 from contextlib import suppress
 
-from nsprolog.compile.diagrams import compile_diagram
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.isolation import Task
+from nsprolog.compile.sdd.diagrams import compile_diagram
+from nsprolog.compile.sdd.isolation import Task
 from nsprolog.limits import MEGABYTE
 
-_STACK_BYTES_PER_BIT = 4096
+_STACK_BYTES_PER_BIT = 52_000  # an operation keeps large buffers in each of its frames
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
 
@@ -21,10 +21,11 @@ def main() -> None:
     gc.disable()
     parent, memory, first_node = pickle.load(sys.stdin.buffer)
     _end_with(parent)
-    _limit_memory(memory)
+    memory = _limit_memory(memory)
     tasks: list[Task] = pickle.load(sys.stdin.buffer)
     bits = max(task.problem.bit_count for task in tasks)
-    threading.stack_size((16 + bits * _STACK_BYTES_PER_BIT // MEGABYTE) * MEGABYTE)
+    stack = min(bits * _STACK_BYTES_PER_BIT, memory // 2)
+    threading.stack_size((16 + stack // MEGABYTE) * MEGABYTE)
     thread = threading.Thread(target=_serve, args=(tasks, Gates(first_node), parent))
     thread.start()
     thread.join()
@@ -55,12 +56,15 @@ def _exit_if_orphaned(parent: int) -> None:
         os._exit(1)
 
 
-def _limit_memory(size: int) -> None:
+def _limit_memory(size: int) -> int:
+    """Limit the address space, and return the limit now in force."""
     if os.name == "posix":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         soft, hard = resource.getrlimit(resource.RLIMIT_AS)
-        if soft == resource.RLIM_INFINITY or size < soft:
-            with suppress(ValueError, OSError):  # macOS does not support this limit
-                resource.setrlimit(resource.RLIMIT_AS, (size, hard))
+        if soft != resource.RLIM_INFINITY:
+            size = min(size, soft)
+        with suppress(ValueError, OSError):  # macOS does not support this limit
+            resource.setrlimit(resource.RLIMIT_AS, (size, hard))
+    return size

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from math import inf
 
-from nsprolog.compile.encoding import Encoding
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.lowering import Sdd
-from nsprolog.compile.ordering import places
 from nsprolog.compile.problem import Problem, Solution, nodes_in
+from nsprolog.compile.sdd.encoding import Encoding
+from nsprolog.compile.sdd.lowering import Sdd
+from nsprolog.compile.sdd.ordering import places
 from nsprolog.ground.formula import Body
 
 _AND, _OR = 0, 1

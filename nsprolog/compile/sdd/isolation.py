@@ -16,12 +16,13 @@ from nsprolog.errors import LimitError
 from nsprolog.limits import MEGABYTE, Budget
 
 # One operation visits at most one pair of nodes per assignment, and at most every pair of nodes.
-# So it is short if there are few variables, or else while there are few nodes.
+# So it is short if there are few variables, or else while there are few nodes. Its stack grows by
+# 50 kB per variable.
 _FEW_BITS, _ELEMENTS_IF_FEW_BITS = 18, 500_000
-_SHALLOW_BITS, _ELEMENTS_IF_SHALLOW = 300, 4_000
+_SHALLOW_BITS, _ELEMENTS_IF_SHALLOW = 64, 4_000
 _POLL_SECONDS = 0.1
 _START_UP_BYTES = 400 * MEGABYTE  # address space that Python and PySDD reserve but hardly touch
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from nsprolog.compile.worker import main; main()"
+_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import main; main()"
 _ADVICE = "the formula is too hard to compile exactly; try fewer or less entangled choices"
 
 
@@ -47,7 +48,7 @@ def _compile_here(task: Task, gates: Gates, budget: Budget) -> Solution | None:
     bits = task.problem.bit_count
     if bits > _SHALLOW_BITS:
         return None
-    from nsprolog.compile.diagrams import compile_diagram
+    from nsprolog.compile.sdd.diagrams import compile_diagram
 
     limit = _ELEMENTS_IF_FEW_BITS if bits <= _FEW_BITS else _ELEMENTS_IF_SHALLOW
     return compile_diagram(task.problem, task.order, gates, limit, lambda: budget.check(STAGE))

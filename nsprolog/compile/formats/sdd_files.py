@@ -9,9 +9,9 @@ from os import PathLike
 from typing import NamedTuple
 
 from nsprolog.circuit import ONE, ZERO, Circuit
+from nsprolog.compile.formats.lines import MAX_VARIABLES, Line, read_lines
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.lines import MAX_VARIABLES, Line, read_lines
-from nsprolog.compile.lowering import boolean_label
+from nsprolog.compile.sdd.lowering import boolean_label
 
 _MODULUS = 2**61 - 1
 

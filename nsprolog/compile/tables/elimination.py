@@ -1,0 +1,250 @@
+"""Carrying out a plan: keeping track of what each table holds, and of what may leave it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+from nsprolog.circuit import ONE, ZERO
+from nsprolog.compile.gates import Gates
+from nsprolog.compile.problem import STAGE, Solution
+from nsprolog.compile.tables.bits import BitPool, TooWide
+from nsprolog.compile.tables.plans import Plan
+from nsprolog.compile.tables.rules import Rule, Rules
+from nsprolog.compile.tables.steps import Rows, Step
+from nsprolog.compile.tables.support import Support
+from nsprolog.limits import Budget
+
+_CHECK_EVERY = 20_000
+_GUESSES_PER_STEP = 8
+_OVERSHOOT = 8  # a step may look at this many times the rows allowed, as most are often refuted
+
+
+def eliminate(
+    rules: Rules, plan: Plan, gates: Gates, budget: Budget, allowance: float, per_rule: int = 0
+) -> Solution | None:
+    """Solve a problem, unless its tables outgrow `allowance` rows, plus `per_rule` so far."""
+    start = gates.next_node
+    try:
+        return _Elimination(rules, gates, budget, allowance, per_rule).run(plan)
+    except TooWide:
+        gates.truncate(start)
+        return None
+
+
+class _Table:
+    """The rows for the rules taken in so far.
+
+    mentions: for each vertex in play, the number of those rules that mention it.
+    definitions: for each atom outside cycles that still awaits rules, the number that it has.
+    known: the value bits that the keys decide, and `cyclic` those of them that are in cycles.
+    """
+
+    def __init__(self) -> None:
+        self.rows: Rows = {0: [ONE, ONE]}
+        self.mentions: dict[int, int] = {}
+        self.definitions: dict[int, int] = {}
+        self.known = self.cyclic = 0
+        self.joined_into: _Table | None = None
+
+
+class _Elimination:
+    def __init__(
+        self, rules: Rules, gates: Gates, budget: Budget, allowance: float, per_rule: int
+    ) -> None:
+        self.rules, self.gates, self.budget = rules, gates, budget
+        self.allowance, self.per_rule = allowance, per_rule
+        self.work = self.next_check = 0
+        self.labels, self.cycles = rules.problem.labels, rules.problem.cycles
+        self.mentions = Counter(chain.from_iterable(rule.vertices for rule in rules.items))
+        self.definitions = Counter(rule.head for rule in rules.items)
+        self.leaves: dict[int, list[tuple[int, int]]] = {}
+        for node, (variable, outcome) in rules.problem.leaves.items():
+            if variable in self.mentions:
+                self.leaves.setdefault(variable, []).append((node, outcome))
+        self.pool = BitPool()
+        self.support = Support(self.pool)
+        self.bit: dict[int, int] = {}  # of each node in play
+        self.mask: dict[int, int] = {}  # of each vertex in play
+        self.patterns: dict[int, list[int]] = {}  # of each variable in play, by outcome
+        self.holders: dict[int, list[_Table]] = {}
+        self.marks = dict.fromkeys(rules.answers, ZERO)
+        self.factors: list[int] = []
+        # The table being worked on, the step that it has yet to take, and that step's vertices.
+        self.table = _Table()
+        self.step = Step(gates, self.support)
+        self.touched: dict[int, None] = {}
+
+    def run(self, plan: Plan) -> Solution:
+        for vertices, rules in plan:
+            self._gather(vertices)
+            for rule in rules:
+                self._take_in(rule)
+        self._flush()
+        total = ONE
+        for factor in self.factors:
+            total = self.gates.product(total, factor)
+        joint = self.gates.derivatives(total, [self.marks[atom] for atom in self.rules.answers])
+        return Solution(joint, total if self.rules.observed else ONE)
+
+    def _gather(self, vertices: Sequence[int]) -> None:
+        """Make the join of the tables that hold `vertices` the current table."""
+        tables: dict[_Table, None] = {}
+        for vertex in vertices:
+            holders = self.holders.get(vertex, [])
+            for at, table in enumerate(holders):
+                while table.joined_into:
+                    table = table.joined_into
+                holders[at] = table
+                tables[table] = None
+        if len(tables) == 1 and self.table in tables:
+            return
+        self._flush()
+        live = sorted((x for x in tables if x.mentions), key=lambda table: len(table.rows))
+        self.table = live[0] if live else _Table()
+        for other in live[1:]:
+            self._join(other)
+
+    def _join(self, other: _Table) -> None:
+        small, table = sorted((self.table, other), key=lambda table: len(table.mentions))
+        shared, add = table.known & small.known, self.gates.add
+        index: dict[int, list[tuple[int, int]]] = {}
+        for key, elements in small.rows.items():
+            index.setdefault(key & shared, []).append((key, add(elements)))
+        self._spend(sum(len(index.get(key & shared, ())) for key in table.rows))
+        rows: Rows = {}
+        for key, elements in table.rows.items():
+            if matches := index.get(key & shared):
+                node = add(elements)
+                for new, factor in matches:
+                    new |= key
+                    if new in rows:
+                        rows[new] += node, factor
+                    else:
+                        rows[new] = [node, factor]
+        for vertex, count in small.mentions.items():
+            if vertex in table.mentions:
+                self.touched[vertex] = None
+            table.mentions[vertex] = table.mentions.get(vertex, 0) + count
+        for atom, count in small.definitions.items():
+            table.definitions[atom] = table.definitions.get(atom, 0) + count
+        table.rows, small.rows, small.joined_into = rows, {}, table
+        table.known |= small.known
+        table.cyclic |= small.cyclic
+        self.table = table
+
+    def _take_in(self, rule: Rule) -> None:
+        head, body, coin, vertices = rule
+        table, masks, bit = self.table, self.mask, self.bit
+        for vertex in vertices[1:]:
+            if not masks.get(vertex, 0) & table.known:
+                self._decide(vertex)
+        if head not in masks:
+            masks[head] = bit[head] = self.pool.take()
+        cycle = self.cycles.get(head)
+        if (cycle or head in self.rules.observed) and not masks[head] & table.known:
+            self._decide(head)
+
+        read = wanted = awaited = refused = 0
+        for literal in body:
+            if literal < 0:
+                refused |= bit[-literal]
+            else:
+                wanted |= bit[literal]
+                if cycle and self.cycles.get(literal) is cycle:
+                    awaited |= bit[literal]
+        read = wanted | refused
+        if not wanted & refused and not awaited & bit[head]:
+            effect = self.support.bit(bit[head], awaited) | bit[head] if cycle else bit[head] << 1
+            if coin:
+                if self.step.labels or self.step.coin_effect not in (0, effect):
+                    self._flush()
+                self.step.coin_effect = effect
+            self.step.rules.append((read, wanted, effect, coin))
+            self.step.read |= read
+
+        mentions, touched = table.mentions, self.touched
+        for vertex in vertices:
+            touched[vertex] = None
+            if vertex in mentions:
+                mentions[vertex] += 1
+            else:
+                mentions[vertex] = 1
+                self.holders.setdefault(vertex, []).append(table)
+        if not cycle:
+            table.definitions[head] = table.definitions.get(head, 0) + 1
+        self.allowance += self.per_rule
+
+    def _decide(self, vertex: int) -> None:
+        """Give a vertex a value in every row: by its rules, by its labels, or else by a guess."""
+        table = self.table
+        if table.definitions.get(vertex) == self.definitions.get(vertex, -1):
+            self._flush()
+            return
+        if vertex in self.labels and vertex not in self.mask:
+            if self.step.labels or self.step.coin_effect:
+                self._flush()
+            patterns = self.patterns[vertex] = [0] * len(self.labels[vertex])
+            for node, outcome in self.leaves[vertex]:
+                patterns[outcome] = self.bit[node] = self.pool.take()
+            self.mask[vertex] = sum(patterns)
+            self.step.labels, self.step.patterns = self.labels[vertex], patterns
+        else:
+            if len(self.step.guesses) >= _GUESSES_PER_STEP:
+                self._flush()
+            if vertex not in self.mask:
+                self.mask[vertex] = self.bit[vertex] = self.pool.take()
+            if vertex in self.labels:
+                patterns = list(dict.fromkeys(self.patterns[vertex]))
+            else:
+                values = self.rules.observed.get(vertex, (False, True))
+                patterns = [self.mask[vertex] * value for value in values]
+            self.step.guesses = [guess | x for guess in self.step.guesses for x in patterns]
+            if vertex in self.cycles:
+                table.cyclic |= self.mask[vertex]
+        table.known |= self.mask[vertex]
+        self.touched[vertex] = None
+
+    def _flush(self) -> None:
+        """Take the pending step, along with whatever its rules let the table finish with."""
+        if not self.touched:
+            return
+        table, step = self.table, self.step
+        finished = []
+        for vertex in self.touched:
+            mask = self.mask[vertex]
+            if mask & table.cyclic:
+                step.cyclic = table.cyclic
+            elif vertex in table.definitions:
+                step.guessed |= mask & table.known
+                if table.definitions[vertex] == self.definitions[vertex]:
+                    del table.definitions[vertex]
+                    step.verified |= mask & table.known
+                    step.assigned |= mask & ~table.known
+            if table.mentions.get(vertex) == self.mentions[vertex]:
+                finished.append(vertex)
+                step.leaving |= mask
+                if vertex in self.marks:
+                    self.marks[vertex] = step.marks[mask] = self.gates.add_mark()
+        fan_out = len(step.guesses) * (len(step.labels) or 1)
+        if len(table.rows) * fan_out > _OVERSHOOT * (self.allowance - self.work):
+            raise TooWide
+        table.rows = step.apply(table.rows)
+        table.known = (table.known | step.assigned) & ~step.leaving
+        table.cyclic &= ~step.leaving
+        for vertex in finished:
+            del table.mentions[vertex], self.holders[vertex], self.mask[vertex]
+            for node, _ in self.leaves.get(vertex) or [(vertex, 0)]:
+                self.pool.give_back(self.bit.pop(node))
+        if finished and not table.mentions and not table.known:
+            self.factors.append(self.gates.add(table.rows.get(0, [])))
+            table.rows = {0: [ONE, ONE]}
+        self.step, self.touched = Step(self.gates, self.support), {}
+        self._spend(len(table.rows))
+
+    def _spend(self, rows: int) -> None:
+        self.work += rows
+        if self.work > self.allowance:
+            raise TooWide
+        if self.work > self.next_check:
+            self.next_check = self.work + _CHECK_EVERY
+            self.budget.check(STAGE)

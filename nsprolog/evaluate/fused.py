@@ -102,6 +102,8 @@ class SumProduct(torch.autograd.Function):
             ratios = values[:, :count] / given
             if exponents is not None:
                 exponents = exponents[:, :count] - exponents[:, count:]
+        if exponents is not None:  # that of a zero only scales its gradient, which must be finite
+            exponents = np.where(ratios == 0, np.minimum(exponents, 256), exponents)
         if not to_logs:
             result = np.array(_scale(ratios, exponents))
         else:

@@ -39,7 +39,7 @@ def ratios(circuit: Circuit, inputs: Tensor, from_logs: bool, to_logs: bool, fus
         roots = roots if given is None else roots / given
         return safe_log(roots) if to_logs else roots
     mantissas, scales = _scaled_ratios(circuit, inputs, torch.zeros_like(inputs))
-    return safe_log(mantissas) + scales if to_logs else mantissas * scales.exp()
+    return safe_log(mantissas) + scales if to_logs else _rescale(mantissas, scales)
 
 
 def signed_ratios(
@@ -123,6 +123,13 @@ def _scaled_ratios(circuit: Circuit, mantissas: Tensor, scales: Tensor) -> tuple
     return roots[..., 0] / given[..., 0], (roots[..., 1] - given[..., 1]).detach()
 
 
+def _rescale(mantissas: Tensor, scales: Tensor) -> Tensor:
+    """``mantissas * exp(scales)``, in which a zero stays zero and keeps a finite gradient."""
+    factors = scales.exp()
+    limit = torch.finfo(factors.dtype).max ** 0.25
+    return mantissas * torch.where(mantissas == 0, factors.clamp(max=limit), factors)
+
+
 class _Scaled(Semiring):
     """+ and × on pairs that stand for ``mantissa * exp(scale)``. Only mantissas have gradients."""
 
@@ -141,6 +148,5 @@ class _Scaled(Semiring):
         # A zero has a scale only for its gradient; it must not crowd out real terms.
         top = reduce_segments(scales.masked_fill(mantissas == 0, -torch.inf), index, size, "max")
         top = torch.where(top > -torch.inf, top, reduce_segments(scales, index, size, "max"))
-        factors = (scales - top.index_select(0, index)).exp()
-        factors = factors.clamp(max=torch.finfo(factors.dtype).max ** 0.5)
-        return self.pack(reduce_segments(mantissas * factors, index, size), top)
+        terms = _rescale(mantissas, scales - top.index_select(0, index))
+        return self.pack(reduce_segments(terms, index, size), top)

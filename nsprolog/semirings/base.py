@@ -35,6 +35,7 @@ class Semiring(nn.Module):
     soft_laws: the laws that do not hold by construction, and so need a loss of `law_weight`.
         While such a semiring trains, `observed` is a sample [n, dim] of the labels and gate values
         of the last evaluation.
+    positive: whether elements are numbers above 0 that multiply.
     has_log_prob: whether `log_prob` is a likelihood to train on.
     spec: the text that builds this semiring again, if there is one.
     """
@@ -47,6 +48,7 @@ class Semiring(nn.Module):
     soft_laws: tuple[str, ...] = ()
     law_weight: float = 1.0
     observed: Tensor | None = None
+    positive: bool = False
     has_log_prob: bool = False
     spec: str | None = None
     # True only for stock semirings, whose arithmetic the evaluators may carry out in another form.
@@ -129,6 +131,12 @@ class Semiring(nn.Module):
             raise SemiringError(f"a label of this semiring is a list of {self.dim} numbers")
         self.weighting.check_label(numbers)
         return self.encode(like.new_tensor(numbers))
+
+    def project(self, raw: Tensor) -> Tensor:
+        """Valid elements [..., dim] from any numbers [..., dim]. 0 gives the label of weight ½."""
+        plain = self.weight_size == 1
+        start = self.encode(raw.new_tensor(0.5)) if plain else self.constants(raw)[1]
+        return start * raw.exp() if self.positive else start + raw
 
     def log_prob(self, elements: Tensor) -> Tensor:
         """The logarithm of what elements [..., dim] decode to."""

@@ -27,6 +27,7 @@ class Fixed(Semiring):
     def __init__(self) -> None:
         super().__init__()
         self.weighting = self.rules.weighting
+        self.positive = self.rules.times != "sum" and not self.rules.logarithmic
         self.has_log_prob = self.rules.sums_to_one
         self.spec = self.rules.name if type(self).__module__ == __name__ else None
         constants = torch.tensor([[float(self.rules.zero)], [float(self.rules.one)]])

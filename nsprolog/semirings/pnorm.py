@@ -1,5 +1,6 @@
 """The paper's p-norm semiring."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -34,6 +35,7 @@ class PNorm(Semiring):
     """
 
     fusable = True
+    positive = True
     has_log_prob = True
     start: Tensor
 
@@ -136,7 +138,10 @@ def log_power(logs: Tensor, p: Tensor) -> Tensor:
 def root(logs: Tensor, p: Tensor) -> Tensor:
     """``x^(1/p)`` from ``log(x)``."""
     zero = logs < LOG_ZERO
-    return torch.where(zero, _zero(p), (logs.masked_fill(zero, 0) / p).exp())
+    logs = logs.masked_fill(zero, 0) / p
+    infinite = logs > math.log(torch.finfo(logs.dtype).max)  # its slope would spread NaN
+    roots = logs.masked_fill(infinite, 0).exp().masked_fill(infinite, torch.inf)
+    return torch.where(zero, _zero(p), roots)
 
 
 def _zero(p: Tensor) -> Tensor:

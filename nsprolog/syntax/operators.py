@@ -79,8 +79,9 @@ class Operators:
 
     def is_declaration(self, name: str) -> bool:
         """Whether `name` is a prefix word like ``table``, which is often an ordinary atom too."""
-        prefix = self.prefix.get(name)
-        return prefix is not None and prefix.priority > ARGUMENT_PRIORITY and name[:1].isalpha()
+        if name not in self.prefix or name in self.infix or name in self.postfix:
+            return False
+        return self.prefix[name].priority > ARGUMENT_PRIORITY and name[:1].isalpha()
 
     def __iter__(self) -> Iterator[tuple[int, str, str]]:
         tables = (self.prefix, self.infix, self.postfix)

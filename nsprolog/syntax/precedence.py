@@ -216,12 +216,13 @@ class Builder:
             return item.type not in _SEPARATORS
         if item.value not in operators.infix and item.value not in operators.postfix:
             return True
-        if len(rest) == 1 or rest[-2].type in _SEPARATORS:
-            return True
         if operators.is_declaration(name):
             return False
+        if len(rest) == 1 or rest[-2].type in _SEPARATORS or item.value in operators.prefix:
+            return True
         after = rest[-2]
-        return item.value in operators.prefix or (after.type == "round" and self._touches(after))
+        is_sign = item.value == "-" and after.type == "NUMBER"
+        return (is_sign or after.type == "round") and self._touches(after)
 
     def _split(self, item: Any, leading: dict[str, Operator], rest: list[Any]) -> bool:
         """Put back a token such as ``=-`` or ``mod(2)`` as pieces, if it begins an operator."""

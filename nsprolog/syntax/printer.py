@@ -97,7 +97,9 @@ class _Printer:
             is_operator = name in operators.infix and (name in ",|" or _atom(name) == name)
             return name == CONS or (is_operator and name != "")
         if len(term.args) == 1 and _atom(name) == name and not operators.is_declaration(name):
-            return name == "{}" or name in operators.prefix or name in operators.postfix
+            if name in operators.postfix:  # with a second role, it could be misread
+                return name not in operators.infix and name not in operators.prefix
+            return name == "{}" or name in operators.prefix
         return False
 
     def pieces(self, whole: Struct) -> list[str | Var]:
@@ -132,7 +134,7 @@ class _Printer:
                 pieces = self._body(term, limit=1000)
                 return ["(", *pieces, ")"] if self.spaced or limit < 1000 else pieces
             operator = operators.infix[name]
-            right = self._body if is_whole and name in _NECKS else self._operand
+            right = self._body if is_whole and name in _NECKS else self._right
             pieces = [
                 *self._operand(args[0], operator.left),
                 self._infix(name),
@@ -140,7 +142,7 @@ class _Printer:
             ]
         elif name in operators.prefix:
             operator = operators.prefix[name]
-            pieces = [_Prefix(name), *self._operand(args[0], operator.right)]
+            pieces = [_Prefix(name), *self._right(args[0], operator.right)]
         else:
             operator = operators.postfix[name]
             pieces = [*self._operand(args[0], operator.left), name]
@@ -169,6 +171,15 @@ class _Printer:
             return ["(", (name, limit), ")"]
         return [(term, limit)]
 
+    def _right(self, term: Term, limit: int) -> list[Any]:
+        """A right operand. A yfx operator within it would capture one of the same priority."""
+        term = deref(term)
+        if type(term) is Struct:
+            table = self.operators.infix if len(term.args) == 2 else self.operators.postfix
+            if term.name in table and table[term.name].left == limit:
+                limit -= 1
+        return self._operand(term, limit)
+
     def _body(self, term: Term, limit: int) -> list[Any]:
         """A term that needs no brackets if it is a conjunction."""
         pieces: list[Any] = []
@@ -176,7 +187,7 @@ class _Printer:
         while limit >= 1000 and type(term) is Struct and term.name == "," and len(term.args) == 2:
             pieces += *self._operand(term.args[0], ARGUMENT_PRIORITY), ", " if self.spaced else ","
             term, limit = deref(term.args[1]), 1000
-        return pieces + self._operand(term, limit)
+        return pieces + self._right(term, limit)
 
 
 def _join(pieces: list[str | Var]) -> str:
@@ -192,7 +203,7 @@ def _join(pieces: list[str | Var]) -> str:
         if (
             (last in _SYMBOLS and first in _SYMBOLS)
             or ((last.isalnum() or last == "_") and (first.isalnum() or first in "_'"))
-            or (type(previous) is _Prefix and (first == "(" or first.isdigit()))
+            or (type(previous) is _Prefix and (first in "({" or first.isdigit()))
         ):
             texts.append(" ")
         texts.append(text)

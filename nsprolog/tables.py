@@ -139,6 +139,10 @@ def _layout(source: Source, goal_column: str | None) -> tuple[str, int]:
         if rows:
             width = _width(rows[0].cells)
             matching = sum(_width(row.cells) <= width <= len(row.cells) for row in rows)
+            if width == 1:
+                # One column, unless the lower rows all split. Then the header is really a title.
+                lower = [row for row in rows[len(rows) // 2 :] if any(row.cells)]
+                matching = goal_column is None and all(len(row.cells) > 1 for row in lower)
             if (fit := (width > 1, matching, width)) > best_fit:
                 best, best_fit = (separator, rows[0].position.offset), fit
     if best is not None:

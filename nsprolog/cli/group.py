@@ -28,7 +28,7 @@ class _Commands(click.Group):
             return None
         is_program = cmd_name.endswith(".pl") or os.path.isfile(cmd_name)
         hint = f"; try: nsprolog run {cmd_name}" if is_program else suggestion(cmd_name, names)
-        ctx.fail(f"there is no command '{cmd_name}'{hint}")
+        raise click.UsageError(f"there is no command '{cmd_name}'{hint}", ctx)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
-from nsprolog import grammar
 from nsprolog.errors import Error, LimitError, ParseError, Position, Source
 from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators
 from nsprolog.syntax.precedence import Builder, Group
@@ -81,7 +81,7 @@ def read_term(text: str, operators: Operators | None = None, name: str = "<goal>
 
 @cache
 def _parser() -> Lark:
-    path = os.path.join(os.path.dirname(grammar.__file__), "nsprolog.lark")
+    path = os.path.join(import_module("nsprolog.grammar").__path__[0], "nsprolog.lark")
     return Lark.open(path, start="sentence", parser="lalr", lexer="basic", tree_class=Group)
 
 
@@ -114,7 +114,8 @@ def _parse_sentence(
     """The next sentence and its END token, unless the text is used up."""
     state = _parser().parse_interactive().parser_state
     brackets: list[Any] = []
-    long_quote = token = None
+    long_quote: Any = None
+    token: Any = None
     try:
         for token in tokens:
             state.feed_token(token)

@@ -48,7 +48,7 @@ def _integer(digits: str, radix: int) -> int:
     if not 2 <= radix <= 36:
         raise ParseError(f"the base of a number is from 2 to 36, not {radix}")
     if len(digits) <= _SAFE_DIGITS:
-        if radix != 10 and any(int(digit, 36) >= radix for digit in digits):
+        if int(max(digits.lower()), 36) >= radix:
             raise ParseError(f"this number has a digit that base {radix} lacks")
         return int(digits, radix)
     if (len(digits) - 1) * math.log2(radix) > MAX_INTEGER_BITS:

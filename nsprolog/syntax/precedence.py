@@ -215,7 +215,7 @@ class Builder:
         if item.type not in _WORDS:
             return item.type not in _SEPARATORS
         if item.value not in operators.infix and item.value not in operators.postfix:
-            return True
+            return not (operators.is_declaration(name) and item.value.startswith((":-", "=")))
         if operators.is_declaration(name):
             return False
         if len(rest) == 1 or rest[-2].type in _SEPARATORS or item.value in operators.prefix:

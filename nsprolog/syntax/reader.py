@@ -15,8 +15,9 @@ from nsprolog.syntax.precedence import Builder, Group
 from nsprolog.syntax.terms import MAX_DEPTH, Real, Struct, Term, Var, struct, subterms
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-# Takes apart the facts that the grammar's END token has already checked.
-_FACT = r"(?:\s|%.*+)++()(?:([\d.]+) ?:: ?)?(\w+)(?:\(([^)]+)\))?\."
+# These take apart the clauses that the grammar's END token has already checked.
+_GOAL = r"(\w+)(?:\(([^)]+)\))?"
+_CLAUSE = rf"(?:\s|%.*+)++()(?:([\d.]+) ?:: ?)?{_GOAL}((?:[^(.]++|\([^)]+\))*+)\."
 
 
 class Sentence(NamedTuple):
@@ -94,18 +95,30 @@ def _read(builder: Builder, needs_stop: bool) -> Iterator[Sentence]:
         position = Position(source, group.start_pos)
         yield Sentence(builder.sentence(group), position, stop.start_pos + 1, builder.operators)
         if len(stop) > 1:
-            yield from _plain_facts(builder, stop)
+            yield from _plain_clauses(builder, stop)
 
 
-def _plain_facts(builder: Builder, stop: Any) -> Iterator[Sentence]:
-    source, operators = builder.source, builder.operators
-    for match in re.compile(_FACT).finditer(source.text, stop.start_pos + 1, stop.end_pos):
-        _, weight, name, arguments = match.groups()
+def _plain_clauses(builder: Builder, stop: Any) -> Iterator[Sentence]:
+    source, operators, simple = builder.source, builder.operators, builder.simple
+    for match in re.compile(_CLAUSE).finditer(source.text, stop.start_pos + 1, stop.end_pos):
+        _, weight, name, arguments, body = match.groups()
         builder.variables.clear()
-        term = struct(name, builder.simple(arguments)) if arguments else name
+        term = struct(name, simple(arguments)) if arguments else name
         if weight:
             term = struct("::", (Real(weight), term))
+        if body:
+            term = struct(":-", (term, _plain_body(builder, body)))
         yield Sentence(term, Position(source, match.start(1)), match.end(), operators)
+
+
+def _plain_body(builder: Builder, text: str) -> Any:
+    body = None
+    for negation, name, arguments in reversed(re.findall(rf"(\\\+)? ?{_GOAL}", text)):
+        goal = struct(name, builder.simple(arguments)) if arguments else name
+        if negation:
+            goal = struct(negation, (goal,))
+        body = goal if body is None else struct(",", (goal, body))
+    return body
 
 
 def _parse_sentence(

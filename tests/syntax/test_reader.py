@@ -116,6 +116,8 @@ def test_operators(text, canonical):
         ("a(1e999).", "1:3", "too large"),
         ("1e-999::a.", "1:1", "too small"),
         ("a(0b12).", "1:3", "base 2"),
+        ("a(10'a).", "1:3", "base 10"),
+        ("a. b :- c,. ", "1:10", "missing after ','"),
     ],
 )
 def test_errors_name_the_place_and_cause(text, place, words):
@@ -150,12 +152,19 @@ def test_shortcut_tokens_change_no_meaning():
         "aé",
         "[]",
     ]
+
+    def goal():
+        args = rng.choices(pool, k=rng.randint(0, 3))
+        name = rng.choice(["p", "q1", "table"] + ["not"] * bool(args))
+        return name + (f"({rng.choice([',', ', ']).join(args)})" if args else "")
+
     fast, slow = [], []
     for _ in range(500):
-        args = rng.choices(pool, k=rng.randint(1, 4))
-        weight, name = rng.choice(["", "0.3::", "1.0 :: "]), rng.choice(["p", "table", "not"])
-        fast.append(f"{weight}{name}({rng.choice([',', ', ']).join(args)}). % p(x).")
-        slow.append(f"{weight}{name}( {' ,'.join(args)} ) .")
+        goals = [rng.choice(["", "\\+", "\\+ "]) + goal() for _ in range(rng.randint(0, 3))]
+        clause = rng.choice(["", "0.3::", "1.0 :: "]) + goal()
+        clause += rng.choice([":-", " :- "]) + ", ".join(goals) if goals else ""
+        fast.append(f"{clause}. % p(x).")
+        slow.append(clause.replace("(", "( ") + " .")
     read = [sentences("\n".join(lines)) for lines in (fast, slow)]
     assert [shape(s.term) for s in read[0]] == [shape(s.term) for s in read[1]]
     assert [(s.position.line, s.position.column) for s in read[0]] == [

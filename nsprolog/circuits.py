@@ -1,12 +1,14 @@
 """Circuits without a program: from an SDD, a DIMACS file or a given graph of ⊕ and ⊗."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from nsprolog import circuit
 from nsprolog.compile import compile_dimacs, lower_sdd, read_sdd
-from nsprolog.errors import DataError, SemiringError
+from nsprolog.errors import SemiringError
 from nsprolog.limits import Budget, Limits
 from nsprolog.semirings import tensor_semiring
 
@@ -76,39 +78,36 @@ class Circuit(circuit.Circuit):
             `neg`, `pos` holds the labels of all outcomes of all choices in turn.
         fused: false forces the layered evaluator, which has second derivatives.
         """
-        from nsprolog.evaluate import tensors
-
         semiring = tensor_semiring(semiring)
-        return tensors.evaluate(self, semiring, self._labels(semiring, pos, neg), fused)
+        self._check(semiring, pos, neg)
+        if neg is None:
+            return _tensors().evaluate(self, semiring, pos, fused)
+        return _tensors().evaluate_literals(self, semiring, pos, neg, fused)
 
     def log_prob(
         self, semiring: Any, pos: "Tensor", neg: "Tensor | None" = None, *, fused: bool = True
     ) -> "Tensor":
         """The log-probability [batch, roots] of each root. See `evaluate` for the arguments."""
-        from nsprolog.evaluate import tensors
-
         semiring = tensor_semiring(semiring)
-        return tensors.log_prob(self, semiring, self._labels(semiring, pos, neg), fused)
+        self._check(semiring, pos, neg)
+        labels = pos if neg is None else _tensors().interleave(pos, neg)
+        return _tensors().log_prob(self, semiring, labels, fused)
 
-    def _labels(self, semiring: "Semiring", pos: "Tensor", neg: "Tensor | None") -> "Tensor":
-        import torch
-
-        pos = torch.as_tensor(pos)
+    def _check(self, semiring: "Semiring", pos: "Tensor", neg: "Tensor | None") -> None:
+        for labels in (pos,) if neg is None else (pos, neg):
+            if not isinstance(labels, _tensors().Tensor):
+                raise SemiringError(f"labels must be torch tensors, not {type(labels).__name__}")
+        shape = pos.shape
         if neg is None:
-            if self.var_count and list(pos.shape[1:2]) == [self.var_count] != [self.label_count]:
+            if shape[1:2] == (self.var_count,) != (self.label_count,):
                 raise SemiringError("neg is missing: the false literals need labels too")
-            return pos
-        if not self.derived(_is_boolean):
+        elif not self.derived(_is_boolean):
             raise SemiringError("the choices are not all Boolean; give their labels as one tensor")
-        neg = torch.as_tensor(neg)
-        batch = pos.shape[0] if pos.dim() == 3 else "batch"
-        for name, labels in ("pos", pos), ("neg", neg):
-            if labels.shape != (batch, self.var_count, semiring.dim):
-                raise SemiringError(
-                    f"{name} has shape {list(labels.shape)}, not [batch, var_count, dim] = "
-                    f"[{batch}, {self.var_count}, {semiring.dim}]"
-                )
-        return torch.stack([pos, neg], 2).flatten(1, 2)
+        elif shape[1:] != (self.var_count, semiring.dim) or neg.shape != shape:
+            raise SemiringError(
+                f"pos and neg have shapes {list(shape)} and {list(neg.shape)}, but both must be "
+                f"[batch, var_count, dim] = [batch, {self.var_count}, {semiring.dim}]"
+            )
 
     @classmethod
     def _of(cls, plain: circuit.Circuit) -> "Circuit":
@@ -124,20 +123,15 @@ class Builder(circuit.Builder):
     ) -> Circuit:
         """The circuit with these roots, each divided by the node in `given` if there is one."""
         built = Circuit._of(super().build(roots, given, as_written))
-        _check(built)
+        built.check()
         return built
+
+
+@cache
+def _tensors() -> Any:
+    """The module that evaluates. It needs torch, which making a circuit does not."""
+    return import_module("nsprolog.evaluate.tensors")
 
 
 def _is_boolean(plain: circuit.Circuit) -> bool:
     return all(count == 2 for count in plain.outcome_counts)
-
-
-def _check(built: Circuit) -> None:
-    """The kernels trust their indices, so a number that is not a node must stop here."""
-    if len(built.given) != len(built.roots):
-        raise DataError(f"there are {len(built.roots)} roots, but {len(built.given)} given nodes")
-    users = [[node for pair in pairs for node in pair] for pairs in built.gates()]
-    for limit, nodes in enumerate([*users, list(built.roots + built.given)], built.first_gate):
-        for node in nodes:
-            if not 0 <= node < limit:
-                raise DataError(f"{node} is not a node that the builder had made")

@@ -2,8 +2,11 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from operator import lt
 from typing import Any, TypeVar
+
+from nsprolog.errors import DataError
 
 ZERO = 0
 ONE = 1
@@ -96,6 +99,22 @@ class Circuit:
         """Each gate in turn, as the pairs of nodes whose products it sums."""
         pairs = zip(self.left, self.right)
         return (list(islice(pairs, end - start)) for start, end in pairwise(self.gate_offsets))
+
+    def check(self) -> None:
+        """Raise `DataError` unless the arrays fit together. Evaluators take that on trust."""
+        for offsets in self.choice_offsets, self.gate_offsets:
+            if not offsets or offsets[0] or not all(map(lt, offsets, offsets[1:])):
+                raise DataError("each choice of a circuit needs a label, and each gate an element")
+        if not self.gate_offsets[-1] == len(self.left) == len(self.right):
+            raise DataError("a circuit's gates and elements differ in number")
+        if len(self.given) != len(self.roots):
+            raise DataError(f"{len(self.roots)} roots cannot have {len(self.given)} given nodes")
+        left, right = self.left, self.right
+        uses = (left[start:end] + right[start:end] for start, end in pairwise(self.gate_offsets))
+        for made, nodes in enumerate(chain(uses, [self.roots + self.given]), self.first_gate):
+            if nodes and not 0 <= min(nodes) <= max(nodes) < made:
+                node = min(nodes) if min(nodes) < 0 else max(nodes)
+                raise DataError(f"a circuit uses node {node}, which it has not made by then")
 
     def with_roots(self, roots: Iterable[int], given: Iterable[int] | None = None) -> "Circuit":
         """The same gates, read at other nodes."""

@@ -1,168 +1,192 @@
-"""The fused kernels as differentiable torch functions on the CPU."""
+"""The fused kernel as a differentiable torch function on the CPU.
 
-import math
+On a small circuit each torch operation costs as much as the kernel, so this is one autograd node
+with nothing around it.
+"""
+
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from nsprolog.circuit import Circuit
-from nsprolog.evaluate import kernels
-from nsprolog.evaluate.kernels import Floats, Nodes
+from nsprolog.circuit import Circuit, scope, smooth
+from nsprolog.errors import SemiringError
+from nsprolog.evaluate.modes import FROM_LOGS, MAX_TIMES, NORMALISE, POWER, TO_LOGS, WIDE
 from nsprolog.evaluate.scalar import ZeroEvidence
-from nsprolog.semirings.numerics import LOG_ZERO
 
-_TILE = 32
-# Elements times examples that repay starting a thread.
-_WORK_PER_THREAD = 500_000
-_LOG_TWO = math.log(2)
+Floats: TypeAlias = NDArray[np.float64]
+
+_TILE = 16
+_FEWEST_FOR_A_TILE = 4
+# Elements times columns that repay starting a thread.
+_WORK_PER_THREAD = 1_000_000
+# Smoothing adds about half to the elements, and scaling a label costs as much as five of them.
+_ELEMENTS_PER_SCALING = 10
 _NO_SEEDS = np.empty((0, 0))
+_LIMITS = {np.dtype(kind): float(np.finfo(kind).max) for kind in (np.float32, np.float64)}
 
 
-def _arrays(circuit: Circuit) -> tuple[Nodes, ...]:
-    outputs = circuit.roots + circuit.given if circuit.has_evidence else circuit.roots
-    fields = circuit.gate_offsets, circuit.left, circuit.right, outputs
-    return tuple(np.frombuffer(field, np.uint32) for field in fields)
+class _Unsuited(Exception):
+    """Labels that the kernel cannot take in the mode that was asked for."""
 
 
-def _run(kernel: Any, circuit: Circuit, options: tuple[Any, ...], *rows: Floats) -> bool:
-    """Run a kernel on arrays with one row per example, on as many threads as torch would use."""
-    arrays, batch = circuit.derived(_arrays), len(rows[0])
-    work = batch * len(arrays[1])
-    threads = 1 if work < 2 * _WORK_PER_THREAD else torch.get_num_threads()
-    threads = min(threads, work // _WORK_PER_THREAD, -(-batch // _TILE))
-    if threads <= 1:
-        return kernel(arrays, max(1, min(batch, _TILE)), *options, *rows)
-    share = -(-batch // (threads * _TILE)) * _TILE
+class _Prepared(NamedTuple):
+    arrays: tuple[NDArray[np.uint32], ...]
+    labels: int
+    roots: int
+    nodes: int
+    elements: int
+    has_evidence: bool
 
-    def run(start: int) -> bool:
-        return kernel(arrays, _TILE, *options, *(part[start : start + share] for part in rows))
 
+def fuse(
+    circuit: Circuit, mode: int, parts: tuple[Tensor, ...], p: Tensor | None = None
+) -> Tensor | None:
+    """The roots' values over those of their evidence, with the gates as written.
+
+    parts: the labels [batch, labels] or [batch, labels, dim]; or two such tensors, whose labels
+        alternate.
+    p: for `POWER`, [dim] or [batch, dim]. Labels without a `dim` serve every dimension.
+
+    Returns [batch, roots], with an axis for `dim` if the labels have one or p has several. Returns
+    `None` off the CPU, if a label has no finite logarithm under `POWER`, or if `MAX_TIMES` might
+    underflow.
+    """
+    return _apply(circuit.derived(_prepare), mode, parts, p)
+
+
+def fuse_smoothed(
+    circuit: Circuit, mode: int, parts: tuple[Tensor, ...], p: Tensor | None = None
+) -> Tensor | None:
+    """`fuse` for ``smooth(circuit)``, which it does without where that is faster."""
+    if mode & (POWER | TO_LOGS) and mode & (POWER | FROM_LOGS) and circuit.derived(_rescales):
+        result = _apply(circuit.derived(_prepare, True), mode | NORMALISE, parts, p)
+        if result is not None:
+            return result
+    return fuse(smooth(circuit), mode, parts, p)
+
+
+def _rescales(circuit: Circuit) -> bool:
+    """Whether to scale each choice's labels to sum to one, and the root by the totals in scope."""
+    one_scope = len(circuit.roots) == 1 and not (circuit.has_evidence or circuit.as_written)
+    return one_scope and circuit.element_count > _ELEMENTS_PER_SCALING * circuit.label_count
+
+
+def _apply(
+    circuit: _Prepared, mode: int, parts: tuple[Tensor, ...], p: Tensor | None
+) -> Tensor | None:
+    if not parts[0].is_cpu:
+        return None
+    try:
+        return _Fused.apply((circuit, mode, torch.is_grad_enabled()), p, *parts)
+    except _Unsuited:
+        return None
+
+
+def _prepare(circuit: Circuit, rescaled: bool = False) -> _Prepared:
+    fields = circuit.choice_offsets, circuit.gate_offsets, circuit.left, circuit.right
+    arrays = [np.frombuffer(field, np.uint32) for field in (*fields, circuit.roots, circuit.given)]
+    in_scope = np.zeros(circuit.choice_count * rescaled, np.uint32)
+    if rescaled:
+        in_scope[scope(circuit, 0)] = 1
+    sizes = circuit.label_count, len(circuit.roots), circuit.node_count, circuit.element_count
+    return _Prepared((*arrays, in_scope), *sizes, circuit.has_evidence)
+
+
+@cache
+def _kernel() -> Any:
+    from nsprolog.evaluate.kernel import run  # numba is slow to import
+
+    return run
+
+
+def _run(circuit: _Prepared, mode: int, width: int, table: Floats, seeds: Floats) -> bool:
+    """Run the kernel on all columns, on as many threads as torch would use."""
+
+    def run(start: int, stop: int) -> bool:
+        work = np.zeros(((3 if mode & WIDE else 2) * circuit.nodes + 8, width))
+        return _kernel()(circuit.arrays, mode, (0,) * width, start, stop, table, work, seeds)
+
+    columns = table.shape[1]
+    threads = min(columns * circuit.elements // _WORK_PER_THREAD, columns // width)
+    if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
+        return run(0, columns)
+    cuts = [columns // width * share // threads * width for share in range(threads + 1)]
     # The pool lives for one call, so a fork never inherits it.
     with ThreadPoolExecutor(threads - 1) as pool:
-        others = pool.map(run, range(share, batch, share))
-        return all([run(0), *others])
+        others = pool.map(run, cuts[1:-1], cuts[2:])
+        return all([run(0, cuts[1]), *others])
 
 
-def _floats(tensor: Tensor) -> Floats:
-    """A copy, so that the caller may change the tensor before the backward pass."""
-    return np.array(tensor.numpy(force=True), np.float64, order="C")
+def _numbers(tensor: Tensor) -> Any:
+    return tensor.numpy(force=True)
 
 
-def _split(numbers: Floats, logs: bool) -> tuple[Floats, Floats]:
-    """Mantissas and exponents of two, for numbers or their logarithms."""
-    if not logs:
-        mantissas, exponents = np.frexp(numbers)
-        return mantissas, exponents.astype(np.float64)
-    exponents = np.where(numbers > LOG_ZERO, np.ceil(numbers / _LOG_TWO), 0.0)
-    return np.exp(numbers - exponents * _LOG_TWO), exponents
-
-
-def _scale(numbers: Floats, exponents: Floats | None) -> Floats:
-    if exponents is None:
-        return numbers
-    return np.ldexp(numbers, exponents.clip(-1e4, 1e4).astype(np.int32))
-
-
-class SumProduct(torch.autograd.Function):
-    """Each root's sum of products over that of its evidence; see `sum_product.ratios`."""
+class _Fused(torch.autograd.Function):
+    """The kernel's columns are the pairs of an example and a dimension."""
 
     @staticmethod
-    @np.errstate(all="ignore")
     def forward(
-        ctx: Any,
-        inputs: Tensor,
-        circuit: Circuit,
-        from_logs: bool,
-        to_logs: bool,
-        signs: Tensor | None,
+        ctx: Any, job: tuple[_Prepared, int, bool], p: Tensor | None, *parts: Tensor
     ) -> Any:
-        numbers, count = _floats(inputs), len(circuit.roots)
-        values = np.empty((len(numbers), len(circuit.derived(_arrays)[3])))
-        label_exponents = exponents = None
-        labels = np.exp(numbers) if from_logs else numbers
-        if signs is not None:
-            labels *= signs.numpy()
-        vanished = from_logs and not labels.all() and (numbers[labels == 0] > LOG_ZERO).any()
-        if vanished or not _run(kernels.sum_product, circuit, (), labels, _NO_SEEDS, values):
-            labels, label_exponents = _split(numbers, from_logs)
-            if signs is not None:
-                labels *= signs.numpy()
-            exponents = np.empty_like(values)
-            _run(kernels.wide, circuit, (), labels, label_exponents, _NO_SEEDS, values, exponents)
+        circuit, mode, grad = job
+        labels, shape = circuit.labels, parts[0].shape
+        batch, has_dim = shape[0], len(shape) == 3
+        dim = p.shape[-1] if p is not None else shape[2] if has_dim else 1
+        columns = batch * dim
+        width = _TILE if columns >= _FEWEST_FOR_A_TILE else 1
+        table = np.empty((2 * labels + circuit.roots + 3, -(-columns // width) * width))
+        grid = table[:, :columns].reshape(len(table), batch, dim)
+        for at, part in enumerate(parts):
+            numbers = _numbers(part)
+            target = grid[at : labels : len(parts)]
+            target[...] = numbers.transpose(1, 0, 2) if has_dim else numbers.T[..., None]
+        grid[labels] = 1 if p is None else _numbers(p)
+        if columns % width:
+            table[: labels + 1, columns:] = table[: labels + 1, :1]
 
-        ratios, given = values, None
-        if values.shape[1] > count:
-            given = values[:, count:]
-            if not given.all():
-                raise ZeroEvidence(int(np.argmin(given.all(1))))
-            ratios = values[:, :count] / given
-            if exponents is not None:
-                exponents = exponents[:, :count] - exponents[:, count:]
-        if exponents is not None:  # that of a zero only scales its gradient, which must be finite
-            exponents = np.where(ratios == 0, np.minimum(exponents, 256), exponents)
-        if not to_logs:
-            result = np.array(_scale(ratios, exponents))
-        else:
-            result = np.log(ratios if signs is None else np.abs(ratios))
-            if exponents is not None:
-                result += exponents * _LOG_TWO
+        # With one root the gradient is known up to a factor, and is cheapest to get right away.
+        eager = circuit.roots == 1 and grad and any(ctx.needs_input_grad)
+        seeds = np.ones((1, table.shape[1])) if eager else _NO_SEEDS
+        if not _run(circuit, mode, width, table, seeds):
+            mode |= WIDE
+            if mode & MAX_TIMES or not _run(circuit, mode, width, table, seeds):
+                raise _Unsuited
+        if circuit.has_evidence and not grid[-1].all():
+            raise ZeroEvidence(int(grid[-1].all(1).argmin()))
 
-        ctx.saved = circuit, from_logs, to_logs, labels, label_exponents, ratios, given, exponents
-        ctx.dtype = inputs.numpy(force=True).dtype
-        output = torch.from_numpy(result.astype(ctx.dtype, copy=False))
-        if signs is None:
-            return output
-        output_signs = torch.from_numpy(np.where(ratios < 0, -1, 1).astype(ctx.dtype))
-        ctx.mark_non_differentiable(output_signs)
-        return output, output_signs
+        ctx.saved = circuit, mode, width, table, grid, eager, has_dim, numbers.dtype
+        values = grid[2 * labels + 2 : -1].transpose(1, 0, 2)
+        return _tensor(values if has_dim or dim > 1 else values[..., 0], numbers.dtype)
 
     @staticmethod
-    @once_differentiable
-    @np.errstate(all="ignore")
-    def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
-        circuit, from_logs, to_logs, labels, label_exponents, ratios, given, exponents = ctx.saved
-        seeds = _floats(gradient)
-        if to_logs:
-            seeds /= ratios if ratios.all() else np.where(ratios == 0, np.inf, ratios)
-        else:
-            seeds = _scale(seeds, exponents)
-        if given is not None:
-            seeds /= given
-            seeds = np.concatenate([seeds, -seeds * ratios], 1)
-        result = np.empty_like(labels)
-        if label_exponents is None:
-            _run(kernels.sum_product, circuit, (), labels, seeds, result)
-        else:
-            _run(kernels.wide, circuit, (), labels, label_exponents, seeds, result, _NO_SEEDS)
-        if from_logs:
-            result *= labels
-        else:
-            # The slope of a logarithm at a tiny weight can be too steep for the weight's type.
-            result = _scale(result, None if label_exponents is None else -label_exponents)
-            limit = np.finfo(ctx.dtype).max
-            np.minimum(np.maximum(result, -limit, out=result), limit, out=result)
-        return torch.from_numpy(result.astype(ctx.dtype, copy=False)), None, None, None, None
-
-
-class Best(torch.autograd.Function):
-    """The roots, and then their evidence if any, under max with × or with +."""
-
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, circuit: Circuit, multiply: bool) -> Tensor:
-        labels = _floats(inputs)
-        values = np.empty((len(labels), len(circuit.derived(_arrays)[3])))
-        _run(kernels.best, circuit, (multiply,), labels, _NO_SEEDS, values)
-        ctx.saved = circuit, multiply, labels
-        return torch.from_numpy(values)
-
-    @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        circuit, multiply, labels = ctx.saved
-        result = np.empty_like(labels)
-        _run(kernels.best, circuit, (multiply,), labels, _floats(gradient), result)
-        return torch.from_numpy(result), None, None
+        if torch.is_grad_enabled():
+            raise SemiringError("the fused kernel has no second derivatives; pass fused=False")
+        circuit, mode, width, table, grid, eager, has_dim, dtype = ctx.saved
+        labels, (_, batch, dim) = circuit.labels, grid.shape
+        outer = _numbers(gradient).reshape(batch, circuit.roots, dim).transpose(1, 0, 2)
+        gradients = grid[labels + 1 : 2 * labels + 2]
+        if not eager:
+            seeds = np.zeros((circuit.roots, table.shape[1]))
+            seeds[:, : batch * dim] = outer.reshape(circuit.roots, batch * dim)
+            _run(circuit, mode, width, table, seeds)
+        if not mode & FROM_LOGS and mode & (TO_LOGS | WIDE):
+            # The slope at a tiny weight can be too steep for the weight's type.
+            gradients = gradients.clip(-_LIMITS[dtype], _LIMITS[dtype])
+        if eager:
+            gradients = gradients * outer
+        by_label = gradients[:labels].transpose(1, 0, 2)
+        if not has_dim:
+            by_label = by_label.sum(2) if dim > 1 else by_label[..., 0]
+        count = len(ctx.needs_input_grad) - 2
+        by_p = _tensor(gradients[labels], dtype) if mode & POWER else None
+        return None, by_p, *(_tensor(by_label[:, at::count], dtype) for at in range(count))
+
+
+def _tensor(numbers: Floats, dtype: Any) -> Tensor:
+    return torch.from_numpy(numbers.astype(dtype, order="C"))

@@ -1,7 +1,7 @@
 """Sum-product and max-product without underflow, on any device.
 
-Every stock semiring that divides comes down to one of the two. On the CPU they run in the fused
-kernels, unless `fused` is false; elsewhere they run in the layered evaluator.
+Every stock semiring that divides comes down to one of the two. They run in the fused kernel if
+`fused` is true and the kernel takes the inputs, and otherwise in the layered evaluator.
 """
 
 from functools import cache
@@ -11,6 +11,8 @@ from torch import Tensor
 
 from nsprolog.circuit import ZERO, Circuit
 from nsprolog.evaluate import layered
+from nsprolog.evaluate.fused import fuse
+from nsprolog.evaluate.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, TO_LOGS
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.fixed import LogProbability, MaxTimes, Probability, Tropical
 from nsprolog.semirings.numerics import LOG_ZERO, reduce_segments, safe_log
@@ -22,62 +24,58 @@ def ratios(circuit: Circuit, inputs: Tensor, from_logs: bool, to_logs: bool, fus
     The inputs and the results may each be numbers or their logarithms. A caller who has numbers
     should pass numbers, since the gradient at 0 cannot pass through a logarithm.
     """
-    if fused and inputs.is_cpu:
-        from nsprolog.evaluate.fused import SumProduct
-
-        return SumProduct.apply(inputs, circuit, from_logs, to_logs, None)
+    mode = FROM_LOGS * from_logs | TO_LOGS * to_logs
+    if fused and (result := fuse(circuit, mode, (inputs,))) is not None:
+        return result
     if from_logs:
-        logs = _layered(circuit, LogProbability, inputs)
-        roots, given = _split(circuit, logs.masked_fill(logs < LOG_ZERO, -torch.inf))
-        if given is not None:
-            layered.refuse_zero_evidence(given == -torch.inf)
-            roots = roots - given
-        return roots if to_logs else roots.exp()
-    outputs = _layered(circuit, Probability, inputs)
-    if _in_range(circuit, outputs):
-        roots, given = _split(circuit, outputs)
-        roots = roots if given is None else roots / given
-        return safe_log(roots) if to_logs else roots
+        return _log_ratios(circuit, _layered(circuit, LogProbability, inputs), to_logs)
+    if _in_range(circuit, outputs := _layered(circuit, Probability, inputs)):
+        return _plain_ratios(circuit, outputs, to_logs)
     mantissas, scales = _scaled_ratios(circuit, inputs, torch.zeros_like(inputs))
     return safe_log(mantissas) + scales if to_logs else _rescale(mantissas, scales)
 
 
-def signed_ratios(
-    circuit: Circuit, logs: Tensor, signs: Tensor, fused: bool
-) -> tuple[Tensor, Tensor]:
+def signed_ratios(circuit: Circuit, logs: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
     """`ratios` for numbers that are given, and returned, as ``log(abs(x))`` and ``sign(x)``."""
-    if fused and logs.is_cpu:
-        from nsprolog.evaluate.fused import SumProduct
-
-        return SumProduct.apply(logs, circuit, True, True, signs)
     scales = logs.detach().masked_fill(logs < LOG_ZERO, 0)
     mantissas, scales = _scaled_ratios(circuit, signs * (logs - scales).exp(), scales)
     return safe_log(mantissas.abs()) + scales, 1 - 2 * (mantissas < 0).to(logs.dtype)
 
 
 def cheapest(circuit: Circuit, costs: Tensor, fused: bool) -> Tensor:
-    """min and + from [batch, labels] to the roots, and then their evidence if there is any."""
-    if fused and costs.is_cpu:
-        from nsprolog.evaluate.fused import Best
-
-        return 0 - Best.apply(-costs, circuit, False)
+    """min and + from [batch, labels] to [batch, roots], for a circuit without evidence."""
+    if fused and (result := fuse(circuit, MIN_PLUS, (costs,))) is not None:
+        return result
     return _layered(circuit, Tropical, costs)
 
 
 def best_ratios(circuit: Circuit, weights: Tensor, to_logs: bool, fused: bool) -> Tensor:
     """Each root's largest product over that of its evidence: [batch, labels] to [batch, roots]."""
     if fused and weights.is_cpu:
-        from nsprolog.evaluate.fused import Best
+        result = fuse(circuit, MAX_TIMES | TO_LOGS * to_logs, (weights,))
+        if result is not None:
+            return result
+    elif _in_range(circuit, outputs := _layered(circuit, MaxTimes, weights)):
+        return _plain_ratios(circuit, outputs, to_logs)
+    costs = cheapest(circuit.derived(undivided), -safe_log(weights), fused)
+    return _log_ratios(circuit, -costs, to_logs)
 
-        outputs = Best.apply(weights, circuit, True)
-    else:
-        outputs = _layered(circuit, MaxTimes, weights)
+
+def undivided(circuit: Circuit) -> Circuit:
+    """The circuit whose roots are followed by their evidence, if any, as roots of their own."""
+    return circuit.with_roots(
+        circuit.roots + circuit.given if circuit.has_evidence else circuit.roots
+    )
+
+
+def _plain_ratios(circuit: Circuit, outputs: Tensor, to_logs: bool) -> Tensor:
     roots, given = _split(circuit, outputs)
-    at_risk = outputs if to_logs else given
-    if at_risk is None or (_is_moderate(at_risk).all() and roots.isfinite().all()):
-        roots = roots if given is None else roots / given
-        return roots.log() if to_logs else roots
-    roots, given = _split(circuit, -cheapest(circuit, -safe_log(weights), fused))
+    roots = roots if given is None else roots / given
+    return safe_log(roots) if to_logs else roots
+
+
+def _log_ratios(circuit: Circuit, logs: Tensor, to_logs: bool) -> Tensor:
+    roots, given = _split(circuit, logs.masked_fill(logs < LOG_ZERO, -torch.inf))
     if given is not None:
         layered.refuse_zero_evidence(given == -torch.inf)
         roots = roots - given
@@ -101,14 +99,10 @@ def _split(circuit: Circuit, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
     return outputs[:, :count], outputs[:, count:]
 
 
-def _is_moderate(values: Tensor) -> Tensor:
-    small = torch.finfo(values.dtype).tiny ** 0.5
-    return (values.abs() > small) & (values.abs() < 1 / small)
-
-
 def _in_range(circuit: Circuit, outputs: Tensor) -> bool:
     """Whether no output can have underflowed or overflowed."""
-    moderate = _is_moderate(outputs.detach())
+    small, sizes = torch.finfo(outputs.dtype).tiny ** 0.5, outputs.detach().abs()
+    moderate = (sizes > small) & (sizes < 1 / small)
     if ZERO in circuit.roots:
         moderate[:, [i for i, root in enumerate(circuit.roots) if root == ZERO]] = True
     return bool(moderate.all())

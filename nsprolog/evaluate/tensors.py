@@ -17,11 +17,16 @@ from torch import Tensor
 from nsprolog.circuit import Circuit, side_by_side, smooth
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import layered, powers, stock
+from nsprolog.evaluate.fused import fuse_smoothed
+from nsprolog.evaluate.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, POWER, TO_LOGS
 from nsprolog.semirings.base import Semiring, adapt
 from nsprolog.semirings.fixed import Fixed
 from nsprolog.semirings.pnorm import PNorm
 
 Circuits: TypeAlias = Circuit | Sequence[Circuit]
+
+_FLOATS = torch.float32, torch.float64
+_MODES = {"probability": 0, "log": FROM_LOGS | TO_LOGS, "maxtimes": MAX_TIMES, "tropical": MIN_PLUS}
 
 
 def evaluate(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = True) -> Tensor:
@@ -33,10 +38,30 @@ def evaluate(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = Tru
     tensor([[[3.]]])
     """
     semiring, labels = adapt(semiring), _floating(labels)
+    if fused and isinstance(circuit, Circuit):
+        _check_shape(labels, circuit.label_count, semiring.dim)
+        if (result := _in_one_call(circuit, semiring, labels)) is not None:
+            return result
     smoothed = _joined(circuit, smoothed=True)
     _check_shape(labels, smoothed.label_count, semiring.dim)
     with _without_autocast(labels):
         return _cast(_elements(smoothed, semiring, labels, fused), labels)
+
+
+def evaluate_literals(
+    circuit: Circuit, semiring: Semiring, pos: Tensor, neg: Tensor, fused: bool = True
+) -> Tensor:
+    """`evaluate` for Boolean choices, from checked elements [batch, choices, dim] of each sign."""
+    # The kernel takes the two as they are: joining them costs as much as a small circuit does.
+    fits = fused and pos.dtype in _FLOATS and pos.dtype == neg.dtype
+    if fits and (result := _in_one_call(circuit, semiring, pos, neg)) is not None:
+        return result
+    return evaluate(circuit, semiring, interleave(pos, neg), fused)
+
+
+def interleave(pos: Tensor, neg: Tensor) -> Tensor:
+    """The labels [batch, 2 * choices, dim] of Boolean choices, from those of each sign."""
+    return torch.stack([pos, neg], 2).flatten(1, 2)
 
 
 def log_prob(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = True) -> Tensor:
@@ -45,7 +70,7 @@ def log_prob(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = Tru
     if semiring.fusable and isinstance(semiring, PNorm):
         joined = _joined(circuit, smoothed=False)
         _check_shape(labels, joined.label_count, semiring.dim)
-        return _cast(powers.log_prob(joined, semiring, labels.mT, False, fused), labels)
+        return _cast(powers.log_prob(joined, semiring, labels, False, fused), labels)
     if semiring.fusable and isinstance(semiring, Fixed) and semiring.divides:
         joined, rules = _joined(circuit, smoothed=True), semiring.rules
         _check_shape(labels, joined.label_count, 1)
@@ -87,7 +112,7 @@ def log_prob_weights(
     joined = _joined(circuit, smoothed=False)
     _check_shape(weights, joined.label_count)
     if isinstance(semiring, PNorm):
-        return _cast(powers.log_prob(joined, semiring, weights.unsqueeze(1), logs, fused), weights)
+        return _cast(powers.log_prob(joined, semiring, weights, logs, fused), weights)
     return stock.ratios(joined, weights, logs, True, fused)
 
 
@@ -103,9 +128,21 @@ def needs_exact_scope(semiring: Semiring, log: bool = False) -> bool:
     return not (log and isinstance(semiring, PNorm))
 
 
+def _in_one_call(circuit: Circuit, semiring: Semiring, *parts: Tensor) -> Tensor | None:
+    """The elements of the roots, if the kernel can give them with no help from torch."""
+    if not semiring.fusable:
+        return None
+    if isinstance(semiring, PNorm):
+        return fuse_smoothed(circuit, POWER, parts, semiring.p_for(parts[0].shape[0]))
+    if isinstance(semiring, Fixed) and (semiring.rules.divides or not circuit.has_evidence):
+        mode = _MODES.get(semiring.rules.name)
+        return None if mode is None else fuse_smoothed(circuit, mode, parts)
+    return None
+
+
 def _elements(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: bool) -> Tensor:
     if semiring.fusable and isinstance(semiring, PNorm):
-        return powers.values(circuit, semiring, labels.mT, fused)
+        return powers.values(circuit, semiring, labels, fused)
     if semiring.fusable and isinstance(semiring, Fixed) and semiring.rules.times != "min":
         return _fixed(circuit, semiring, labels.squeeze(-1), fused).unsqueeze(-1)
     labels = _as_parameters(labels, semiring)
@@ -152,7 +189,7 @@ def _check_shape(labels: Tensor, *sizes: int) -> None:
 
 def _floating(labels: Tensor) -> Tensor:
     """Half precision would lose a long product, so it is raised to single."""
-    return labels if labels.dtype in (torch.float32, torch.float64) else labels.float()
+    return labels if labels.dtype in _FLOATS else labels.float()
 
 
 def _as_parameters(tensor: Tensor, semiring: Semiring) -> Tensor:

@@ -198,7 +198,10 @@ def adapt(semiring: Any) -> Semiring:
         return semiring
     if isinstance(semiring, type):
         raise SemiringError(f"{semiring.__name__} is a class; call it to make a semiring")
-    missing = [name for name in _REQUIRED if not hasattr(semiring, name)]
+    # The class is asked first, since a property such as a learned zero would run a network.
+    missing = [
+        name for name in _REQUIRED if not (hasattr(type(semiring), name) or hasattr(semiring, name))
+    ]
     if missing:
         kind = type(semiring).__name__
         raise SemiringError(f"{kind} is not a semiring: it has no {', '.join(missing)}")

@@ -80,6 +80,18 @@ class PNorm(Semiring):
         size = p.detach().abs().clamp(min=_SMALLEST_OUTPUT)
         return p + (size.copysign(p.detach()) - p.detach())
 
+    def p_for(self, batch: int) -> Tensor:
+        """`p`, once it is seen to fit a batch of this size."""
+        p = self.p
+        if p.dim() == 2 and len(p) not in (1, batch):
+            raise SemiringError(f"the network for p returned {len(p)} rows for {batch} examples")
+        return p
+
+    @property
+    def log_mixture(self) -> Tensor:
+        """The logarithms [dim] of the dimensions' shares in `log_prob`."""
+        return torch.zeros(1) if self.mixture is None else self.mixture.log_softmax(0)
+
     @contextmanager
     def conditioned_on(self, *inputs: Any) -> Iterator["PNorm"]:
         """Within this block, the network for p is called with `inputs`."""

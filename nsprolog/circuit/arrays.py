@@ -95,6 +95,11 @@ class Circuit:
         """Whether any root is conditioned on something."""
         return self.given.count(ONE) < len(self.given)
 
+    @property
+    def outputs(self) -> "array[int]":
+        """The nodes that evaluation needs: the roots, and then their evidence if there is any."""
+        return self.roots + self.given if self.has_evidence else self.roots
+
     def gates(self) -> Iterator[list[tuple[int, int]]]:
         """Each gate in turn, as the pairs of nodes whose products it sums."""
         pairs = zip(self.left, self.right)

@@ -1,7 +1,7 @@
 """Short vectors of float64 for numba, with one lane per example.
 
 Left to itself, numba runs a loop over a few examples with checks at each start and with its sums
-in memory, which is more than twice as slow. With these types a kernel reads as scalar code, and LLVM
+in memory, which is twice as slow. With these types a kernel reads as scalar code, and LLVM
 picks whatever vector instructions the machine has.
 
 `Lanes` have arithmetic and comparisons, also with plain floats. `rows` views a 2-D array as a

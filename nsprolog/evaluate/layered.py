@@ -5,38 +5,42 @@ from torch import Tensor
 
 from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate.plan import Layer, Route, make_plan
+from nsprolog.evaluate.plan import Layer, Stage, make_plan
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.semirings.base import Semiring
 
 _OBSERVED = 4096
+# Numbers that a stage may hold: copying them costs about as much as a few more operations would.
+_STAGE_NUMBERS = 2**16
 
 
 def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
-    """The gates as written, from labels [batch, labels, dim] to [batch, outputs, dim].
-
-    The outputs are the roots, and then their evidence if the circuit has any.
-    """
-    if not circuit.roots or not len(labels):
-        return labels[:, :0].sum(1, keepdim=True).expand(-1, _output_count(circuit), -1)
-    plan = circuit.derived(make_plan, labels.device)
-    observed = [] if semiring.soft_laws and semiring.training else None
-    constants = torch.stack(semiring.constants(labels)).unsqueeze(1)
-    values = labels.transpose(0, 1)
+    """The gates as written, from labels [batch, labels, dim] to `Circuit.outputs` in that form."""
+    batch, _, dim = labels.shape
+    if not circuit.roots or not batch:
+        return labels[:, :0].sum(1, keepdim=True).expand(-1, len(circuit.outputs), -1)
+    # In steps of 16, so that batches of all sizes need only a few plans.
+    stage_size = _STAGE_NUMBERS >> ((batch * dim).bit_length() + 1) // 4 * 4
+    plan = circuit.derived(make_plan, stage_size, labels.device)
+    constants = torch.stack(semiring.constants(labels)).unsqueeze(1).expand(-1, batch, -1)
+    inboxes: list[list[Tensor]] = [[] for _ in range(len(plan.stages) + 1)]
+    inboxes[0] = [constants, labels.transpose(0, 1)]
+    observed = inboxes[0][1:] if semiring.soft_laws and semiring.training else None
+    if semiring.fusable and batch * dim == 1:  # torch indexes a single axis much faster
+        inboxes[0] = [torch.cat(inboxes[0]).view(-1)]
+    for stage, inbox in zip(plan.stages, inboxes):
+        values = _collect(inbox)
+        for layer in stage.layers:
+            made = _compute(layer, semiring, values)
+            if observed is not None:
+                observed += made
+            values = _collect([values, *made] if len(stage.layers) > 1 else made)
+        _send(values, stage, inboxes)
     if observed is not None:
-        observed.append(values.detach())
-    values = torch.cat([constants.expand(-1, len(labels), -1), values])
-    inboxes: list[list[Tensor]] = [[] for _ in range(len(plan.routes) + 1)]
-    _send(values, plan.routes[0], inboxes)
-    for level, layer in enumerate(plan.layers, 1):
-        values = _compute(layer, semiring, _collect(inboxes[level]))
-        _send(values, plan.routes[level], inboxes)
-        if observed is not None:
-            observed.append(values.detach())
-    if observed is not None:
-        seen = torch.cat(observed).flatten(0, 1)
-        semiring.observed = seen[torch.randint(len(seen), [_OBSERVED])] if len(seen) else None
-    return _collect(inboxes[-1]).index_select(0, plan.outputs).transpose(0, 1)
+        with torch.no_grad():
+            seen = torch.cat(observed).flatten(0, 1)
+            semiring.observed = seen[torch.randint(len(seen), [_OBSERVED])] if len(seen) else None
+    return _collect(inboxes[-1]).index_select(0, plan.outputs).view(-1, batch, dim).transpose(0, 1)
 
 
 def conditioned(circuit: Circuit, semiring: Semiring, outputs: Tensor) -> Tensor:
@@ -57,25 +61,25 @@ def refuse_zero_evidence(zero: Tensor) -> None:
         raise ZeroEvidence(int(zero.nonzero()[0, 0]))
 
 
-def _output_count(circuit: Circuit) -> int:
-    return len(circuit.roots) * (1 + circuit.has_evidence)
-
-
-def _compute(layer: Layer, semiring: Semiring, inputs: Tensor) -> Tensor:
-    lone, terms = None, []
-    if layer.left.shape[0]:
-        left, right = inputs.index_select(0, layer.left), inputs.index_select(0, layer.right)
+def _compute(layer: Layer, semiring: Semiring, values: Tensor) -> list[Tensor]:
+    """A layer's lone products and its sums, where it has them."""
+    made: list[Tensor] = []
+    terms = [values.index_select(0, layer.rows)]
+    if layer.products:
+        sizes = [layer.products] * 2 + [layer.plain] * (layer.plain > 0)
+        left, right, *terms = terms[0].split_with_sizes(sizes)
         products = _checked(semiring.mul(left, right), left.shape, "mul")
-        if not layer.sums:
-            return products
-        if layer.lone:
-            lone, products = products.split_with_sizes([layer.lone, left.shape[0] - layer.lone])
-        terms.append(products)
-    if layer.plain.shape[0]:
-        terms.append(inputs.index_select(0, layer.plain))
-    sums = semiring.sum(_collect(terms), layer.index, layer.sums)
-    _checked(sums, (layer.sums, *inputs.shape[1:]), "add")
-    return sums if lone is None else torch.cat([lone, sums])
+        if layer.lone == layer.products:
+            made = [products]
+        elif layer.lone:
+            *made, summed = products.split_with_sizes([layer.lone, layer.products - layer.lone])
+            terms.insert(0, summed)
+        else:
+            terms.insert(0, products)
+    if layer.sums:
+        sums = semiring.sum(_collect(terms), layer.index, layer.sums)
+        made.append(_checked(sums, (layer.sums, *values.shape[1:]), "add"))
+    return made
 
 
 def _checked(result: Tensor, shape: tuple[int, ...], operation: str) -> Tensor:
@@ -85,11 +89,11 @@ def _checked(result: Tensor, shape: tuple[int, ...], operation: str) -> Tensor:
     return result
 
 
-def _send(values: Tensor, route: Route, inboxes: list[list[Tensor]]) -> None:
-    if route.rows is not None:
-        values = values.index_select(0, route.rows)
-    pieces = values.split_with_sizes(route.sizes) if len(route.sizes) > 1 else [values]
-    for target, piece in zip(route.targets, pieces):
+def _send(values: Tensor, stage: Stage, inboxes: list[list[Tensor]]) -> None:
+    if stage.rows is not None:
+        values = values.index_select(0, stage.rows)
+    pieces = values.split_with_sizes(stage.sizes) if len(stage.sizes) > 1 else [values]
+    for target, piece in zip(stage.targets, pieces):
         inboxes[target].append(piece)
 
 

@@ -1,105 +1,121 @@
-"""Cutting a circuit into layers, each of which is a few operations on whole tensors."""
+"""Cutting a circuit into layers, each of which is a few operations on whole tensors.
+
+Layers are grouped into stages. Within a stage, each layer appends its values to one tensor, from
+which later ones read: that takes the fewest operations, but copies the tensor each time. Between
+stages, each value is sent straight to those that use it. So no layer carries values along, and
+none reads from a tensor whose gradient is as large as the whole circuit.
+"""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from nsprolog.circuit import ONE, Circuit
 
+Integers: TypeAlias = NDArray[np.int64]
+
 
 class Layer(NamedTuple):
-    """The gates of one depth.
+    """The gates of one depth. Its values are the lone products and then the sums.
 
-    Its inputs are the pieces that earlier layers sent it, concatenated. `left` and `right` pick
-    the factors of its products, and `plain` the terms that are multiplied by nothing. The first
-    `lone` products are gates of their own. The other terms, products first, go into `sums` sums
-    by `index`. Its values are the lone products and then the sums.
+    `rows` picks the left factors of its `products`, then their right factors, and then `plain`
+    terms that are multiplied by nothing. The first `lone` products are gates of their own. The
+    other terms, products first, go into `sums` sums by `index`.
     """
 
-    left: Tensor
-    right: Tensor
-    plain: Tensor
+    rows: Tensor
+    products: int
+    plain: int
     lone: int
     index: Tensor
     sums: int
 
 
-class Route(NamedTuple):
-    """Where a layer's values go: its `rows`, cut into pieces of `sizes`, to the layers `targets`.
+class Stage(NamedTuple):
+    """Some layers, whose input is what earlier stages have sent, concatenated.
 
-    Each value is sent straight to the layers that use it, however far away. So no layer carries
-    values along, and none reads from a tensor whose gradient is as large as the whole circuit.
+    Afterwards `rows` are picked, cut into pieces of `sizes`, and sent to the stages `targets`. They
+    count from the start of the input if there are several layers, and otherwise from its end.
     """
 
+    layers: list[Layer]
     rows: Tensor | None  # None for all of them, in order
     sizes: list[int]
     targets: list[int]
 
 
 class Plan(NamedTuple):
-    """`routes[0]` is for the constants and labels, and ``routes[i + 1]`` for ``layers[i]``.
+    """Stage 0 has no layers, and sends the constants and labels.
 
-    One more target, after the last layer, gathers the roots and their evidence by `outputs`.
+    One more target, after the last stage, gathers the roots and their evidence by `outputs`.
     """
 
-    layers: list[Layer]
-    routes: list[Route]
+    stages: list[Stage]
     outputs: Tensor
 
 
 @torch.inference_mode(False)  # a plan is kept, and may be used for training later
-def make_plan(circuit: Circuit, device: torch.device) -> Plan:
-    """The layers of the gates that the roots need, each gate as early as it can be."""
-    outputs = np.array(circuit.roots + circuit.given if circuit.has_evidence else circuit.roots)
-    outputs = outputs.astype(np.int64)
-    depth, first = _depths(circuit), circuit.first_gate
-    last = int(depth.max()) + 1
-    arity = np.diff(np.array(circuit.gate_offsets, np.int64))
+def make_plan(circuit: Circuit, stage_size: int, device: torch.device) -> Plan:
+    """The layers of the gates that the roots need, in stages of up to `stage_size` gates."""
+    depth, first = circuit.derived(_depths), circuit.first_gate
+    arity = np.concatenate([np.zeros(first, np.int64), np.diff(circuit.gate_offsets)])
+    # From here on the needed nodes are numbered by layer, with lone products before sums.
+    order = np.flatnonzero(depth >= 0)
+    order = order[np.lexsort((arity[order] > 1, depth[order]))]
+    number = np.full(len(depth), -1)
+    number[order] = np.arange(len(order))
+    starts = np.searchsorted(depth[order], np.arange(depth.max() + 2))
 
-    gates = first + np.flatnonzero(depth[first:] > 0)
-    gates = gates[np.lexsort((arity[gates - first] > 1, depth[gates]))]
-    gate_starts = np.searchsorted(depth[gates], np.arange(last + 1))
-    row = np.arange(circuit.node_count)
-    row[gates] = np.arange(len(gates)) - gate_starts[depth[gates]]
-
-    owner = first + np.arange(len(arity)).repeat(arity)
+    owner = np.arange(len(depth)).repeat(arity)
     left, right = np.array(circuit.left, np.int64), np.array(circuit.right, np.int64)
     left, right = np.where(left == ONE, right, left), np.where(left == ONE, ONE, right)
     # 0: a product that is a whole gate, 1: a product in a sum, 2: a plain term of a sum.
-    kind = np.where(arity[owner - first] == 1, 0, np.where(right == ONE, 2, 1))
+    kind = np.where(arity[owner] == 1, 0, np.where(right == ONE, 2, 1))
     elements = np.flatnonzero(depth[owner] > 0)
-    elements = elements[np.lexsort((owner[elements], kind[elements], depth[owner[elements]]))]
+    elements = elements[np.argsort((3 * depth[owner] + kind)[elements], kind="stable")]
     owner, left, right, kind = owner[elements], left[elements], right[elements], kind[elements]
-    cuts = np.searchsorted(3 * depth[owner] + kind, np.arange(3 * last + 1)).tolist()
+    level = depth[owner]
+    cuts = np.searchsorted(3 * level + kind, np.arange(3 * len(starts) - 2))
+    index = number[owner] - starts[level] - np.diff(cuts)[::3][level]
 
-    used = np.concatenate([left, np.where(kind == 2, left, right), outputs])
-    users = np.concatenate([depth[owner], depth[owner], np.full(len(outputs), last)])
-    places, routes = _route(used, users, depth, row, device)
-    lefts, rights, results = torch.as_tensor(places, device=device).tensor_split(
-        [len(left), 2 * len(left)]
-    )
-    lone_counts = np.diff(cuts)[::3]
-    index = torch.as_tensor(row[owner] - lone_counts[depth[owner]], device=device)
+    # What each layer reads, in the order of `Layer.rows`, and at the end the outputs.
+    outputs = np.array(circuit.outputs, np.int64)
+    products = kind < 2
+    used = np.concatenate([left[products], right[products], left[~products], outputs])
+    last = np.full(len(outputs), len(starts) - 1)
+    users = np.concatenate([level[products], level[products], level[~products], last])
+    by_user = np.argsort(users, kind="stable")
+    used, users = number[used[by_user]], users[by_user]
+
+    bounds = _stage_bounds(starts.tolist(), stage_size)
+    stage_of = np.searchsorted(bounds, users, "right") - 1
+    places, routes = _route(used, stage_of, starts[bounds], np.diff(bounds) > 1, device)
+    reads = torch.as_tensor(places, device=device).split(np.bincount(users).tolist())
+    indices = torch.as_tensor(index, device=device)
     layers = []
-    for level, size in enumerate(np.diff(gate_starts).tolist()[1:], 1):
-        start, summed, plain, end = cuts[3 * level : 3 * level + 4]
-        lone = summed - start
-        factors = lefts[start:plain], rights[start:plain]
-        layers.append(Layer(*factors, lefts[plain:end], lone, index[summed:end], size - lone))
-    return Plan(layers, routes, results)
+    for at, size in enumerate(np.diff(starts).tolist()):
+        start, summed, plain, end = cuts[3 * at : 3 * at + 4].tolist()
+        counts = plain - start, end - plain, summed - start
+        layers.append(Layer(reads[at], *counts, indices[summed:end], size - counts[2]))
+    stages = [
+        Stage(layers[start:end] if start else [], *route)
+        for (start, end), route in zip(pairwise(bounds), routes)
+    ]
+    return Plan(stages, reads[-1])
 
 
-def _depths(circuit: Circuit) -> Any:
+def _depths(circuit: Circuit) -> Integers:
     """Each node's layer: 0 for constants and labels, and -1 for gates that no root needs."""
-    left, right, first = circuit.left, circuit.right, circuit.first_gate
+    left, right = circuit.left, circuit.right
     spans = list(pairwise(circuit.gate_offsets))
-    depths = [0] * first
+    depths = [0] * circuit.first_gate
     for start, end in spans:
         depths.append(1 + max(map(depths.__getitem__, left[start:end] + right[start:end])))
-    needed = {*circuit.roots, *circuit.given}
+    needed = set(circuit.outputs)
     for node, (start, end) in zip(range(len(depths) - 1, -1, -1), reversed(spans)):
         if node in needed:
             needed.update(left[start:end], right[start:end])
@@ -108,30 +124,46 @@ def _depths(circuit: Circuit) -> Any:
     return np.array(depths)
 
 
-def _route(
-    used: Any, users: Any, depth: Any, row: Any, device: torch.device
-) -> tuple[Any, list[Route]]:
-    """For nodes `used` by the layers `users`: their places in those layers' inputs, and routes."""
-    count, last = len(depth), int(depth.max()) + 1
-    order = np.lexsort((row, depth))
-    rank = np.empty_like(order)
-    rank[order] = np.arange(count)
-    # One transfer per user and node, in the order in which the user's inputs are concatenated.
-    transfers, which = np.unique(users * count + rank[used], return_inverse=True)
-    target, node = transfers // count, order[transfers % count]
-    places = which - np.searchsorted(target, np.arange(last + 1))[users]
+def _stage_bounds(starts: list[int], stage_size: int) -> list[int]:
+    """The first layer of each stage, and then the number of layers."""
+    bounds = [0]
+    for layer in range(1, len(starts) - 1):
+        if layer == 1 or starts[layer + 1] - starts[bounds[-1]] > stage_size:
+            bounds.append(layer)
+    return [*bounds, len(starts) - 1]
 
-    by_source = np.argsort(depth[node], kind="stable")
-    target, node = target[by_source], node[by_source]
-    source = depth[node]
-    pieces, sizes = np.unique(source * (last + 1) + target, return_counts=True)
-    piece_cuts = np.searchsorted(pieces // (last + 1), np.arange(last + 1)).tolist()
-    cuts = np.searchsorted(source, np.arange(last + 1))
-    out_of_place = np.bincount(source, row[node] != np.arange(len(node)) - cuts[source], last)
-    whole = (out_of_place == 0) & (np.diff(cuts) == np.bincount(depth[depth >= 0]))
-    rows = torch.as_tensor(row[node], device=device).split(np.diff(cuts).tolist())
-    sizes, targets = sizes.tolist(), (pieces % (last + 1)).tolist()
+
+def _route(
+    used: Integers,
+    users: Integers,
+    starts: Integers,
+    grows: NDArray[np.bool_],
+    device: torch.device,
+) -> tuple[Integers, list[tuple[Tensor | None, list[int], list[int]]]]:
+    """For nodes `used` in the stages `users`: their rows there, and what each stage must send.
+
+    Stage `s` makes the nodes from ``starts[s]`` on, and keeps its input before them if it `grows`.
+    """
+    count, stages = starts[-1], len(starts) - 1
+    remote = used < starts[users]
+    # One transfer per user and node, in the order in which the user's input is concatenated.
+    transfers, which = np.unique((users * count + used)[remote], return_inverse=True)
+    target, node = np.divmod(transfers, count)
+    received = np.bincount(target, minlength=stages + 1)
+    places = received[users] + used - starts[users]
+    places[remote] = which - (received.cumsum() - received)[users[remote]]
+
+    source = np.searchsorted(starts, node, "right") - 1
+    order = np.argsort(source, kind="stable")
+    source, target, node = source[order], target[order], node[order]
+    row = node - starts[source] + received[source] * grows[source]
+    pieces, sizes = np.unique(source * (stages + 1) + target, return_counts=True)
+    senders, targets = np.divmod(pieces, stages + 1)
+    sent = np.bincount(source, minlength=stages)
+    moved = np.bincount(source, row != np.arange(len(row)) - (sent.cumsum() - sent)[source], stages)
+    whole = (moved == 0) & (sent == np.diff(starts))
+    rows = torch.as_tensor(row, device=device).split(sent.tolist())
     return places, [
-        Route(None if whole[level] else rows[level], sizes[start:end], targets[start:end])
-        for level, (start, end) in enumerate(pairwise(piece_cuts))
+        (None if whole[at] else rows[at], sizes[start:end].tolist(), targets[start:end].tolist())
+        for at, (start, end) in enumerate(pairwise(np.searchsorted(senders, np.arange(stages + 1))))
     ]

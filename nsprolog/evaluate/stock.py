@@ -63,9 +63,7 @@ def best_ratios(circuit: Circuit, weights: Tensor, to_logs: bool, fused: bool) -
 
 def undivided(circuit: Circuit) -> Circuit:
     """The circuit whose roots are followed by their evidence, if any, as roots of their own."""
-    return circuit.with_roots(
-        circuit.roots + circuit.given if circuit.has_evidence else circuit.roots
-    )
+    return circuit.with_roots(circuit.outputs)
 
 
 def _plain_ratios(circuit: Circuit, outputs: Tensor, to_logs: bool) -> Tensor:

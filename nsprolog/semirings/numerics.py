@@ -5,6 +5,8 @@ from torch import Tensor
 
 # A logarithm below this counts as that of 0.
 LOG_ZERO = -1e15
+# Added to totals that are at least 1 or else 0, so that the slope of their logarithm is finite.
+_NEGLIGIBLE = 1e-20
 
 
 def safe_log(values: Tensor) -> Tensor:
@@ -20,7 +22,8 @@ def safe_log(values: Tensor) -> Tensor:
 def log_sum(logs: Tensor, dim: int) -> Tensor:
     """`torch.logsumexp`, with a gradient of 0 in place of NaN where all terms are -inf."""
     top = logs.detach().amax(dim, keepdim=True)
-    return _log_plus((logs - top.nan_to_num(neginf=0)).exp().sum(dim), top.squeeze(dim))
+    total = (logs - top.nan_to_num(neginf=0)).exp().sum(dim)
+    return (total + _NEGLIGIBLE).log() + top.squeeze(dim)
 
 
 def reduce_segments(values: Tensor, index: Tensor, size: int, how: str = "sum") -> Tensor:
@@ -29,7 +32,7 @@ def reduce_segments(values: Tensor, index: Tensor, size: int, how: str = "sum") 
     >>> reduce_segments(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 1, 0]), 2)
     tensor([5., 2.])
     """
-    spread = index.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
+    spread = _spread(index, values)
     shape = size, *values.shape[1:]
     if how == "sum":
         return values.new_zeros(shape).scatter_add_(0, spread, values)
@@ -40,11 +43,12 @@ def reduce_segments(values: Tensor, index: Tensor, size: int, how: str = "sum") 
 
 def log_sum_segments(logs: Tensor, index: Tensor, size: int) -> Tensor:
     """`log_sum` over the rows that share an `index`."""
-    top = reduce_segments(logs.detach(), index, size, "max")
+    spread, shape = _spread(index, logs), (size, *logs.shape[1:])
+    top = logs.new_full(shape, -torch.inf).scatter_reduce_(0, spread, logs.detach(), "amax")
     terms = (logs - top.nan_to_num(neginf=0).index_select(0, index)).exp_()
-    return _log_plus(reduce_segments(terms, index, size), top)
+    return logs.new_full(shape, _NEGLIGIBLE).scatter_add_(0, spread, terms).log() + top
 
 
-def _log_plus(total: Tensor, top: Tensor) -> Tensor:
-    # A total is at least 1, unless it is 0 and its top is -inf.
-    return total.clamp(min=0.5).log() + top
+def _spread(index: Tensor, like: Tensor) -> Tensor:
+    """`index` repeated along the other axes of `like`, without a copy."""
+    return index.as_strided(like.shape, (index.stride(0), *[0] * (like.dim() - 1)))

@@ -113,8 +113,9 @@ class WithEnds(Semiring):
             decoder = Decoder(chart, unit, hidden, classes, generator)
         self.decoder = decoder
 
-    def encode(self, weights: Tensor) -> Tensor:
-        return self._encoded(weights, torch.zeros_like(weights))
+    def encode(self, weights: Tensor, none: bool = False) -> Tensor:
+        """α: the weights [...] of heads, or else of "none" outcomes, to elements [..., dim]."""
+        return self._encoded(weights, torch.full_like(weights, none))
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
         outcomes = self.outcome_weights(weights, none)

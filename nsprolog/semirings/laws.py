@@ -86,7 +86,7 @@ def check_laws(
     >>> max(check_laws("pnorm(p=3)").values()) < 1e-12
     True
     """
-    semiring = tensor_semiring(deepcopy(semiring)).to("cpu", torch.float64).eval()
+    semiring = in_float64(semiring)
     generator = Generator().manual_seed(seed)
     with torch.no_grad():
         if elements is None:
@@ -104,6 +104,11 @@ def check_laws(
             for law, sides in _LAWS.items()
             if law != "invertibility" or is_soft(semiring, law)
         }
+
+
+def in_float64(semiring: Semiring | str) -> Semiring:
+    """A copy of a semiring to measure, on the CPU and in evaluation mode."""
+    return tensor_semiring(deepcopy(semiring)).to("cpu", torch.float64).eval()
 
 
 def relative_error(left: Tensor, right: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Real
 
 MAX_DIM = 256
-MAX_HIDDEN = 4096
-MAX_LAYERS = 16
+MAX_HIDDEN = 1024
+MAX_LAYERS = 8
 MAX_CLASSES = 100_000
 
 

@@ -1,0 +1,74 @@
+"""How far a model's semiring is from being one, and what that does to the program's values."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+
+from nsprolog.analysis.check_known import Nearest, nearest_known, parameters_of
+from nsprolog.limits import Budget
+from nsprolog.model import Model
+from nsprolog.model.goals import Evidence
+from nsprolog.semirings.laws import check_laws, is_soft
+from nsprolog.syntax.terms import Term
+
+
+class Law(NamedTuple):
+    """A law's largest measured error, and whether the semiring claims it by construction."""
+
+    error: float
+    by_construction: bool
+
+
+class Spread(NamedTuple):
+    """An answer's value, and the largest difference between its values under several vtrees."""
+
+    value: Any
+    spread: float
+
+
+class Report(NamedTuple):
+    """What `check` found. `parameters` and `nearest` are empty for a semiring that learns nothing."""
+
+    semiring: str
+    laws: dict[str, Law]
+    vtrees: int
+    answers: dict[str, Spread]
+    parameters: dict[str, Any]
+    nearest: list[Nearest]
+
+
+def check(
+    model: Model,
+    queries: Iterable[Term] | None = None,
+    evidence: Evidence | None = None,
+    vtrees: int = 4,
+    budget: Budget | None = None,
+) -> Report:
+    """Measure the laws of a model's semiring, and solve its queries under `vtrees` vtrees.
+
+    >>> from nsprolog import Program
+    >>> program = Program.from_string("0.3::a. 0.6::b. q :- a. q :- b. query(q).")
+    >>> report = check(Model(program, semiring="pnorm(p=90)"))
+    >>> report.nearest[0].semiring, report.answers["q"].spread < 1e-9
+    ('maxtimes', True)
+    """
+    semiring = model.semiring
+    queries = None if queries is None else list(queries)
+    first, *others = (
+        model.solve(queries, evidence, budget, order) for order in (None, *range(1, vtrees))
+    )
+    parameters = parameters_of(semiring)
+    return Report(
+        semiring.spec or type(getattr(semiring, "module", semiring)).__name__,
+        {law: Law(e, not is_soft(semiring, law)) for law, e in check_laws(semiring).items()},
+        len(others) + 1,
+        {q: Spread(v, _spread([v, *(other[q] for other in others)])) for q, v in first.items()},
+        parameters,
+        nearest_known(semiring) if parameters else [],
+    )
+
+
+def _spread(values: list[Any]) -> float:
+    low, high = torch.tensor(values, dtype=torch.float64).aminmax(dim=0)
+    return (high - low).masked_fill(high == low, 0).max().item()

@@ -1,0 +1,92 @@
+"""`nsprolog check`: measure a semiring's laws, and their effect on a program."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nsprolog.cli import options
+from nsprolog.cli.output import print_json, print_values, show_value
+from nsprolog.cli.progress import watched
+from nsprolog.limits import Limits
+
+if TYPE_CHECKING:
+    from nsprolog.analysis.check import Report
+
+# Far above the rounding of float64.
+_BROKEN = 1e-6
+
+
+@click.command()
+@options.semiring_option
+@options.query_option
+@options.evidence_option
+@options.load_option
+@options.format_option
+@options.limit_options
+@options.program_argument
+@click.option(
+    "--vtrees",
+    type=click.IntRange(1, 1000),
+    default=4,
+    metavar="N",
+    help="How many vtrees to compare. Default: 4.",
+)
+def check(
+    file: str,
+    allow_python: bool,
+    semiring: str | None,
+    queries: list[str] | None,
+    evidence: dict[str, bool] | None,
+    checkpoint: str | None,
+    output_format: str,
+    timeout: float | None,
+    memory: float | None,
+    vtrees: int,
+) -> None:
+    """Measure the semiring's laws, and how FILE's values depend on the vtree."""
+    from nsprolog.analysis.check import check as check_model
+    from nsprolog.program import Program
+
+    limits = Limits(timeout, memory)
+    with watched(limits) as budget, redirect_stdout(sys.stderr):
+        program = Program.from_file(file, allow_python=allow_python, limits=limits)
+        model = program.model(semiring, checkpoint)
+        report = check_model(model, queries, evidence, vtrees, budget)
+    if output_format == "json":
+        print_json(_as_data(report))
+    else:
+        _print_text(report)
+
+
+def _as_data(report: "Report") -> dict[str, Any]:
+    return {
+        "semiring": report.semiring,
+        "laws": {name: law._asdict() for name, law in report.laws.items()},
+        "vtrees": report.vtrees,
+        "results": [{"query": q, **answer._asdict()} for q, answer in report.answers.items()],
+        "parameters": report.parameters,
+        "nearest": [near._asdict() for near in report.nearest],
+    }
+
+
+def _print_text(report: "Report") -> None:
+    click.echo(f"Semiring: {report.semiring}\n\nLargest error of each law")
+    notes = {}
+    for name, (error, by_construction) in report.laws.items():
+        promise = "by construction" if error < _BROKEN else "BROKEN, and it has no loss"
+        notes[name] = f"{error:<8.2g}  {promise if by_construction else 'by loss'}"
+    print_values(notes)
+    if report.answers:
+        click.echo(f"\nValues, and how far they move between {report.vtrees} vtrees")
+        print_values({q: f"{show_value(v)}\t{d:.2g}" for q, (v, d) in report.answers.items()})
+    if report.parameters:
+        click.echo("\nParameters")
+        print_values(report.parameters)
+    if report.nearest:
+        click.echo("\nNearest known semiring")
+        several = len(report.nearest) > 1
+        for number, (name, distance) in enumerate(report.nearest, 1):
+            output = f"output {number}: " * several
+            click.echo(f"{output}{name}, from which values differ by {distance:.2%}")

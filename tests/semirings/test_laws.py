@@ -1,0 +1,128 @@
+import pytest
+import torch
+
+from nsprolog import Error
+from nsprolog.compile import compile_cnf
+from nsprolog.semirings import DeepSet, Flow, Semiring, check_laws, law_loss
+from nsprolog.semirings.laws import is_soft
+from nsprolog.training.formulas import FormulaBatch, WeightedFormula
+from tests.semirings.shaken import random_cnf, shaken, uniform
+
+EXACT = [
+    "pnorm(p=[-2, 0.5, 3, 500])",
+    "algebra(dim=1)",
+    "algebra(dim=2)",
+    "algebra(dim=5, layers=2)",
+    "learned(pnorm(p=2, dim=2))",
+    "learned(tropical)",
+    "expectation",
+    "entropy",
+    "product(log, tropical, algebra(dim=2), expectation)",
+]
+FLOWS = [
+    "flow",
+    "flow(dim=3, layers=2)",
+    "flow(decomposition=product)",
+    "flow(dim=2, decomposition=product)",
+]
+DEEP_SETS = ["deepset", "deepset(decomposition=product)", "deepset(dim=1, autoencoder=true)"]
+
+
+def broken_laws(semiring):
+    return {law for law, error in check_laws(semiring, samples=200).items() if not error < 1e-6}
+
+
+@pytest.mark.parametrize("spec", EXACT)
+def test_exact_families_hold_every_law(spec):
+    for seed in range(2):
+        assert broken_laws(shaken(spec, seed)) == set()
+
+
+@pytest.mark.parametrize("spec", FLOWS)
+def test_flow_breaks_distributivity_alone(spec):
+    for seed in range(2):
+        assert broken_laws(shaken(spec, seed)) == {"distributivity"}
+
+
+@pytest.mark.parametrize("spec", DEEP_SETS)
+def test_deepset_is_commutative_and_promises_nothing_else(spec):
+    semiring = shaken(spec)
+    measured = set(check_laws(semiring, samples=10))
+    assert broken_laws(semiring) == measured - {"commutativity_add", "commutativity_mul"}
+    assert not is_soft(semiring, "commutativity_add")
+
+
+class Lukasiewicz(Semiring):
+    """Bounded sum and product, which do not distribute."""
+
+    dim, zero, one = 1, 0.0, 1.0
+    soft_laws = ("distributivity",)
+    law_weight = 3.0
+
+    def add(self, a, b):
+        return (a + b).clamp(max=1)
+
+    def mul(self, a, b):
+        return a * b
+
+
+def test_distributivity_loss_is_the_weighted_squared_difference():
+    # 0.75 (0.75 ⊕ 0.75) is 0.75, and 0.5625 ⊕ 0.5625 is 1.
+    assert law_loss(Lukasiewicz(), torch.tensor([[0.75]])) == pytest.approx(3 * 0.25**2)
+    assert check_laws(Lukasiewicz(), torch.tensor([[0.75]]))["distributivity"] == 0.25
+    assert broken_laws(Lukasiewicz()) == {"distributivity"}
+
+
+def test_a_misspelt_law_is_refused():
+    semiring = Lukasiewicz()
+    semiring.soft_laws = ("distributive",)
+    with pytest.raises(Error, match="unknown law distributive"):
+        law_loss(semiring)
+
+
+def test_a_nan_is_not_reported_as_a_small_error():
+    semiring = Lukasiewicz()
+    semiring.mul = lambda a, b: a * b * torch.nan
+    assert "commutativity_mul" in broken_laws(semiring)
+
+
+@pytest.mark.parametrize("spec", ["flow(dim=2)", "deepset", "product(probability, flow)"])
+def test_the_loss_uses_the_last_training_evaluation(spec):
+    torch.manual_seed(0)
+    semiring = shaken(spec)
+    batch = FormulaBatch([WeightedFormula(compile_cnf(random_cnf(0)), [0.0, 0.3, 0.6, 1.0])])
+    batch.evaluate(semiring.eval())
+    assert law_loss(semiring) == 0
+    batch.evaluate(semiring.train())
+    loss = law_loss(semiring)
+    loss.backward()
+    gradients = torch.cat([p.grad.flatten() for p in semiring.parameters() if p.grad is not None])
+    assert loss > 0 and gradients.isfinite().all() and gradients.any()
+
+
+def test_the_weight_of_the_loss_can_be_changed():
+    flow = shaken("flow")
+    flow.law_weight = 0
+    assert law_loss(flow, uniform(9, 1)) == 0
+    assert Flow(law_weight=2).law_weight == 2
+
+
+@pytest.mark.parametrize(
+    ("semiring", "laws"),
+    [
+        (lambda: shaken("flow"), ["distributivity"]),
+        (lambda: DeepSet(dim=1, hidden=0).double(), ["associativity_add", "identity_add"]),
+        (lambda: DeepSet(1, "product", True, hidden=0).double(), ["invertibility"]),
+    ],
+)
+def test_the_loss_brings_laws_nearer(semiring, laws):
+    torch.manual_seed(0)
+    semiring, elements = shaken(semiring(), seed=1), uniform(200, 1)
+    before = check_laws(semiring, elements)
+    optimiser = torch.optim.Adam(semiring.parameters(), lr=0.03)
+    for _ in range(80):
+        optimiser.zero_grad()
+        law_loss(semiring, elements).backward()
+        optimiser.step()
+    after = check_laws(semiring, elements)
+    assert all(after[law] < before[law] / 2 for law in laws), (before, after)

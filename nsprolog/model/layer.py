@@ -1,0 +1,68 @@
+"""One goal shape as a torch module."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from nsprolog.errors import NetworkError, suggestion
+from nsprolog.model.batches import cast, evaluate_template
+from nsprolog.model.execution import Resources
+from nsprolog.model.slots import fill
+from nsprolog.model.sources import as_tensor
+from nsprolog.model.templates import Template
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Term, Var
+
+
+class Layer(nn.Module):
+    """Maps a batch of tensors to the values of a goal's answers. `Model.layer` makes it.
+
+    It holds the model, so its parameters are the model's.
+
+    inputs: the names of the goal's variables that stand for tensors.
+    answers, terms: the answer of each column, as text and as a term.
+    """
+
+    def __init__(self, model: nn.Module, template: Template, inputs: Sequence[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.inputs = list(inputs)
+        self._template = template
+        variables = [Var(name) for name in inputs]
+        self.terms: list[Term] = [fill(term, variables.__getitem__) for term in template.answers]
+        self.answers = [show(term) for term in self.terms]
+
+    def forward(self, *tensors: Any, log: bool = False, **named: Any) -> Tensor:
+        """The values ``[batch, answers]`` (and dim, for vector semirings), or `log_prob` if `log`.
+
+        Each input is ``[batch, ...]``, given by name or in the order of `inputs`.
+        """
+        columns = self._columns(tensors, named)
+        batch = len(columns[0]) if columns else 1
+        resources: Callable[[], Resources] = self.model.resources  # type: ignore[assignment]
+        if not batch:
+            raise NetworkError("the batch is empty")
+        values, dtype = evaluate_template(resources(), self._template, columns, batch, log)
+        return cast(values, dtype)
+
+    def log_prob(self, *tensors: Any, **named: Any) -> Tensor:
+        """The log-probabilities ``[batch, answers]``, ready for ``nll_loss``."""
+        return self(*tensors, log=True, **named)
+
+    def extra_repr(self) -> str:
+        return f"inputs={self.inputs}, answers={len(self.answers)}"
+
+    def _columns(self, tensors: Sequence[Any], named: dict[str, Any]) -> list[Tensor]:
+        given = dict(zip(self.inputs, tensors), **named)
+        if given.keys() != set(self.inputs) or len(tensors) + len(named) != len(given):
+            unknown = [name for name in named if name not in self.inputs]
+            found = f"{len(tensors)} by position and {list(named)}" if tensors else list(named)
+            hint = suggestion(unknown[0], self.inputs) if unknown else ""
+            raise NetworkError(f"this layer takes the inputs {self.inputs}, not {found}{hint}")
+        columns = [as_tensor(given[name], f"the input {name}") for name in self.inputs]
+        sizes = {column.shape[:1] for column in columns}
+        if len(sizes) > 1 or () in sizes:
+            shapes = ", ".join(f"{n} {list(c.shape)}" for n, c in zip(self.inputs, columns))
+            raise NetworkError(f"the inputs must all start with the same batch size: {shapes}")
+        return columns

@@ -1,0 +1,46 @@
+"""Placeholders, which stand in a goal for whatever differs from one example to the next."""
+
+from collections.abc import Callable
+
+from nsprolog.syntax.terms import Struct, Term, struct, subterms
+
+
+def slot(number: int) -> Term:
+    """The placeholder for a constant."""
+    return struct("$slot", (number,))
+
+
+def tensor_slot(number: int) -> Term:
+    """The placeholder for a tensor that the caller supplies."""
+    return struct("tensor", (struct("$input", (number,)),))
+
+
+def slot_number(term: Term) -> int | None:
+    """The number of a placeholder of either kind, or `None` for any other term."""
+    if type(term) is not Struct:
+        return None
+    name, first = "$slot", term.args[0]
+    if term.name == "tensor" and type(first) is Struct:
+        term, name, first = first, "$input", first.args[0]
+    return first if term.name == name and type(first) is int else None
+
+
+def slots_in(term: Term) -> tuple[int, ...]:
+    """The numbers of the placeholders in a term, each once."""
+    return tuple({n: None for n in map(slot_number, subterms(term)) if n is not None})
+
+
+def fill(term: Term, value_of: Callable[[int], Term]) -> Term:
+    """The term with each placeholder replaced by the value for its number.
+
+    >>> fill(struct("f", (slot(0), tensor_slot(1))), "ab".__getitem__).args
+    ('a', 'b')
+    """
+    built: list[Term] = []
+    for part in reversed(list(subterms(term))):
+        if type(part) is Struct:
+            arguments = tuple(built.pop() for _ in part.args)
+            number = slot_number(part)
+            part = struct(part.name, arguments) if number is None else value_of(number)
+        built.append(part)
+    return built[0]

@@ -1,0 +1,38 @@
+"""Finding a program's parameters before any goal is known, so that optimisers see them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nsprolog.errors import Error
+from nsprolog.ground.clauses import Clause, negated
+from nsprolog.ground.formula import Choice
+from nsprolog.ground.grounder import Grounder
+from nsprolog.ground.theory import Theory
+from nsprolog.limits import Budget, Limits
+from nsprolog.model.parameters import is_learnable
+from nsprolog.syntax.terms import Struct, Term, Var, arguments, is_ground
+
+# A clause may have endless instances when its head is left free.
+_LIMITS = Limits(ground_size=200_000, depth=10_000, steps=1_000_000)
+
+
+def learnable_choices(theory: Theory) -> Iterator[Choice]:
+    """A choice for each clause with one parameter, and each instance that the others enumerate."""
+    for clause in theory.clauses:
+        if any(is_learnable(weight) or arguments(weight, "embed", 1) for weight in clause.weights):
+            with suppress(Error):  # its instances then come from the goals
+                yield from _choices(theory, clause)
+
+
+def _choices(theory: Theory, clause: Clause) -> list[Choice]:
+    if all(map(_is_settled, clause.weights)):
+        return [Choice(clause.heads, clause.weights, clause.position, clause.number)]
+    grounder = Grounder(theory, Budget(_LIMITS))
+    grounder.answers(negated(clause.heads[0]) or clause.heads[0])
+    return [choice for choice in grounder.formula.choices if choice.clause == clause.number]
+
+
+def _is_settled(weight: Term) -> bool:
+    if type(weight) is Struct and is_learnable(weight) and type(weight.args[0]) is Var:
+        return all(map(is_ground, weight.args[1:]))
+    return is_ground(weight)

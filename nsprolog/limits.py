@@ -1,5 +1,6 @@
 """Limits on one run, and the budget through which each stage watches them."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from nsprolog.errors import LimitError, Position
 
 MEGABYTE = 2**20
+# A short run cannot fill the machine, so it need not import psutil to look.
+_GRACE_SECONDS = 2
 
 
 class Limits(NamedTuple):
@@ -25,9 +28,9 @@ class Limits(NamedTuple):
 
     timeout: float | None = None
     memory: float | None = None
-    ground_size: int = 4_000_000
+    ground_size: int = 5_000_000
     depth: int = 1_000_000
-    steps: int = 200_000_000
+    steps: int = 60_000_000
 
 
 class Budget:
@@ -68,13 +71,34 @@ class Budget:
         if self.on_progress is not None:
             self.on_progress(stage, detail)
         doing = f"{stage} {detail}".rstrip()
-        timeout = self.limits.timeout
-        if timeout is not None and time.monotonic() - self._started > timeout:
+        timeout, elapsed = self.limits.timeout, time.monotonic() - self._started
+        if timeout is not None and elapsed > timeout:
             raise LimitError(f"the time limit of {timeout:g} s ran out while {doing}", position)
         left = self.bytes_left()
         if left is not None and left < 0:
             limit = self.limits.memory
             raise LimitError(f"the memory limit of {limit:g} MB ran out while {doing}", position)
+        if self.limits.memory is None and elapsed > _GRACE_SECONDS and _machine_is_nearly_full():
+            raise LimitError(f"the machine's memory ran out while {doing}", position)
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Hold off the cycle collector, which would take a third of the time of building terms."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _machine_is_nearly_full() -> bool:
+    import psutil
+
+    memory = psutil.virtual_memory()
+    return bool(memory.available < min(memory.total / 20, 500 * MEGABYTE))
 
 
 def resident_bytes(pid: int | None = None) -> int:

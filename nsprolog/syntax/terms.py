@@ -6,7 +6,6 @@ recurses, since lists and other terms may be very deep.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cmp_to_key
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -259,7 +258,9 @@ def compare(left: Term, right: Term) -> int:
     return 0
 
 
-standard_order = cmp_to_key(compare)
+def standard_order(term: Term) -> list[tuple[Any, ...]]:
+    """A sort key for the order of `compare`."""
+    return [_rank(part) for part in subterms(term)]
 
 
 def _from_prefix(items: list[Any]) -> Term:

@@ -1,0 +1,239 @@
+"""All solutions of a goal as a list. Each world has its own list, so there may be many."""
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import TypeAlias
+
+from nsprolog.ground import tables
+from nsprolog.ground.builtins.kinds import Builtins
+from nsprolog.ground.faults import wrong_type
+from nsprolog.ground.formula import TRUE, Body, Outcome
+from nsprolog.ground.machine import ALL, TABLED, Machine, Owner, Site, Step, each_success
+from nsprolog.ground.solver import Solver, require_finished
+from nsprolog.ground.unify import Terms, fresh_copy, unifiable, unify, variant
+from nsprolog.syntax.terms import (
+    NIL,
+    Term,
+    Var,
+    arguments,
+    deref,
+    is_ground,
+    make_list,
+    split_list,
+    standard_order,
+    struct,
+    substitute,
+    variables,
+)
+
+builtins = Builtins()
+
+# Instances of a template, each with the condition under which it is a solution.
+Solutions: TypeAlias = list[tuple[Term, Body]]
+Use: TypeAlias = Callable[[Solutions], Iterator[bool]]
+
+
+def with_proofs(
+    solver: Solver, then: Step, site: Site, template: Term, goal: Term, use: Use
+) -> Step | None:
+    """Collect one solution per proof, in Prolog's order, and then make the attempts of `use`."""
+    found: Solutions = []
+    env, owner = solver.env, Owner(solver)
+
+    def record(_: Machine) -> None:
+        found.append((fresh_copy(template), solver.uncertain(solver.cond)))
+        solver.size += 1
+
+    def attempts() -> Iterator[bool]:
+        solver.size -= len(found)
+        yield from use(found)
+
+    solver.push(each_success(solver, env, attempts(), then))
+    solver.env, solver.cond = [None, None, 0, owner, ALL, 0, None], ()
+    return solver.call(goal, record, ALL, site.module)
+
+
+def with_answers(
+    solver: Solver, then: Step, site: Site, template: Term, goal: Term, use: Use
+) -> Step | None:
+    """Like `with_proofs`, but with one solution for each distinct instance of the goal."""
+
+    def finish(_: Machine, table: tables.Table, names: Terms, step: Step) -> Step:
+        require_finished(table)
+        found: Solutions = []
+        for values, literal, _ in table.answers:
+            instance = substitute(template, dict(zip(names, values)).__getitem__)
+            found.append((instance, () if literal == TRUE else solver.uncertain((literal,))))
+        return solver.push(each_success(solver, solver.env, use(found), step))
+
+    names = tuple(variables(struct("-", (template, goal))))
+    solver.env = tables.start(solver, tables.Table(solver), None, names, finish, then)
+    return solver.call(goal, tables.add_answer, TABLED, site.module)
+
+
+class _Worlds:
+    """Splits the worlds by which solutions they have, skipping plainly impossible splits."""
+
+    def __init__(self, solver: Solver, solutions: Solutions, wanted: Term) -> None:
+        self.solver = solver
+        self.solutions = solutions
+        self.wanted, tail = split_list(wanted)
+        if tail != NIL and type(tail) is not Var:
+            raise wrong_type("list", wanted)
+        self.longest = len(self.wanted) if tail == NIL else len(solutions)
+        self.assumed: dict[int, None] = {}
+        self.picked: dict[int, int] = {}  # for a choice, the node of the outcome that is assumed
+        self.refusals: dict[Body, int] = {}
+
+    def _holds(self, literal: int) -> bool | None:
+        if literal in self.assumed or -literal in self.assumed:
+            return literal in self.assumed
+        node = self.solver.formula.nodes[abs(literal)]
+        if type(node) is Outcome and node.choice in self.picked:
+            return literal < 0
+        return None
+
+    def _assume(self, literals: Body) -> None:
+        for literal in literals:
+            self.assumed[literal] = None
+            if literal > 0 and type(node := self.solver.formula.nodes[literal]) is Outcome:
+                self.picked.setdefault(node.choice, literal)
+
+    def _retract(self, count: int) -> None:
+        while len(self.assumed) > count:
+            literal, _ = self.assumed.popitem()
+            node = self.solver.formula.nodes[abs(literal)]
+            if type(node) is Outcome and self.picked.get(node.choice) == literal:
+                del self.picked[node.choice]
+
+    def lists(self) -> Iterator[list[Term] | None]:
+        """Each list, with its condition assumed by the solver, or `None` for a dead end."""
+        taken: list[Term] = []
+        pending: list[tuple[int, int, int, Body]] = [(0, 0, 0, ())]
+        while pending:
+            start, length, count, refusal = pending.pop()
+            del taken[length:]
+            self._retract(count)
+            self._assume(refusal)
+            for place in range(start, len(self.solutions)):
+                item, cond = self.solutions[place]
+                if cond and not self._may_take(cond, place, len(taken), pending):
+                    continue
+                taken.append(item)
+                if len(taken) > self.longest or (
+                    len(taken) <= len(self.wanted)
+                    and not unifiable(item, self.wanted[len(taken) - 1])
+                ):
+                    yield None
+                    break
+            else:
+                assumed = self.solver.formula.define([tuple(self.assumed)])
+                yield taken if self.solver.assume(assumed) else None
+
+    def _may_take(
+        self, cond: Body, place: int, length: int, pending: list[tuple[int, int, int, Body]]
+    ) -> bool:
+        truths = [self._holds(literal) for literal in cond]
+        if False in truths:
+            return False
+        if undecided := tuple(literal for literal, t in zip(cond, truths) if t is None):
+            if undecided not in self.refusals:
+                self.refusals[undecided] = -self.solver.formula.define([undecided])
+            if self.refusals[undecided] in self.assumed:
+                return False
+            pending.append((place + 1, length, len(self.assumed), (self.refusals[undecided],)))
+            self._assume(undecided)
+        return True
+
+
+def each_list(solver: Solver, solutions: Solutions, result: Term, empty: bool) -> Iterator[bool]:
+    """Unify `result` with the solutions of each world; with none only if it may be `empty`."""
+    for taken in _Worlds(solver, solutions, result).lists():
+        allowed = taken is not None and (empty or len(taken) > 0)
+        yield allowed and unify(result, make_list(taken or ()), solver.trail)
+
+
+def as_set(solver: Solver, solutions: Solutions) -> Solutions:
+    """The distinct solutions in standard order."""
+    merged: Solutions = []
+    ordered = sorted(solutions, key=lambda solution: standard_order(solution[0]))
+    for _, equal in groupby(ordered, key=lambda solution: standard_order(solution[0])):
+        terms, conds = zip(*equal)
+        literal = solver.formula.define(list(conds))
+        merged.append((terms[0], () if literal == TRUE else (literal,)))
+    return merged
+
+
+def _define_list(name: str, collect: Callable[..., Step | None], empty: bool) -> None:
+    @builtins.control(name, 3)
+    def gather(
+        solver: Solver, then: Step, site: Site, template: Term, goal: Term, result: Term
+    ) -> Step | None:
+        return collect(
+            solver, then, site, template, goal, lambda s: each_list(solver, s, result, empty)
+        )
+
+
+_define_list("findall", with_proofs, empty=True)
+_define_list("all", with_answers, empty=False)
+_define_list("all_or_none", with_answers, empty=True)
+
+
+@builtins.control("possible", 1)
+def _possible(solver: Solver, then: Step, site: Site, goal: Term) -> Step | None:
+    def instances(found: Solutions) -> Iterator[bool]:
+        return (unify(goal, instance, solver.trail) for instance, _ in found)
+
+    return with_answers(solver, then, site, goal, goal, instances)
+
+
+def by_group(
+    solver: Solver,
+    then: Step,
+    site: Site,
+    template: Term,
+    goal: Term,
+    collect: Callable[..., Step | None],
+    use: Use,
+) -> Step | None:
+    """Run `use` on the solutions for each value of the goal's free variables, as bagof/3 does."""
+    local = set(variables(template))
+    while quantified := arguments(goal, "^", 2):
+        local.update(variables(quantified[0]))
+        goal = deref(quantified[1])
+    witness = make_list(variable for variable in variables(goal) if variable not in local)
+
+    def groups(found: Solutions) -> Iterator[bool]:
+        grouped: dict[Terms, tuple[Term, Solutions]] = {}
+        for pair, cond in found:
+            value, item = arguments(pair, "-", 2)
+            first, members = grouped.setdefault(variant((value,), solver.trail)[0], (value, []))
+            if not is_ground(value):
+                own = dict(zip(variables(value), variables(first)))
+                item = substitute(item, lambda v: own.get(v, v))  # noqa: B023 - called at once
+            members.append((item, cond))
+        for value, members in sorted(grouped.values(), key=lambda g: standard_order(g[0])):
+            for succeeded in use(members):
+                yield succeeded and unify(witness, value, solver.trail)
+
+    return collect(solver, then, site, struct("-", (witness, template)), goal, groups)
+
+
+@builtins.control("bagof", 3)
+def _bagof(
+    solver: Solver, then: Step, site: Site, template: Term, goal: Term, result: Term
+) -> Step | None:
+    def use(members: Solutions) -> Iterator[bool]:
+        return each_list(solver, members, result, empty=False)
+
+    return by_group(solver, then, site, template, goal, with_proofs, use)
+
+
+@builtins.control("setof", 3)
+def _setof(
+    solver: Solver, then: Step, site: Site, template: Term, goal: Term, result: Term
+) -> Step | None:
+    def use(members: Solutions) -> Iterator[bool]:
+        return each_list(solver, as_set(solver, members), result, empty=False)
+
+    return by_group(solver, then, site, template, goal, with_answers, use)

@@ -1,0 +1,92 @@
+"""The three kinds of builtin, and checks on their arguments."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+from nsprolog.ground.faults import out_of_domain, wrong_type
+from nsprolog.ground.machine import Site, Step, each_success
+from nsprolog.ground.solver import Solver
+from nsprolog.ground.store import Key
+from nsprolog.ground.unify import Terms
+from nsprolog.syntax.terms import NIL, Term, Var, deref, split_list
+
+Builtin: TypeAlias = Callable[[Solver, Terms, Step, Site], Step | None]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def as_test(function: Callable[..., Any]) -> Builtin:
+    """The builtin for ``function(solver, *args)``, which says whether it succeeded."""
+    return lambda solver, args, then, _: then if function(solver, *map(deref, args)) else None
+
+
+def as_search(function: Callable[..., Iterator[bool]]) -> Builtin:
+    """The builtin for a generator that says of each attempt whether it succeeded.
+
+    Bindings and assumptions are taken back between attempts.
+    """
+
+    def search(solver: Solver, args: Terms, then: Step, _: Site) -> Step:
+        attempts = function(solver, *map(deref, args))
+        return solver.push(each_success(solver, solver.env, attempts, then))
+
+    return search
+
+
+def as_control(function: Callable[..., Step | None]) -> Builtin:
+    """The builtin for ``function(solver, then, site, *args)``, which returns the next step."""
+    return lambda solver, args, then, site: function(solver, then, site, *map(deref, args))
+
+
+class Builtins(dict[Key, Builtin]):
+    """Builtins by name and arity, with a decorator for each kind. Names are split at spaces."""
+
+    def _define(
+        self, kind: Callable[[Any], Builtin], names: str, arities: Iterable[int]
+    ) -> Callable[[_Function], _Function]:
+        def define(function: _Function) -> _Function:
+            keys = [(name, arity) for name in names.split() for arity in arities]
+            self.update(dict.fromkeys(keys, kind(function)))
+            return function
+
+        return define
+
+    def test(self, names: str, *arities: int) -> Callable[[_Function], _Function]:
+        """Define builtins with `as_test`."""
+        return self._define(as_test, names, arities)
+
+    def search(self, names: str, *arities: int) -> Callable[[_Function], _Function]:
+        """Define builtins with `as_search`."""
+        return self._define(as_search, names, arities)
+
+    def control(self, names: str, *arities: int) -> Callable[[_Function], _Function]:
+        """Define builtins with `as_control`."""
+        return self._define(as_control, names, arities)
+
+
+def integer(term: Term) -> int:
+    """The term, which must be an integer."""
+    if type(term) is not int:
+        raise wrong_type("integer", term)
+    return term
+
+
+def natural(term: Term) -> int:
+    """The term, which must be an integer of at least zero."""
+    if (value := integer(term)) < 0:
+        raise out_of_domain("not_less_than_zero", term)
+    return value
+
+
+def atom(term: Term) -> str:
+    """The term, which must be an atom."""
+    if type(term) is not str:
+        raise wrong_type("atom", term)
+    return term
+
+
+def items(term: Term) -> list[Term]:
+    """The items of a term, which must be a proper list."""
+    found, tail = split_list(term)
+    if tail != NIL:
+        raise wrong_type("list", tail if type(tail) is Var else term)
+    return found

@@ -1,0 +1,158 @@
+"""The last step of a probabilistic clause: it finds or makes the choice of its ground instance."""
+
+from collections.abc import Iterator
+
+from nsprolog.errors import Error, ProgramError
+from nsprolog.ground.arithmetic import evaluate
+from nsprolog.ground.clauses import Clause
+from nsprolog.ground.faults import Thrown, brief
+from nsprolog.ground.formula import Choice
+from nsprolog.ground.machine import Frame, Machine, Step, each_success
+from nsprolog.ground.patterns import Layout
+from nsprolog.ground.unify import unify, variant
+from nsprolog.syntax.terms import (
+    CONS,
+    NIL,
+    Real,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    is_ground,
+    make_list,
+    split_list,
+    struct,
+    substitute,
+    variables,
+)
+
+
+def _number(term: Term) -> Term:
+    """The value of arithmetic, and any other term as it is."""
+    try:
+        return Real(evaluate(term))
+    except OverflowError:
+        raise ProgramError("the weight is too large a number") from None
+    except Thrown as error:
+        if arguments(arguments(error.ball, "error", 2)[0], "evaluation_error", 1):
+            raise
+        return term
+
+
+def _weight(term: Term) -> Term:
+    if type(term) is Real:
+        return term
+    if type(term) is Struct:
+        if term.name == "t":
+            return struct("t", (_number(term.args[0]), *term.args[1:]))
+        if term.name == "labels":
+            return struct("labels", tuple(map(_weight, term.args)))
+        if term.name == CONS:
+            items, tail = split_list(term)
+            return make_list(map(_number, items), tail)
+    return _number(term)
+
+
+def _needed(weight: Term) -> list[Var]:
+    """The variables of a weight that must have values: all but the unknown of ``t(_)``."""
+    if type(weight) is Struct and weight.name == "t" and type(weight.args[0]) is Var:
+        return variables(make_list(weight.args[1:]))
+    return variables(weight)
+
+
+def _add(machine: Machine, clause: Clause, values: dict[Var, Term], output: Var | None) -> int:
+    """Add the choice of one instance of a clause, and return its first node."""
+
+    def fill(term: Term) -> Term:
+        return substitute(term, lambda variable: values.get(variable, variable))
+
+    heads, weights = clause.heads, clause.weights
+    try:
+        if output is None:
+            if values:
+                heads, weights = tuple(map(fill, heads)), tuple(map(fill, weights))
+            weights = tuple(map(_weight, weights))
+        else:
+            network, inputs, _, written = arguments(fill(weights[0]), "nn", 4)
+            domain, tail = split_list(written)
+            if tail != NIL or not domain:
+                raise ProgramError(f"the domain {brief(written)} is not a list of outcomes")
+            # `fill` reads `values`, so each head gets the outcome that was just put there.
+            heads = tuple(fill(heads[0]) for values[output] in domain)
+            weights = (struct("nn", (network, inputs)),) * len(domain)
+    except Error as error:
+        raise error.at(clause.position) from None
+    choice = Choice(heads, weights, clause.position, clause.number, output is not None)
+    return machine.formula.add_choice(choice)[0]
+
+
+def ground_choice(machine: Machine, clause: Clause) -> int:
+    """The first node of the one choice of a clause that has no variables."""
+    first = machine.choices.get(clause)
+    if first is None:
+        first = machine.choices[clause] = _add(machine, clause, {}, None)
+    return first
+
+
+class Chooser:
+    """Compiles the choice of one head of a clause, after its body has been laid out."""
+
+    def __init__(self, clause: Clause, head: int, layout: Layout) -> None:
+        self.clause = clause
+        self.head = head
+        self.output: Var | None = None
+        if neural := arguments(clause.weights[0], "nn", 4):
+            if not isinstance(neural[2], Var):
+                cause = f"the output {brief(neural[2])} of a neural disjunction must be a variable"
+                raise ProgramError(cause, clause.position)
+            self.output = neural[2]
+            self.build_output = layout.builder([neural[2], neural[3]])
+        in_heads = {v for term in clause.heads for v in variables(term)}
+        in_weights = {v: None for weight in clause.weights for v in _needed(weight)}
+        found = dict.fromkeys(clause.choice_variables()) | in_weights
+        self.variables = [v for v in found if v is not self.output]
+        self.optional = {
+            v for v in found if v.name[0] == "_" and v not in in_heads and v not in in_weights
+        }
+        self.build = layout.builder(self.variables)
+
+    def _first_node(self, machine: Machine, env: Frame) -> int:
+        key, values, unbound = variant(self.build(env), machine.trail)
+        first = machine.choices.get((self.clause, key))
+        if first is None:
+            named = dict(zip(self.variables, values))
+            if unbound:
+                self._check_bound(named)
+            first = _add(machine, self.clause, named, self.output)
+            machine.choices[self.clause, key] = first
+        return first
+
+    def _check_bound(self, values: dict[Var, Term]) -> None:
+        for variable, value in values.items():
+            if variable not in self.optional and not is_ground(value):
+                sentence = self.clause.sentence
+                raise ProgramError(
+                    f"variable {variable.name} is unbound in the probabilistic clause for "
+                    f"{brief(self.clause.heads[self.head])}, so it makes no definite choice; "
+                    "bind it in the call or in every branch of the body",
+                    None if sentence is None else sentence.locate(variable),
+                )
+
+    def link(self, then: Step) -> Step:
+        """The step that goes on with `then` where this head is chosen."""
+
+        def choose(machine: Machine) -> Step | None:
+            first = self._first_node(machine, machine.env)
+            return then if machine.assume(first + self.head) else None
+
+        def outcomes(machine: Machine, env: Frame) -> Iterator[bool]:
+            first = self._first_node(machine, env)
+            output, domain = self.build_output(env)
+            for node, outcome in enumerate(split_list(domain)[0], first):
+                yield unify(output, outcome, machine.trail) and machine.assume(node)
+
+        def choose_output(machine: Machine) -> Step:
+            env = machine.env
+            return machine.push(each_success(machine, env, outcomes(machine, env), then))
+
+        return choose if self.output is None else choose_output

@@ -1,0 +1,145 @@
+"""What one sentence of a program says: its heads, their weights and its body."""
+
+from nsprolog.errors import Position, ProgramError
+from nsprolog.ground.faults import brief
+from nsprolog.ground.grammar_rules import grammar_clause
+from nsprolog.syntax.reader import Sentence
+from nsprolog.syntax.terms import (
+    Struct,
+    Term,
+    Var,
+    arguments,
+    make_list,
+    operands,
+    struct,
+    subterms,
+    variables,
+)
+
+# For each goal that binds nothing through some arguments, how many leading ones those are.
+_LOCAL_ARGUMENTS = {
+    ("\\+", 1): 1,
+    ("not", 1): 1,
+    ("forall", 2): 2,
+    ("findall", 3): 2,
+    ("findall", 4): 2,
+    ("all", 3): 2,
+    ("all_or_none", 3): 2,
+    ("aggregate_all", 3): 2,
+    ("aggregate", 5): 4,
+}
+_CONNECTIVES = (",", ";", "->", "*->")
+
+
+class Clause:
+    """A fact, rule or annotated disjunction. `weights` has one term per head, or none.
+
+    `number` tells the clauses of a program apart. `sentence` is its text, if it has one.
+    """
+
+    __slots__ = ("body", "heads", "number", "sentence", "weights")
+
+    def __init__(
+        self,
+        heads: tuple[Term, ...],
+        weights: tuple[Term, ...] = (),
+        body: Term = "true",
+        sentence: Sentence | None = None,
+    ) -> None:
+        self.heads = heads
+        self.weights = weights
+        self.body = body
+        self.sentence = sentence
+        self.number = -1
+
+    @property
+    def position(self) -> Position | None:
+        """Where the clause starts."""
+        return None if self.sentence is None else self.sentence.position
+
+    def choice_variables(self) -> list[Var]:
+        """The variables whose values tell one ground instance of the clause from another."""
+        found = {v: None for head in self.heads for v in variables(head)}
+        pending = [self.body]
+        while pending:
+            goal = pending.pop()
+            if type(goal) is not Struct:
+                found.update(dict.fromkeys(variables(goal)))
+            elif goal.name in _CONNECTIVES:
+                pending += reversed(goal.args)
+            else:
+                if goal.name in ("bagof", "setof", "aggregate") and len(goal.args) == 3:
+                    local = _bound_by_collection(goal)
+                    found.update({v: None for v in variables(goal) if v not in local})
+                    continue
+                skipped = _LOCAL_ARGUMENTS.get((goal.name, len(goal.args)), 0)
+                found.update({v: None for arg in goal.args[skipped:] for v in variables(arg)})
+        return list(found)
+
+
+def _bound_by_collection(goal: Struct) -> set[Var]:
+    template, inner, _ = goal.args
+    local = set(variables(template))
+    while quantified := arguments(inner, "^", 2):
+        local.update(variables(quantified[0]))
+        inner = quantified[1]
+    return local
+
+
+def negated(term: Term) -> Term | None:
+    """The goal inside a negation, or `None` for any other term."""
+    if type(term) is Struct and term.name in ("\\+", "not") and len(term.args) == 1:
+        return term.args[0]
+    return None
+
+
+def make_clause(term: Term, sentence: Sentence | None) -> Clause:
+    """The clause that a term stands for."""
+    head, body = term, "true"
+    if type(term) is Struct and len(term.args) == 2:
+        if term.name in (":-", "<-"):
+            head, body = term.args
+        elif term.name == "-->":
+            head, body = grammar_clause(*term.args)
+    weights: tuple[Term, ...] = ()
+    if weighted := arguments(head, "::", 2):
+        heads, weights = weighted[1:], weighted[:1]
+        if type(weights[0]) is Struct and (deterministic := arguments(weights[0], "nn", 3)):
+            network, inputs, output = deterministic
+            tensor = struct("tensor", (struct("nn", (network, inputs)),))
+            body, weights = struct(",", (body, struct("=", (output, tensor)))), ()
+    elif arguments(head, ";", 2):
+        weights, heads = _disjunction(head)
+    else:
+        heads = (head,)
+    for head in heads:
+        if type(negated(head) or head) not in (str, Struct):
+            raise ProgramError(f"{brief(head)} cannot be the head of a clause")
+    if body != "true" and type(head) is Struct and len(heads) == 1:
+        heads, body = _expand_aggregate(head, body)
+    return Clause(heads, weights, body, sentence)
+
+
+def _disjunction(head: Term) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
+    pairs = []
+    for part in operands(head, ";"):
+        if not (pair := arguments(part, "::", 2)):
+            raise ProgramError(f"the head {brief(part)} of a disjunction has no weight")
+        if arguments(pair[0], "nn", 3) or arguments(pair[0], "nn", 4):
+            raise ProgramError(f"{brief(pair[0])} must be the only head of its clause")
+        pairs.append(pair)
+    weights, heads = zip(*pairs)
+    return weights, heads
+
+
+def _expand_aggregate(head: Struct, body: Term) -> tuple[tuple[Term, ...], Term]:
+    """Turn ``p(Group, avg<X>) :- Body`` into a call of library(aggregate)."""
+    for place, arg in enumerate(head.args):
+        if aggregate := arguments(arg, "$aggregate", 2):
+            before, result, after = head.args[:place], Var(), head.args[place + 1 :]
+            group = make_list(before + after)
+            if any(arguments(term, "$aggregate", 2) for term in subterms(group)):
+                raise ProgramError("a head may hold only one aggregate")
+            body = struct("aggregate", (*aggregate, group, body, struct(",", (group, result))))
+            return (struct(head.name, (*before, result, *after)),), body
+    return (head,), body

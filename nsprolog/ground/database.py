@@ -1,0 +1,138 @@
+"""A program's modules and clauses, and changes to them that can be taken back."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from nsprolog.errors import ProgramError
+from nsprolog.ground.clauses import Clause, negated
+from nsprolog.ground.code import IN_PLACE
+from nsprolog.ground.faults import callable_parts, indicator, iso_error
+from nsprolog.ground.store import Key, Module, Predicate, Rule
+from nsprolog.limits import Budget
+from nsprolog.syntax.operators import Operators
+from nsprolog.syntax.terms import Struct, Term, Var, make_term, struct, subterms
+
+# What a goal has changed: each predicate's earlier rules, or None if the goal made it.
+Journal = dict[Predicate, list[Rule] | None]
+
+
+class Database(ABC):
+    """The clauses that the solver runs.
+
+    `generation` changes when a name may mean another predicate, `version` when rules change.
+    """
+
+    def __init__(self) -> None:
+        self.user = Module("user")
+        self.modules = {"user": self.user}
+        self.operators = Operators()
+        self.unknown_fails = False
+        self.generation = 0
+        self.version = 0
+        self.clause_count = 0
+        self._uncertain_names: set[str] | None = None
+
+    @abstractmethod
+    def resolve(self, key: Key, module: Module, is_meta: bool = False) -> Any:
+        """The predicate or builtin that a goal in `module` calls, or `None`."""
+
+    @abstractmethod
+    def unknown(self, key: Key) -> ProgramError:
+        """The error for a call of a predicate that does not exist."""
+
+    def subquery(self, goal: Term, evidence: list[Term], budget: Budget) -> dict[Term, float]:
+        """The probability of each answer of a goal. It takes the stages after grounding."""
+        raise ProgramError("subquery needs a Program")
+
+    def declare(self, key: Key, module: Module, journal: Journal | None = None) -> Predicate:
+        """The predicate that `module` itself has under `key`, made if it is new."""
+        predicate = module.predicates.get(key)
+        if predicate is None and key not in IN_PLACE and key != ("call", 1):
+            predicate = module.predicates[key] = Predicate(key, module)
+            self.generation += 1
+            if journal is not None:
+                journal[predicate] = None
+        if not isinstance(predicate, Predicate):
+            cause = f"{indicator(*key)} is built in and cannot be given clauses"
+            details = ("modify", "static_procedure", struct("/", key))
+            raise iso_error(cause, "permission_error", *details)
+        if journal is not None and predicate not in journal:
+            journal[predicate] = predicate.living()
+        return predicate
+
+    def add(
+        self, clause: Clause, module: Module, journal: Journal | None = None, first: bool = False
+    ) -> None:
+        """Store a clause under each of its heads: last, or else `first`."""
+        self.version += not module.is_library  # a library is loaded before its first use
+        clause.number = self.clause_count
+        self.clause_count += 1
+        if journal is None:
+            self._uncertain_names = None
+        for number, head in enumerate(clause.heads):
+            denied = negated(head)
+            name, args = callable_parts(denied or head)
+            key = (name, len(args))
+            # Scopes are open: the library's clauses for `:` join the program's own.
+            home = self.user if name == ":" else module
+            if denied is not None or (f"not {name}", len(args)) in home.predicates:
+                key = self._split(key, home, journal)[denied is not None]
+            predicate = self.declare(key, home, journal)
+            rule = Rule(args, clause, number, module)
+            if first:
+                predicate.replace([rule, *predicate.living()])
+            else:
+                predicate.append(rule)
+
+    def _split(self, key: Key, module: Module, journal: Journal | None) -> tuple[Key, Key]:
+        """Make a predicate hold where a rule gives it and no rule with a negated head denies it."""
+        name, arity = key
+        given, denied = (f"given {name}", arity), (f"not {name}", arity)
+        if denied not in module.predicates:
+            whole = self.declare(key, module, journal)
+            self.declare(denied, module, journal)
+            self.declare(given, module, journal).replace(whole.living())
+            args = tuple(Var() for _ in range(arity))
+            denial = struct("\\+", (make_term(denied[0], args),))
+            body = struct(",", (make_term(given[0], args), denial))
+            whole.replace([Rule(args, Clause((make_term(name, args),), (), body), 0, module)])
+        return given, denied
+
+    def roll_back(self, journal: Journal) -> None:
+        """Take back the changes in a journal, and empty it."""
+        for predicate, rules in journal.items():
+            if rules is None:
+                del predicate.module.predicates[predicate.key]
+            else:
+                predicate.replace(rules)
+        self.generation += 1
+        journal.clear()
+
+    def seems_uncertain(self, predicate: Predicate) -> bool:
+        """Whether a predicate mentions, however indirectly, one that has weights.
+
+        This goes by names alone. It only steers the search, so it need not be exact.
+        """
+        if self._uncertain_names is None:
+            self._uncertain_names = self._find_uncertain_names()
+        return predicate.key[0] in self._uncertain_names
+
+    def _find_uncertain_names(self) -> set[str]:
+        callers: dict[str, set[str]] = {}
+        pending = []
+        for module in self.modules.values():
+            for (name, _), predicate in module.predicates.items():
+                for rule in getattr(predicate, "rules", ()):
+                    if rule.clause.weights:
+                        pending.append(name)
+                        break
+                    for term in subterms(rule.clause.body):
+                        called = term.name if type(term) is Struct else term
+                        if type(called) is str:
+                            callers.setdefault(called, set()).add(name)
+        found = set(pending)
+        while pending:
+            new = callers.get(pending.pop(), set()) - found
+            found |= new
+            pending += new
+        return found

@@ -1,0 +1,82 @@
+"""Grammar rules (``-->``) as ordinary clauses."""
+
+from nsprolog.ground.faults import callable_parts, wrong_type
+from nsprolog.syntax.terms import (
+    CONS,
+    NIL,
+    String,
+    Term,
+    Var,
+    arguments,
+    deref,
+    make_list,
+    operands,
+    split_list,
+    struct,
+)
+
+
+def conjunction(goals: list[Term]) -> Term:
+    """The goals joined by commas, or `true` for none."""
+    body = goals[-1] if goals else "true"
+    for goal in reversed(goals[:-1]):
+        body = struct(",", (goal, body))
+    return body
+
+
+def nonterminal(symbol: Term, start: Term, end: Term) -> Term:
+    """The goal or head in which `symbol` spans the list from `start` up to `end`."""
+    name, args = callable_parts(symbol)
+    return struct(name, (*args, start, end))
+
+
+def grammar_body(body: Term, start: Term, end: Term) -> Term:
+    """The goal that holds where `body` spans the list from `start` up to `end`."""
+    parts = operands(body, ",")
+    points = [start, *(Var() for _ in parts[1:]), end]
+    return conjunction(list(map(_grammar_goal, parts, points, points[1:])))
+
+
+def _grammar_goal(part: Term, start: Term, end: Term) -> Term:
+    part = deref(part)
+    stays = struct("=", (start, end))
+    if type(part) is Var:
+        return struct("phrase", (part, start, end))
+    if type(part) is String:
+        part = make_list(map(ord, part.text))
+    if part == NIL or arguments(part, CONS, 2):
+        terminals, tail = split_list(part)
+        if tail != NIL:
+            raise wrong_type("list", part)
+        return struct("=", (start, make_list(terminals, end)))
+    if part in ("!", "{}"):
+        return struct(",", ("!", stays)) if part == "!" else stays
+    if inner := arguments(part, "{}", 1):
+        return struct(",", (inner[0], stays))
+    if inner := arguments(part, "\\+", 1):
+        return struct(",", (struct("\\+", (grammar_body(inner[0], start, Var()),)), stays))
+    if inner := arguments(part, "->", 2):
+        middle = Var()
+        test, then = grammar_body(inner[0], start, middle), grammar_body(inner[1], middle, end)
+        return struct("->", (test, then))
+    if arguments(part, ";", 2) or arguments(part, "|", 2):
+        branches = operands(part, ";" if arguments(part, ";", 2) else "|")
+        goal = grammar_body(branches.pop(), start, end)
+        while branches:
+            goal = struct(";", (grammar_body(branches.pop(), start, end), goal))
+        return goal
+    return nonterminal(part, start, end)
+
+
+def grammar_clause(head: Term, body: Term) -> tuple[Term, Term]:
+    """The head and body of the clause for ``head --> body``. The head may have weights."""
+    start, end = Var(), Var()
+    if pushback := arguments(head, ",", 2):
+        head, middle = pushback[0], Var()
+        goals = [grammar_body(body, start, middle), grammar_body(pushback[1], end, middle)]
+        return nonterminal(head, start, end), conjunction(goals)
+    if weighted := arguments(head, "::", 2):
+        head = struct("::", (weighted[0], nonterminal(weighted[1], start, end)))
+    else:
+        head = nonterminal(head, start, end)
+    return head, grammar_body(body, start, end)

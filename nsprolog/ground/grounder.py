@@ -1,0 +1,246 @@
+"""The answers of goals, queries and evidence, as literals of one shared formula."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from nsprolog.errors import Error, EvidenceError, LimitError, Position, ProgramError
+from nsprolog.ground.clauses import Clause, negated
+from nsprolog.ground.faults import brief
+from nsprolog.ground.formula import FALSE, TRUE, Formula
+from nsprolog.ground.machine import Site, Trace
+from nsprolog.ground.solver import Solver
+from nsprolog.ground.store import Module, Predicate
+from nsprolog.ground.theory import Theory
+from nsprolog.ground.unify import Terms, fresh_copy, variant
+from nsprolog.limits import Budget, collection_paused
+from nsprolog.syntax.reader import Sentence
+from nsprolog.syntax.terms import (
+    Term,
+    is_ground,
+    make_list,
+    split_list,
+    standard_order,
+    struct,
+    substitute,
+    variables,
+)
+
+_MOST_MEMBERS_NAMED = 10
+
+
+class Answer(NamedTuple):
+    """An instance of a goal, and the literal that holds in the worlds where it does.
+
+    `asked` says that the goal was ground, so that this is the very term that was asked for.
+    """
+
+    term: Term
+    literal: int
+    asked: bool = False
+
+
+class Observation(NamedTuple):
+    """That `term` was seen to be `value`. `literal` holds in the worlds that agree."""
+
+    term: Term
+    value: bool
+    literal: int
+    position: Position | None
+
+
+class Grounder:
+    """Grounds goals of a theory into `formula`. Tables are kept from one goal to the next.
+
+    With `trace`, the formula keeps a node for every answer and clause; see `Trace`.
+
+    >>> grounder = Grounder(Theory.from_string("0.3::a. b. q :- a, b. query(q)."))
+    >>> (answer,) = grounder.queries()
+    >>> answer.term, grounder.formula.nodes[answer.literal]
+    ('q', Outcome(choice=0, head=0))
+    """
+
+    def __init__(self, theory: Theory, budget: Budget | None = None, trace: bool = False) -> None:
+        self.theory = theory
+        self.budget = budget or Budget(theory.limits)
+        self._solver = Solver(theory, self.budget, trace)
+        self.formula: Formula = self._solver.formula
+        self.trace: Trace | None = self._solver.trace
+        self._answers: dict[tuple[Terms, int], list[Answer]] = {}
+
+    def answers(self, goal: Term, position: Position | None = None) -> list[Answer]:
+        """The instances of a goal that have a proof, in standard order.
+
+        A ground goal always has its one answer, though its literal may be `FALSE`.
+        """
+        with self._grounding():
+            return self._answers_of(goal, None if position is None else Sentence(goal, position))
+
+    def queries(self) -> list[Answer]:
+        """The answers of the program's own queries."""
+        with self._grounding():
+            return [
+                answer
+                for (goal,), _, sentence in self._stated("query", 1)
+                for answer in self._answers_of(goal, sentence)
+            ]
+
+    def evidence(self) -> list[Observation]:
+        """The program's own observations."""
+        observations = []
+        with self._grounding():
+            for args, is_certain, sentence in self._stated("evidence", 1) + self._stated(
+                "evidence", 2
+            ):
+                goal, value = (*args, "true")[:2]
+                if value not in ("true", "false", "none"):
+                    cause = f"the evidence value {brief(value)} is neither true nor false"
+                    raise EvidenceError(cause, sentence and sentence.locate(value))
+                if not is_certain:
+                    cause = f"whether {brief(goal)} was observed depends on an uncertain goal"
+                    raise EvidenceError(cause, sentence and sentence.position)
+                if value != "none":
+                    observations.append(self._observe(goal, value == "true", sentence))
+        return observations
+
+    def observe(self, goal: Term, value: bool, position: Position | None = None) -> Observation:
+        """The observation that a goal, or each instance of it, is true or false."""
+        with self._grounding():
+            sentence = None if position is None else Sentence(goal, position)
+            return self._observe(goal, value, sentence)
+
+    def _observe(self, goal: Term, value: bool, sentence: Sentence | None) -> Observation:
+        while (inner := negated(goal)) is not None:
+            goal, value = inner, not value
+        literals = [answer.literal for answer in self._answers_of(goal, sentence)] or [FALSE]
+        literal = self.formula.define([tuple(each if value else -each for each in literals)])
+        return Observation(goal, value, literal, sentence and sentence.position)
+
+    @contextmanager
+    def _grounding(self) -> Iterator[None]:
+        self._solver.budget = self.budget
+        with self.budget.stage("grounding") as sizes, collection_paused():
+            self._run_directives()
+            yield
+            sizes.update(nodes=len(self.formula.nodes) - 2, choices=len(self.formula.choices))
+
+    def _run_directives(self) -> None:
+        # They are off the list while they run, so that a subquery in one does not run them again.
+        pending, self.theory.directives = self.theory.directives, []
+        try:
+            while pending:
+                goal, module, sentence = pending[0]
+                once = struct("->", (struct("catch", (goal, "$never", "fail")), "true"))
+                found = self._solve(once, module, sentence, shown=goal, keep_changes=True)
+                if not found or self._solver.uncertain(tuple({a[1] for a in found} - {TRUE})):
+                    cause = (
+                        "this directive holds in only some worlds; a rule without a head is not "
+                        "a constraint, so state it as evidence"
+                    )
+                    cause = cause if found else f"the directive {brief(goal)} failed"
+                    raise ProgramError(cause, sentence and sentence.position)
+                del pending[0]
+        finally:
+            self.theory.directives = pending
+
+    def _stated(self, name: str, arity: int) -> list[tuple[Terms, bool, Sentence | None]]:
+        """The arguments that the clauses of query or evidence give, and if they are certain."""
+        stated = []
+        for module in dict.fromkeys(self.theory.modules.values()):
+            predicate = module.predicates.get((name, arity))
+            for rule in predicate.living() if isinstance(predicate, Predicate) else ():
+                clause = rule.clause
+                if clause.weights:
+                    raise ProgramError(f"a clause for {name} cannot have a weight", clause.position)
+                if clause.body == "true":
+                    stated.append((rule.args, True, clause.sentence))
+                    continue
+                goal = struct("^", (make_list(rule.args), clause.body))
+                for term, literal, _ in self._instances(goal, rule.module, clause.sentence):
+                    is_certain = literal == TRUE or not self._solver.uncertain((literal,))
+                    args = split_list(term.args[0])[0]  # type: ignore[union-attr]
+                    stated.append((tuple(args), is_certain, clause.sentence))
+        return stated
+
+    def _answers_of(self, goal: Term, sentence: Sentence | None) -> list[Answer]:
+        key = variant((goal,), [])[0]
+        answers = self._answers.get((key, self.theory.version))
+        if answers is None:
+            answers = self._instances(goal, self.theory.user, sentence)
+            if is_ground(goal):
+                answers = [Answer(goal, answers[0].literal if answers else FALSE, asked=True)]
+            self._answers[key, self.theory.version] = answers
+        return list(answers)
+
+    def _instances(self, goal: Term, module: Module, sentence: Sentence | None) -> list[Answer]:
+        found = self._solve(goal, module, sentence, shown=goal)
+        names = variables(goal)
+        return [
+            Answer(substitute(goal, dict(zip(names, values)).__getitem__), literal)
+            for values, literal, _ in sorted(found, key=lambda a: list(map(standard_order, a[0])))
+        ]
+
+    def _solve(
+        self,
+        goal: Term,
+        module: Module,
+        sentence: Sentence | None,
+        shown: Term,
+        keep_changes: bool = False,
+    ) -> list[tuple[Terms, int, bool]]:
+        solver = self._solver
+        try:
+            site = Site(shown, module, clause=Clause((), sentence=sentence))
+            found = solver.solve(fresh_copy(goal), module, site, keep_changes)
+            if cycle := self._negative_cycle():
+                solver.forget_tables()
+                raise self._paradox(cycle, goal, module, sentence)
+        except RecursionError:
+            raise LimitError(
+                "the goal is nested too deeply", sentence and sentence.position
+            ) from None
+        except Error as error:
+            raise error.at(sentence and sentence.position) from None
+        finally:
+            if solver.output and self.trace is None:
+                sys.stdout.write("".join(solver.output))
+            solver.output.clear()
+        return found
+
+    def _negative_cycle(self) -> list[int]:
+        """The nodes of a cycle through a negation that was assumed to be harmless, if any."""
+        negated_nodes, self._solver.early_negations = set(self._solver.early_negations), []
+        for component in self.formula.components(negated_nodes):
+            members = set(component)
+            for node in component:
+                bodies = self.formula.nodes[node]
+                if isinstance(bodies, list) and any(-x in members for b in bodies for x in b):
+                    return component
+        return []
+
+    def _paradox(
+        self, cycle: list[int], goal: Term, module: Module, sentence: Sentence | None
+    ) -> Error:
+        if self.trace is None:
+            try:  # only a trace knows the names of the nodes
+                Grounder(self.theory, self.budget, trace=True)._solve(goal, module, sentence, goal)
+            except Error as error:
+                return error
+            return ProgramError("a goal depends on its own negation")
+        names = list(
+            dict.fromkeys(brief(self.trace.atoms[n]) for n in cycle if n in self.trace.atoms)
+        )
+        if len(names) > _MOST_MEMBERS_NAMED:
+            names[_MOST_MEMBERS_NAMED:] = [f"{len(names) - _MOST_MEMBERS_NAMED} more"]
+        members = set(cycle)
+        clauses = [
+            self.trace.clauses[body[0]]
+            for node in cycle
+            for body in self.formula.nodes[node]
+            if isinstance(body, tuple)
+            and any(-literal in members for literal in body)
+            and body[0] in self.trace.clauses
+        ]
+        cause = f"a cycle through negation has no definite meaning; it passes through {', '.join(names)}"
+        return ProgramError(cause, clauses[0].position if clauses else None)

@@ -1,0 +1,264 @@
+"""Reading files into a database, and the directives that take effect while reading."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from nsprolog.errors import Error, Position, ProgramError, Source
+from nsprolog.ground.builtins.kinds import atom, integer, items, natural
+from nsprolog.ground.builtins.text import text_of
+from nsprolog.ground.clauses import Clause, make_clause
+from nsprolog.ground.database import Database
+from nsprolog.ground.faults import brief, callable_parts, indicator
+from nsprolog.ground.grammar_rules import conjunction
+from nsprolog.ground.store import Key, Module
+from nsprolog.limits import Budget, Limits, collection_paused
+from nsprolog.sources import read_source
+from nsprolog.syntax.reader import Sentence, read_terms
+from nsprolog.syntax.terms import (
+    NIL,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    make_term,
+    operands,
+    split_list,
+    struct,
+)
+
+# Libraries whose predicates need no import.
+_BUILT_IN = {"apply", "assert", "builtin", "db", "lists", "pairs", "tabling", "tensors", "yall"}
+_SENTENCES_BETWEEN_CHECKS = 5000
+
+
+class Declaration(NamedTuple):
+    """A directive that a later stage interprets, such as ``network(...)``."""
+
+    term: Term
+    position: Position | None
+
+
+class Directive(NamedTuple):
+    """A goal to run once, after all clauses have been read."""
+
+    goal: Term
+    module: Module
+    sentence: Sentence | None
+
+
+class _Place(NamedTuple):
+    """Where the sentences that are being read come from, and the module that gets them."""
+
+    module: Module
+    directory: Path
+
+
+def _keys(term: Term) -> list[Key]:
+    """The predicates that ``a/1, b//2`` or a list of such names."""
+    keys = []
+    for part in operands(term, ","):
+        if part == NIL or arguments(part, ".", 2):
+            keys += [key for item in items(part) for key in _keys(item)]
+        elif pair := arguments(part, "/", 2) or arguments(part, "//", 2):
+            keys.append((atom(pair[0]), natural(pair[1]) + 2 * bool(arguments(part, "//", 2))))
+        else:
+            raise ProgramError(f"expected name/arity, found {brief(part)}")
+    return keys
+
+
+class Loader(Database):
+    """A database that is filled from text."""
+
+    def __init__(self, allow_python: bool, limits: Limits | None) -> None:
+        super().__init__()
+        self.allow_python = allow_python
+        self.limits = limits
+        self.clauses: list[Clause] = []
+        self.semiring: Declaration | None = None
+        self.declarations: list[Declaration] = []
+        self.directives: list[Directive] = []
+        self.place = _Place(self.user, Path())
+        self.files: dict[Path, Module] = {}
+        self._sentence: Sentence | None = None
+
+    def library_path(self, name: str) -> Path | None:
+        """The file of one of ProbLog's libraries. Only a `Program` has them."""
+        return None
+
+    def load_python(self, path: Path) -> None:
+        """Add the predicates of a Python module."""
+        raise ProgramError(f"only a Program can load {path.name}")
+
+    def load_data(self, directive: str, path: Path, *options: str) -> None:
+        """Add the facts of a data file, for csv_load or sqlite_load."""
+        raise ProgramError(f"only a Program can load {path.name}")
+
+    def read(self, source: Source, module: Module, directory: Path) -> Module:
+        """Add a text's sentences. Returns `module`, or the one that the text declares."""
+        outer, self.place = self.place, _Place(module, directory)
+        budget = Budget(self.limits)
+        try:
+            with collection_paused():
+                for number, sentence in enumerate(read_terms(source, self.operators), 1):
+                    self.take(sentence.term, sentence)
+                    if number % _SENTENCES_BETWEEN_CHECKS == 0:
+                        budget.check("reading", position=sentence.position)
+            return self.place.module
+        finally:
+            self.place = outer
+
+    def load(self, path: Path, module: Module) -> Module:
+        """Read a file, unless that has been done, and return the module that holds it."""
+        key = path.resolve()
+        if key not in self.files:
+            self.files[key] = module
+            self.files[key] = self.read(read_source(path, ProgramError), module, path.parent)
+            self.modules.setdefault(str(key), self.files[key])
+        return self.files[key]
+
+    def take(self, term: Term, sentence: Sentence | None) -> None:
+        """Add one clause or directive."""
+        try:
+            if type(term) is Struct and term.name in (":-", "?-") and len(term.args) == 1:
+                self._directive(term.name, term.args[0], sentence)
+                return
+            clause = make_clause(term, sentence)
+            if clause.body != "true" and arguments(clause.body, "aggregate", 5):
+                self._use_module(struct("library", ("aggregate",)))
+            self.add(clause, self.place.module)
+            if not self.place.module.is_library:
+                self.clauses.append(clause)
+        except Error as error:
+            raise error.at(sentence and sentence.position) from None
+
+    def _directive(self, prefix: str, goal: Term, sentence: Sentence | None) -> None:
+        if prefix == "?-":
+            self.take(struct("query", (goal,)), sentence)
+            return
+        parts = operands(goal, ",")
+        while parts and (handler := self.handler(parts[0])):
+            self._sentence = sentence
+            handler(*callable_parts(parts.pop(0))[1])
+        if parts:
+            goal = conjunction(parts)
+            goal = (arguments(goal, "initialization", 1) or (goal,))[0]
+            self.directives.append(Directive(goal, self.place.module, sentence))
+
+    def handler(self, goal: Term) -> Callable[..., None] | None:
+        """What to do for a directive that takes effect while reading, if `goal` is one."""
+        if type(goal) is not Struct:
+            return None
+        match goal.name, len(goal.args):
+            case ("consult" | "ensure_loaded" | "include" | "use_module", 1) | ("use_module", 2):
+                return self._use_module
+            case ".", 2:
+                return lambda *_: self._use_module(goal)
+            case "module", 2:
+                return self._module
+            case "op", 3:
+                return self._operator
+            case "dynamic" | "multifile" | "table", 1:
+                return lambda names: self._declare(names, tabled=goal.name == "table")
+            case "discontiguous" | "meta_predicate" | "style_check", 1:
+                return lambda _: None  # these only silence warnings that are never given
+            case "unknown", 1:
+                return lambda value: self._set_flag("unknown", value)
+            case "set_prolog_flag", 2:
+                return self._set_flag
+            case ("csv_load", 2 | 3) | ("sqlite_load", 1 | 2):
+                return lambda name, *options: self.load_data(
+                    goal.name, self.place.directory / text_of(name), *map(text_of, options)
+                )
+            case "semiring", 1:
+                return self._set_semiring
+            case ("network", 2 | 3) | ("tensor" | "embedding", 2):
+                return lambda *_: self.declarations.append(Declaration(goal, self._position()))
+        return None
+
+    def _position(self) -> Position | None:
+        return None if self._sentence is None else self._sentence.position
+
+    def _set_semiring(self, spec: Term) -> None:
+        if self.semiring is not None and self.semiring.term != spec:
+            raise ProgramError(f"the semiring is already {brief(self.semiring.term)}")
+        self.semiring = Declaration(spec, self._sentence and self._sentence.locate(spec))
+
+    def _set_flag(self, flag: Term, value: Term) -> None:
+        if flag == "unknown" and value in ("fail", "error"):
+            self.unknown_fails = value == "fail"
+        elif (flag, value) not in (("double_quotes", "string"), ("occurs_check", "true")):
+            raise ProgramError(f"the flag {brief(flag)} cannot be set to {brief(value)}")
+
+    def _declare(self, names: Term, tabled: bool) -> None:
+        for key in _keys(names):
+            self.declare(key, self.place.module).declared_tabled |= tabled
+
+    def _operator(self, priority: Term, kind: Term, names: Term) -> None:
+        for name in split_list(names)[0] or [names]:
+            self.operators.add(integer(priority), atom(kind), atom(name))
+
+    def _module(self, name: Term, exports: Term) -> None:
+        outer = self.place.module
+        if outer is self.user and len(self.files) <= 1:
+            return  # the main file's predicates are the program's own
+        module = self.modules[atom(name)] = Module(atom(name), outer.is_library)
+        module.exports = []
+        for item in items(exports):
+            if operator := arguments(item, "op", 3):
+                self._operator(*operator)
+            else:
+                module.exports += _keys(item)
+        self.place = self.place._replace(module=module)
+
+    def _use_module(self, files: Term, selection: Term | None = None) -> None:
+        home = self.place.module
+        for name in split_list(files)[0] or [files]:
+            if library := arguments(name, "library", 1):
+                stem = text_of(library[0]).removesuffix(".pl")
+                if stem in _BUILT_IN:
+                    self._import(Module(stem, is_library=True), selection, renamed_only=True)
+                    continue
+                path, into = self.library_path(stem), Module(stem, is_library=True)
+                if path is None:
+                    raise ProgramError(f"there is no library {brief(library[0])}")
+            else:
+                path, into = self._find(text_of(name)), home
+            if path.suffix == ".py":
+                self.load_python(path)
+            elif (module := self.load(path, into)) is not home:
+                self._import(module, selection)
+
+    def _find(self, name: str) -> Path:
+        for suffix in ("", ".pl", ".py"):
+            try:
+                if (path := self.place.directory / f"{name}{suffix}").is_file():
+                    return path
+            except OSError:
+                break
+        raise ProgramError(f"there is no file {self.place.directory / name}")
+
+    def _import(self, module: Module, selection: Term | None, renamed_only: bool = False) -> None:
+        names = {key: key for key in module.offered()}
+        if selection is not None:
+            left_out = arguments(selection, "except", 1)
+            names = names if left_out else {}
+            for item in items(left_out[0] if left_out else selection):
+                original, alias = arguments(item, "as", 2) or (item, None)
+                for key in _keys(original):
+                    if not module.is_library and key not in module.offered():
+                        raise ProgramError(f"{module.name} does not export {indicator(*key)}")
+                    names.pop(key, None)
+                    if alias is not None and renamed_only:
+                        self._alias((atom(alias), key[1]), key[0])
+                    elif alias is not None or not (left_out or renamed_only):
+                        names[key if alias is None else (atom(alias), key[1])] = key
+        for here, there in names.items():
+            self.place.module.imports.setdefault(here, (module, there))
+        self.generation += 1
+
+    def _alias(self, key: Key, name: str) -> None:
+        args = [Var() for _ in range(key[1])]
+        clause = Clause((make_term(key[0], args),), (), make_term(name, args))
+        self.add(clause, library := Module(name, is_library=True))
+        self.place.module.imports[key] = (library, key)

@@ -1,0 +1,358 @@
+"""Calls: which are tabled, which run as in Prolog, and how errors and side effects cross them.
+
+Tabling merges a call's solutions, which is what keeps the ground program small. It loses their
+order and repeats, so goals before a cut and inside findall/3 or catch/3 run clause by clause
+instead. Where either way turns out wrong for a predicate, because it has side effects or calls
+itself in a loop, the solver notes that and starts the goal again.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nsprolog.errors import Error, ProgramError
+from nsprolog.ground import tables
+from nsprolog.ground.clauses import Clause
+from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
+from nsprolog.ground.database import Database, Journal
+from nsprolog.ground.faults import Thrown, callable_parts, indicator
+from nsprolog.ground.formula import Body
+from nsprolog.ground.machine import (
+    ALL,
+    CALLER,
+    DEPTH,
+    FIRST,
+    MARK,
+    MODE,
+    OWNER,
+    RETURN,
+    TABLED,
+    Frame,
+    Machine,
+    Owner,
+    Site,
+    Step,
+    proceed,
+)
+from nsprolog.ground.store import Module, Predicate, Rule
+from nsprolog.ground.unify import Terms, fresh_copy, open_size, undo, unifiable, variant
+from nsprolog.limits import Budget
+from nsprolog.syntax.terms import Term, Var, make_term, variables
+
+_NEVER, _IF_GROUND, _ALWAYS = range(3)
+# Deep enough that a generator such as ``nat(N) :- nat(M), N is M+1`` is not taken for a loop.
+_DEPTH_TO_LOOK_FOR_LOOPS = 600
+
+
+class _Restart(Exception):
+    pass
+
+
+class _Mark(NamedTuple):
+    """An ancestor with which deeper calls are compared, to find loops by Brent's method."""
+
+    call: tuple[Predicate, Terms, int]
+    depth: int
+    compare_until: int
+
+
+class Catch(NamedTuple):
+    """The last slot of a catch/3 frame. `caught` gets each ball with its condition."""
+
+    catcher: Term
+    height: int
+    tables: int
+    caught: list[tuple[Term, Body]]
+
+
+class Solver(Machine):
+    """Finds the answers of goals in all worlds at once, adding to one formula."""
+
+    def __init__(self, database: Database, budget: Budget, trace: bool = False) -> None:
+        super().__init__(budget, trace)
+        self.database = database
+        self.journal: Journal = {}
+        self.output: list[str] = []
+        self._caches: dict[Predicate, tables.Cache] = {}
+        self._policies: list[dict[Predicate, int]] = [{}, {}, {}]
+        self._looping: set[Predicate] = set()
+        self._untabled: set[Predicate] = set()
+        self._has_effects = False
+        self._markers: dict[Clause, int] = {}
+        self._version = self._version_at_start = database.version
+
+    def solve(
+        self, goal: Term, module: Module, site: Site | None, keep_changes: bool = False
+    ) -> tables.Answers:
+        """The answers of a goal, as values of its variables.
+
+        Errors point at `site` until a clause is entered. Changes to clauses are undone at the end.
+        """
+        try:
+            while True:
+                try:
+                    answers = self._attempt(goal, module, site)
+                except _Restart:
+                    self.output.clear()
+                    self._reset()
+                    self.forget_tables()
+                else:
+                    if keep_changes:
+                        self.journal.clear()
+                    return answers
+        except Error as error:
+            self.forget_tables()  # their negations have not been checked for cycles
+            self.early_negations.clear()
+            raise self.blame(error) from None
+        finally:
+            self._reset()
+            if self._has_effects:
+                self._has_effects = False
+                self.forget_tables()
+
+    def _attempt(self, goal: Term, module: Module, site: Site | None) -> tables.Answers:
+        found: tables.Answers = []
+
+        def begin(_: Machine) -> Step | None:
+            table = tables.Table(self)
+            self.env = tables.start(self, table, None, tuple(variables(goal)), keep, None)
+            return self.call(goal, tables.add_answer, TABLED, module)
+
+        def keep(_: Machine, table: tables.Table, *unused: object) -> None:
+            found.extend(table.answers)
+
+        if self._version != self.database.version:
+            self.forget_tables()
+        self.site, self.size, self._version_at_start = site, 0, self.database.version
+        self.run(begin)
+        return found
+
+    def _reset(self) -> None:
+        self.stack.clear()
+        self.env = []
+        undo(self.trail, 0)
+        tables.abandon(self, 0)
+        if self.journal:
+            self.database.roll_back(self.journal)
+            self.database.version = self._version_at_start
+
+    def forget_tables(self) -> None:
+        """Solve every call anew."""
+        self._caches.clear()
+        self._version = self.database.version
+        for policies in self._policies:
+            policies.clear()
+
+    def call(self, goal: Term, then: Step, mode: int, module: Module) -> Step | None:
+        """Run a term as a goal, with a cut in it kept local."""
+        name, args = callable_parts(goal)
+        if (name, len(args)) not in IN_PLACE and name != "\\+":
+            site = Site(goal, module, (mode, mode, mode))
+            site.is_meta = True
+            return self.invoke(site, args, then)
+        first, slots = compile_goal(goal, module)
+        self.env = self.header(then, mode) + slots
+        return first
+
+    def header(self, then: Step, mode: int) -> Frame:
+        """The header of a frame that is called from the current one."""
+        env = self.env
+        return [then, env, len(self.stack), env[OWNER], mode, env[DEPTH] + 1, env[MARK]]
+
+    def invoke(self, site: Site, args: Terms, then: Step) -> Step | None:
+        """Call the predicate that `site` names, and go on with `then` at each solution."""
+        if site.clause is not None:
+            self.site = site
+        if site.generation != self.database.generation:
+            site.target = self.database.resolve(site.key, site.module, site.is_meta)
+            site.generation = self.database.generation
+        predicate = site.target
+        if type(predicate) is not Predicate:
+            if predicate is not None:
+                step: Step | None = predicate(self, args, then, site)
+                return step
+            if self.database.unknown_fails:
+                return None
+            raise self.database.unknown(site.key)
+        env = caller = self.env
+        mode = site.modes[env[MODE]]
+        if then is proceed:
+            then, caller = env[RETURN], env[CALLER]
+        policy = self._policies[mode].get(predicate)
+        if policy is None:
+            policy = self._policies[mode][predicate] = self._policy(predicate, mode)
+        if policy:
+            key, args, unbound = variant(args, self.trail)
+            if not unbound or (policy == _ALWAYS and self._may_table(predicate, args)):
+                self.env = caller
+                return self._call_tabled(predicate, key, args, unbound, then, mode)
+        depth, mark = env[DEPTH] + 1, env[MARK]
+        if depth > _DEPTH_TO_LOOK_FOR_LOOPS and not predicate.only_facts:
+            mark = self._look_for_loop(predicate, args, depth, mark)
+        header = [then, caller, len(self.stack), env[OWNER], mode, depth, mark]
+        return self._try(predicate.candidates(args), args, header)
+
+    def _needs_table(self, predicate: Predicate) -> bool:
+        return predicate.declared_tabled or predicate in self._looping
+
+    def _policy(self, predicate: Predicate, mode: int) -> int:
+        if self._needs_table(predicate):
+            return _ALWAYS
+        if (
+            mode == ALL
+            or (predicate.only_facts and self.trace is None)
+            or predicate.module.needs_no_tables
+            or predicate in self._untabled
+        ):
+            return _NEVER
+        if (mode == FIRST or self._has_effects) and not self.database.seems_uncertain(predicate):
+            return _NEVER
+        return _IF_GROUND if mode == FIRST else _ALWAYS
+
+    def _may_table(self, predicate: Predicate, args: Terms) -> bool:
+        if not tables.is_large(args) or self._needs_table(predicate):
+            return True
+        self._untabled.add(predicate)
+        del self._policies[TABLED][predicate]
+        return False
+
+    def avoid_table(self, predicate: Predicate) -> None:
+        """Start again without tabling a predicate, unless it needs its table to end."""
+        if not self._needs_table(predicate):
+            self._untabled.add(predicate)
+            raise _Restart
+
+    def _look_for_loop(
+        self, predicate: Predicate, args: Terms, depth: int, mark: _Mark | None
+    ) -> _Mark | None:
+        if predicate.module.needs_no_tables:
+            return mark
+        if mark is None or depth >= 2 * mark.depth:
+            # Comparing big calls is costly, so do only as much of it as the depth has paid for.
+            window = 8 * depth // (1 + open_size(args, 8 * depth))
+            call = (predicate, variant(args, self.trail)[0], self.database.version)
+            return _Mark(call, depth, depth + max(window, 4))
+        if predicate is mark.call[0] and depth <= mark.compare_until:
+            call = (predicate, variant(args, self.trail)[0], self.database.version)
+            if call == mark.call:
+                self._looping.add(predicate)
+                raise _Restart
+        return mark
+
+    def _call_tabled(
+        self,
+        predicate: Predicate,
+        key: Terms,
+        args: Terms,
+        unbound: tuple[Var, ...],
+        then: Step,
+        mode: int,
+    ) -> Step | None:
+        cache = self._caches.get(predicate)
+        if cache is None:
+            cache = self._caches[predicate] = {}
+        table = cache.get(key)
+        if isinstance(table, list):
+            return tables.take_answers(self, table, unbound, then)
+        take = tables.consume if mode == TABLED else take_finished
+        if table is not None:
+            return take(self, table, unbound, then)
+        table = cache[key] = tables.Table(self, predicate, cache, key)
+        goal = None if self.trace is None else make_term(predicate.key[0], args)
+        root = tables.start(self, table, goal, unbound, take, then)
+        header = [tables.add_answer, root, len(self.stack), table, TABLED, 0, None]
+        return self._try(predicate.candidates(args), args, header)
+
+    def _try(self, rules: Sequence[Rule], args: Terms, header: Frame) -> Step | None:
+        if len(rules) == 1 and self.trace is None and not (rule := rules[0]).erased:
+            step: Step | None = (rule.enter or compile_rule(rule))(self, rule, args, header)
+            return step
+        return self.push(self._each_rule(rules, args, header)) if rules else None
+
+    def _each_rule(
+        self, rules: Sequence[Rule], args: Terms, header: Frame
+    ) -> Iterator[Step | None]:
+        version, last = self.database.version, rules[-1]
+        for rule in rules:
+            if rule is last:
+                self.stack.pop()
+            if rule.erased and rule.erased <= version:
+                yield None
+                continue
+            if self.trace is not None and rule.clause.number >= 0 and not rule.module.is_library:
+                self.cond = (*self.cond, self._marker(rule.clause))
+            yield (rule.enter or compile_rule(rule))(self, rule, args, header)
+
+    def _marker(self, clause: Clause) -> int:
+        assert self.trace is not None
+        if clause not in self._markers:
+            node = self._markers[clause] = self.formula.add_node([()])
+            self.trace.clauses[node] = clause
+            self.trace.certain.add(node)
+        return self._markers[clause]
+
+    def owners(self) -> Iterator[Owner]:
+        """What is collecting the current solution, from the inside out."""
+        owner = self.env[OWNER]
+        while owner is not None:
+            yield owner
+            owner = owner.caller[OWNER]
+
+    def before_change(self, builtin: str) -> None:
+        """Make sure that a change to the clauses happens once, in order, and in every world."""
+        owners = list(self.owners())[:-1]
+        # A negation that has a proof in some worlds gets this far only in the others.
+        undecided = any(owner.predicate is None and owner.solutions for owner in owners)
+        if undecided or any(map(self.uncertain, [self.cond, *(o.cond for o in owners)])):
+            raise ProgramError(
+                f"{builtin} comes after an uncertain goal, so its effect would leak from the "
+                "worlds where that goal holds into all others; write a rule instead"
+            )
+        tabled = {owner.predicate for owner in owners if owner.predicate is not None}
+        for predicate in filter(self._needs_table, tabled):
+            name = indicator(*predicate.key)
+            raise ProgramError(f"{builtin} cannot be used within {name}, which is tabled")
+        if tabled or not self._has_effects:
+            self._untabled |= tabled
+            self._has_effects = True
+            raise _Restart
+        self.forget_tables()
+
+    def recover(self, error: Thrown) -> None:
+        """Hand an error to the catch/3 that takes it, or raise it."""
+        ball, env, cond = fresh_copy(error.ball), self.env, self.cond
+        crossed: Owner | None = None
+        in_every_world = True
+        while not (type(env[-1]) is Catch and unifiable(env[-1].catcher, ball)):
+            if env[CALLER] is not None:
+                env = env[CALLER]
+            elif (crossed := env[OWNER]) is None:
+                raise error
+            else:
+                in_every_world &= not self.uncertain(cond) and not crossed.solutions
+                env, cond = crossed.caller, crossed.cond
+        if not in_every_world:
+            cause = "an error that is thrown in only some worlds cannot be caught outside"
+            raise ProgramError(f"{cause} a negation, findall or tabled call: {error.cause}")
+        catch = env[-1]
+        if crossed is not None:
+            del self.stack[crossed.height :]
+            tables.abandon(self, catch.tables)
+        self.env, self.cond = env, cond
+        catch.caught.append((ball, cond))
+        self.cut(catch.height + 1)
+
+
+def take_finished(machine: Machine, table: tables.Table, unbound: Terms, then: Step) -> Step | None:
+    """Go on with `then` for each answer of a table whose caller cannot wait for late ones."""
+    require_finished(table)
+    return tables.take_answers(machine, table.answers, unbound, then)
+
+
+def require_finished(table: tables.Table) -> None:
+    """Refuse a goal whose solutions depend on what is done with all of them."""
+    if table.index >= 0:
+        name = "this goal" if table.predicate is None else indicator(*table.predicate.key)
+        raise ProgramError(
+            f"{name} depends on itself through a cut, a condition, catch/3 or a collection of "
+            "its own answers, so it has no definite meaning"
+        )

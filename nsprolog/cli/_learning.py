@@ -1,0 +1,67 @@
+"""What `train` and `evaluate` share."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from nsprolog.model import Model
+
+data_option = click.option(
+    "--data",
+    required=True,
+    metavar="DATA",
+    help="Examples: a CSV file with the columns query and target, or a .pl or .ev file.",
+)
+loss_option = click.option(
+    "--loss",
+    type=click.Choice(["likelihood", "squared"], case_sensitive=False),
+    help="Default: the one that suits the semiring and the targets.",
+)
+predict_option = click.option(
+    "--predict",
+    type=int,
+    metavar="N",
+    help="Measure accuracy by predicting each goal's Nth argument (-1 is the last).",
+)
+device_option = click.option("--device", metavar="NAME", help="A torch device. Default: cpu.")
+cache_option = click.option(
+    "--cache", metavar="FOLDER", help="Keep compiled goals here, so that a rerun starts at once."
+)
+
+
+def _named_files(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if not all(name and path for name, _, path in pairs):
+        raise click.BadParameter("write it as NAME=FILE")
+    return {name: path for name, _, path in pairs}
+
+
+tensor_option = click.option(
+    "--tensor",
+    "tensors",
+    metavar="NAME=FILE",
+    multiple=True,
+    callback=_named_files,
+    help="Read tensor(NAME(...)) from this file or folder. Can be repeated.",
+)
+
+
+def build_model(
+    file: str,
+    allow_python: bool,
+    semiring: str | None,
+    checkpoint: str | None,
+    tensors: dict[str, str],
+    cache: str | None,
+) -> "Model":
+    """The model of a program file, from a checkpoint if one is named."""
+    from nsprolog.model import Model, load_tensors
+    from nsprolog.program import Program
+    from nsprolog.training import load_model
+
+    program = Program.from_file(file, allow_python=allow_python)
+    sources = {name: load_tensors(path) for name, path in tensors.items()}
+    if checkpoint is None:
+        return Model(program, semiring=semiring, tensors=sources, cache=cache)
+    return load_model(program, checkpoint, semiring, tensors=sources, cache=cache)

@@ -1,0 +1,48 @@
+"""`nsprolog evaluate`: measure a model on examples."""
+
+import sys
+from contextlib import redirect_stdout
+
+import click
+
+from nsprolog.cli import _learning as learning
+from nsprolog.cli import options
+from nsprolog.cli.output import print_json, print_values
+
+
+@click.command()
+@learning.data_option
+@options.load_option
+@options.semiring_option
+@learning.tensor_option
+@learning.predict_option
+@learning.loss_option
+@learning.device_option
+@learning.cache_option
+@options.format_option
+@options.program_argument
+def evaluate(
+    file: str,
+    allow_python: bool,
+    data: str,
+    checkpoint: str | None,
+    semiring: str | None,
+    tensors: dict[str, str],
+    predict: int | None,
+    loss: str | None,
+    device: str | None,
+    cache: str | None,
+    output_format: str,
+) -> None:
+    """Report the accuracy, likelihood or error of FILE on examples."""
+    from nsprolog import training
+    from nsprolog.training.processes import local_device
+
+    with redirect_stdout(sys.stderr):
+        model = learning.build_model(file, allow_python, semiring, checkpoint, tensors, cache)
+        model.to(local_device(device or "cpu"))
+        figures = training.evaluate(model, data, loss=loss, predict=predict)
+    if output_format == "json":
+        print_json({"semiring": model.semiring.spec, **figures})
+    else:
+        print_values(figures)

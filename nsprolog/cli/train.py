@@ -1,0 +1,102 @@
+"""`nsprolog train`: learn a program's networks, weights and semiring from examples."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nsprolog.cli import _learning as learning
+from nsprolog.cli import options
+from nsprolog.cli.output import print_json, print_values
+
+_COUNT = click.IntRange(min=1)
+_RATE = click.FloatRange(min=0)
+
+
+@click.command()
+@learning.data_option
+@click.option("--out", required=True, metavar="CHECKPOINT", help="Where to keep the result.")
+@click.option("--validation", metavar="DATA", help="Held-out examples; the best epoch is kept.")
+@options.semiring_option
+@learning.tensor_option
+@click.option("--epochs", type=_COUNT, metavar="N", help="Default: 5, or enough for 500 steps.")
+@click.option("--batch-size", type=_COUNT, default=32, metavar="N", help="Default: 32.")
+@click.option("--lr", type=_RATE, metavar="X", help="Default: 0.001 for networks, else 0.05.")
+@click.option("--logic-lr", type=_RATE, metavar="X", help="--lr for t(_) and the semiring alone.")
+@click.option("--weight-decay", type=_RATE, default=0.0, metavar="X", help="For networks.")
+@click.option("--patience", type=_COUNT, metavar="N", help="Stop after N epochs with no gain.")
+@click.option("--seed", type=click.IntRange(0, 2**63), default=0, metavar="N", help="Default: 0.")
+@learning.loss_option
+@learning.predict_option
+@click.option("--load", "checkpoint", metavar="CHECKPOINT", help="Start from these parameters.")
+@click.option("--restart", is_flag=True, help="Replace an unfinished run instead of resuming it.")
+@click.option("--metrics", metavar="FILE", help="Write each epoch's figures as CSV.")
+@click.option("--plot", metavar="FILE", help="Draw the learning curve as PNG, SVG or PDF.")
+@click.option("--learned", metavar="FILE", help="Write the learned program as a .pl file.")
+@learning.device_option
+@learning.cache_option
+@options.format_option
+@options.program_argument
+def train(
+    file: str,
+    allow_python: bool,
+    data: str,
+    out: str,
+    validation: str | None,
+    semiring: str | None,
+    tensors: dict[str, str],
+    checkpoint: str | None,
+    metrics: str | None,
+    plot: str | None,
+    learned: str | None,
+    cache: str | None,
+    output_format: str,
+    **settings: Any,
+) -> None:
+    """Learn the networks, t(_) weights and semiring of FILE from examples.
+
+    If a run is killed, the same command resumes it.
+    """
+    if settings["patience"] and validation is None:
+        raise click.UsageError("--patience needs --validation")
+    if settings["predict"] is not None and validation is None:
+        raise click.UsageError("--predict needs --validation")
+    _refuse_clashes([file, data, validation, *tensors.values()], [out, metrics, plot, learned])
+
+    import torch
+
+    from nsprolog import training
+    from nsprolog.training import reports
+    from nsprolog.training.checkpoint import check_writable
+    from nsprolog.training.learned import check_expressible
+
+    is_first = os.environ.get("RANK", "0") == "0"
+    for path in filter(None, [plot, learned] if is_first else []):
+        check_writable(path)
+    if plot is not None:
+        reports.plot_format(plot)
+    torch.manual_seed(settings["seed"])
+    with redirect_stdout(sys.stderr):
+        model = learning.build_model(file, allow_python, semiring, checkpoint, tensors, cache)
+        if learned is not None:
+            check_expressible(model)
+        run = training.train(model, data, validation, out=out, metrics=metrics, **settings)
+    if not is_first:
+        return
+    if plot is not None:
+        reports.plot_history(run.history, plot)
+    if learned is not None:
+        training.write_program(model, learned)
+    summary = {"semiring": model.semiring.spec, **run.history[(run.best_epoch or 0) - 1]}
+    (print_json if output_format == "json" else print_values)(summary)
+
+
+def _refuse_clashes(inputs: list[str | None], outputs: list[str | None]) -> None:
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if Path(path).resolve() in taken:
+            raise click.UsageError(f"{path} is named twice, and writing it would lose the other")
+        taken.add(Path(path).resolve())

@@ -1,0 +1,183 @@
+"""Reads examples from CSV files, files of goals and ProbLog's evidence files."""
+
+import re
+from bisect import bisect
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from nsprolog.errors import DataError, Error, Position, Source, suggestion
+from nsprolog.ground.clauses import negated
+from nsprolog.model import Goal
+from nsprolog.sources import read_source
+from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.reader import Sentence, read_term, read_terms
+from nsprolog.syntax.terms import (
+    NIL,
+    Struct,
+    Term,
+    arguments,
+    operands,
+    split_list,
+    struct,
+    variables,
+)
+from nsprolog.tables import Table, read_table
+from nsprolog.training.examples import Example, Target
+
+_PROLOG_SUFFIXES = (".pl", ".ev", ".pro", ".problog")
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_SEPARATOR = re.compile(r"^[ \t]*---.*$", re.MULTILINE)
+_OBSERVATIONS = (("evidence", 1), ("evidence", 2), ("observe", 1))
+
+
+def read_examples(path: str | Path, operators: Operators = DEFAULT_OPERATORS) -> list[Example]:
+    """The examples in a file: Prolog text if its name ends in ``.pl`` or ``.ev``, and else CSV.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.csv").write_text("query,target\\npath(a,c),0.3\\nalarm,")
+    ...     [(e.text, e.target) for e in read_examples(Path(folder, "a.csv"))]
+    [('path(a,c)', 0.3), ('alarm', None)]
+    """
+    if Path(path).suffix.lower() in _PROLOG_SUFFIXES:
+        examples = _from_prolog(read_source(path), operators)
+    else:
+        examples = list(_from_table(read_table(path, goal_column="query"), operators))
+    if not examples:
+        raise DataError(f"{path} holds no examples")
+    return examples
+
+
+def _from_table(table: Table, operators: Operators) -> Iterator[Example]:
+    query, target, evidence = map(table.column, ("query", "target", "evidence"))
+    others = [n for i, n in enumerate(table.header.cells) if n and i not in (query, evidence)]
+    if target is None and others:
+        # Ignoring a column of labels would train every goal to be true.
+        cause = f"no column is named target; rename the column {others[-1]}, or remove it"
+        raise DataError(cause, table.header.position)
+    for name in others:
+        if evidence is None and suggestion(name.lower(), ["evidence"]):
+            raise DataError(f"is the column {name} meant to be evidence?", table.header.position)
+    for cells, position in table.rows:
+        text, value, given = ("" if i is None else cells[i] for i in (query, target, evidence))
+        if not text:
+            raise DataError("this row has no query", position)
+        observed = _cell(given, operators, position) if given else "true"
+        goal = _goal(_cell(text, operators, position), observed, position)
+        yield Example(goal, _target_in_cell(value, table, position))
+
+
+def _cell(text: str, operators: Operators, position: Position) -> Term:
+    try:
+        return read_term(text, operators)
+    except Error as error:
+        raise DataError(f"cannot read {text[:60]}: {error.cause}", position) from None
+
+
+def _target_in_cell(cell: str, table: Table, position: Position) -> Target | None:
+    if not cell:
+        return None
+    if cell.startswith("["):
+        return _target(_cell(cell, DEFAULT_OPERATORS, position), position)
+    number = _TRUTHS.get(cell.lower(), table.number(cell, position))
+    if number is None:
+        raise DataError(f"the target {cell[:60]} is not a number, true or false", position)
+    return float(number)
+
+
+def _target(term: Term, position: Position) -> Target:
+    items, tail = split_list(term)
+    listed = bool(items) and tail == NIL
+    numbers = []
+    for item in items if listed else [term]:
+        if not isinstance(item, int | float) or not abs(item) < 1e300:
+            cause = f"the target {show(term)[:60]} is not a number or a list of numbers"
+            raise DataError(cause, position)
+        numbers.append(float(item))
+    return tuple(numbers) if listed else numbers[0]
+
+
+def _goal(query: Term, observed: Term, position: Position) -> Goal:
+    evidence = [_literal(part) for part in operands(observed, ",") if part != "true"]
+    return Goal(
+        _checked(query, position),
+        tuple((_checked(atom, position), truth) for atom, truth in evidence),
+        position=position,
+    )
+
+
+def _literal(term: Term) -> tuple[Term, bool]:
+    inner = negated(term)
+    return (term, True) if inner is None else (inner, False)
+
+
+def _checked(goal: Term, position: Position) -> Term:
+    """A goal in the form that a model takes, in which a string is text and not an atom."""
+    if type(goal) not in (str, Struct):
+        raise DataError(f"{show(goal)} is not a goal", position)
+    for variable in variables(goal):
+        if not variable.name.startswith("_"):
+            raise DataError(
+                f"{variable.name} is a variable, but an example is ground; "
+                f"write '{variable.name}' for an atom, or _ for any value",
+                position,
+            )
+    return show(goal) if type(goal) is str else goal
+
+
+def _from_prolog(source: Source, operators: Operators) -> list[Example]:
+    cuts = [match.start() for match in _SEPARATOR.finditer(source.text)]
+    blanked = _SEPARATOR.sub(lambda match: " " * len(match[0]), source.text)
+    sentences = list(read_terms(Source(source.name, blanked), operators))
+    if not any(map(_observation, sentences)):
+        return [_example(sentence) for sentence in sentences]
+    examples = []
+    for _, group in groupby(sentences, lambda sentence: bisect(cuts, sentence.position.offset)):
+        examples += _interpretation(list(group))
+    return examples
+
+
+def _example(sentence: Sentence) -> Example:
+    term, position = sentence.term, sentence.position
+    if arguments(term, ":-", 1):
+        raise DataError("a file of examples holds goals, not directives", position)
+    query, observed = arguments(term, ":-", 2) or (term, "true")
+    if weighted := arguments(query, "::", 2):
+        return Example(_goal(weighted[1], observed, position), _target(weighted[0], position))
+    query, truth = _literal(query)
+    return Example(_goal(query, observed, position), None if truth else 0.0)
+
+
+def _observation(sentence: Sentence) -> tuple[Term, ...]:
+    term = sentence.term
+    return (
+        term.args if type(term) is Struct and (term.name, len(term.args)) in _OBSERVATIONS else ()
+    )
+
+
+def _interpretation(sentences: list[Sentence]) -> list[Example]:
+    """The example that says that all of some observations hold together, if there are any."""
+    literals: dict[str, Term] = {}
+    for sentence in sentences:
+        if not (parts := _observation(sentence)):
+            cause = "an evidence file holds only evidence(Atom, true or false) and lines of ---"
+            raise DataError(cause, sentence.position)
+        value = parts[1] if len(parts) == 2 else "true"
+        if value not in ("true", "false", "none"):
+            raise DataError(f"evidence is true or false, not {show(value)}", sentence.position)
+        atom, truth = _literal(parts[0])
+        _checked(atom, sentence.position)
+        if value != "none":
+            literal = atom if truth == (value == "true") else struct("\\+", (atom,))
+            if literals.setdefault(show(atom), literal) != literal:
+                cause = f"{show(atom)} is both true and false; is a line of --- missing?"
+                raise DataError(cause, sentence.position)
+    if not literals:
+        return []
+    # In one order, equal interpretations share a circuit.
+    query, *rest = (literals[name] for name in sorted(literals, reverse=True))
+    for literal in rest:
+        query = struct(",", (literal, query))
+    return [Example(_goal(query, "true", sentences[0].position))]

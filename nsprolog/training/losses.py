@@ -1,0 +1,161 @@
+"""Losses, and the choice of one that suits a semiring and the targets."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from nsprolog.errors import DataError, TrainingError, suggestion
+from nsprolog.model import Model
+from nsprolog.semirings import LogProbability, Probability, Semiring
+from nsprolog.semirings.numerics import safe_log
+from nsprolog.semirings.weighting import Probabilities
+from nsprolog.training.examples import Examples, Target
+
+
+class Scores(NamedTuple):
+    """A batch's loss per example, [batch], and the predictions and targets behind it."""
+
+    losses: Tensor
+    predictions: Tensor
+    targets: Tensor
+
+
+class Loss:
+    """A way of scoring goals against targets."""
+
+    name: str
+
+    def __call__(self, model: Model, goals: list[Any], targets: Sequence[Target | None]) -> Scores:
+        raise NotImplementedError
+
+    def objection(self, semiring: Semiring, target: Target | None, possible: bool) -> str | None:
+        """Why an example cannot be scored, if it cannot."""
+        raise NotImplementedError
+
+    def figures(self, scores: Scores) -> dict[str, Tensor]:
+        """The figures other than the loss to report, each per example."""
+        raise NotImplementedError
+
+    def check(self, semiring: Semiring, examples: Examples) -> None:
+        """Raise a `DataError` at the first example that cannot be scored."""
+        for index, (target, possible) in enumerate(zip(examples.targets, examples.possible)):
+            if cause := self.objection(semiring, target, possible):
+                raise examples.fault(index, cause)
+
+
+class Likelihood(Loss):
+    """The cross-entropy between a target and the probability that `log_prob` gives the goal."""
+
+    name = "likelihood"
+
+    def __call__(self, model: Model, goals: list[Any], targets: Sequence[Target | None]) -> Scores:
+        logs = model.log_prob(goals)
+        if all(target is None or target == 1 for target in targets):
+            return Scores(-logs, logs, torch.ones_like(logs))
+        wanted = logs.new_tensor([1.0 if target is None else target for target in targets])
+        # A probability that has been rounded to 1 still leaves its negation a finite loss.
+        excess = (logs.detach() + torch.finfo(logs.dtype).eps).clamp(min=0)
+        false = (-(logs - excess).expm1()).log()
+        true = logs.masked_fill(wanted == 0, 0)
+        return Scores(-(wanted * true + (1 - wanted) * false), logs, wanted)
+
+    def objection(self, semiring: Semiring, target: Target | None, possible: bool) -> str | None:
+        if isinstance(target, tuple) or not (target is None or 0 <= target <= 1):
+            return f"the target {_shown(target)} is not a probability from 0 to 1"
+        if not possible and target != 0:
+            return "this goal has no proof, so no training can make it true"
+        return None
+
+    def figures(self, scores: Scores) -> dict[str, Tensor]:
+        probabilities = scores.predictions.exp()
+        return {
+            "log_likelihood": -scores.losses,
+            "accuracy": (probabilities > 0.5) == (scores.targets > 0.5),
+            "absolute_error": (probabilities - scores.targets).abs(),
+        }
+
+
+class Squared(Loss):
+    """The squared difference between a goal's value and its target, averaged over dimensions."""
+
+    name = "squared"
+
+    def __call__(self, model: Model, goals: list[Any], targets: Sequence[Target | None]) -> Scores:
+        values = model(goals).reshape(len(goals), -1)
+        width, rows = values.shape[1], []
+        for target in targets:
+            row = target if isinstance(target, tuple) else (1.0 if target is None else target,)
+            if len(row) not in (1, width):
+                raise DataError(f"the target has {len(row)} numbers, but the value has {width}")
+            rows.append(row * (width // len(row)))
+        wanted = values.new_tensor(rows)
+        return Scores((values - wanted).square().mean(1), values, wanted)
+
+    def objection(self, semiring: Semiring, target: Target | None, possible: bool) -> str | None:
+        if target is None:
+            true_is_one = isinstance(semiring.weighting, Probabilities)
+            if true_is_one and not isinstance(semiring, LogProbability):
+                return None
+            return "it needs a target, since no value stands for true in this semiring"
+        if not all(map(math.isfinite, target if isinstance(target, tuple) else [target])):
+            return f"the target {_shown(target)} is not finite"
+        return None
+
+    def figures(self, scores: Scores) -> dict[str, Tensor]:
+        return {"absolute_error": (scores.predictions - scores.targets).abs().mean(1)}
+
+
+class Classes(Loss):
+    """Minus the log-probability of the target class, for a semiring that decodes to classes."""
+
+    name = "likelihood"
+
+    def __call__(self, model: Model, goals: list[Any], targets: Sequence[Target | None]) -> Scores:
+        values = model(goals)
+        wanted = values.new_tensor([1 if target is None else target for target in targets]).long()
+        return Scores(-safe_log(values.gather(1, wanted[:, None])[:, 0]), values, wanted)
+
+    def objection(self, semiring: Semiring, target: Target | None, possible: bool) -> str | None:
+        classes = _classes(semiring)
+        if target in range(classes) or (target is None and classes == 2):
+            return None
+        return f"its target must be a class from 0 to {classes - 1}"
+
+    def figures(self, scores: Scores) -> dict[str, Tensor]:
+        right = scores.predictions.argmax(1) == scores.targets
+        return {"log_likelihood": -scores.losses, "accuracy": right}
+
+
+def choose_loss(name: str | None, semiring: Semiring, targets: Sequence[Target | None]) -> Loss:
+    """The loss of that name, or else the one that suits the semiring and the targets.
+
+    >>> from nsprolog.semirings import PNorm
+    >>> choose_loss(None, PNorm(), [None, 0]).name, choose_loss(None, PNorm(), [0.3]).name
+    ('likelihood', 'squared')
+    """
+    if name not in (None, Likelihood.name, Squared.name):
+        near = suggestion(name, [Likelihood.name, Squared.name])
+        raise TrainingError(f"the loss is likelihood or squared, not {name}{near}")
+    if _classes(semiring):
+        if name == Squared.name:
+            raise TrainingError("a semiring that decodes to classes has no squared error")
+        return Classes()
+    if name is not None:
+        return Likelihood() if name == Likelihood.name else Squared()
+    if isinstance(semiring, Probability):
+        return Likelihood()
+    if isinstance(semiring, LogProbability):  # its values are logarithms, which are negative
+        return Squared() if any(isinstance(t, float) and t < 0 for t in targets) else Likelihood()
+    truths = all(target in (None, 0, 1) for target in targets)
+    return Likelihood() if truths and semiring.has_log_prob else Squared()
+
+
+def _classes(semiring: Semiring) -> int:
+    return getattr(semiring, "classes", None) or 0
+
+
+def _shown(target: Target | None) -> str:
+    return f"{target:g}" if isinstance(target, float) else str(list(target or ()))

@@ -1,0 +1,89 @@
+"""Saving a model as a checkpoint, and building it again."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from nsprolog.errors import DataError, Error
+from nsprolog.ground.theory import Theory
+from nsprolog.model import Model
+from nsprolog.semirings import tensor_semiring
+from nsprolog.training.checkpoint import Checkpoint, read_checkpoint, write_atomically
+
+_SEMIRING = "semiring."
+_PARTS = {
+    "networks": "the network parameter",
+    "semiring": "the semiring parameter",
+    "weights": "the t(...) weight",
+    "embeddings": "the embedding",
+}
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    """Write a model, trained by any means, as a checkpoint for `load_model` and ``--load``."""
+    saved = Checkpoint({"semiring": model.semiring.spec}, {"model": model.state_dict()})
+    write_atomically(path, saved.to_bytes())
+
+
+def load_model(
+    program: Theory, checkpoint: str | Path, semiring: Any = None, **options: Any
+) -> Model:
+    """The model of `program` with a checkpoint's parameters, in evaluation mode.
+
+    The semiring is the checkpoint's. Another may be given if that one learned nothing, or to
+    supply a class of one's own. `options` go to `Model`.
+
+    >>> import tempfile
+    >>> from nsprolog import Program
+    >>> program = Program.from_string("t(0.3)::a.")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_model(Model(program, semiring="pnorm(p=3)"), f"{folder}/a.ckpt")
+    ...     load_model(program, f"{folder}/a.ckpt").semiring
+    PNorm(p=3.0)
+    """
+    saved = read_checkpoint(checkpoint)
+    spec, state = saved.header.get("semiring"), dict(saved.sections["model"])
+    if semiring is None and spec is not None:
+        try:
+            semiring = tensor_semiring(spec, allow_python=False)
+        except Error as error:
+            raise DataError(f"cannot build the semiring of {checkpoint}: {error.cause}") from None
+    elif semiring is None and program.semiring is None:
+        raise DataError(f"{checkpoint} was trained with a semiring of your own; name it again")
+    model = Model(program, semiring=semiring, **options)
+    if not any(key.startswith(_SEMIRING) for key in state):
+        state |= model.semiring.state_dict(prefix=_SEMIRING)
+    elif spec and model.semiring.spec and _family(spec) != _family(model.semiring.spec):
+        raise DataError(
+            f"{checkpoint} holds the learned semiring {spec}, not {model.semiring.spec}; "
+            "name no semiring to use the learned one"
+        )
+    restore(model, state, checkpoint)
+    return model.eval()
+
+
+def restore(model: Model, state: Mapping[str, Tensor], name: object) -> None:
+    """Load a `state_dict`, or say how the checkpoint called `name` differs from the model."""
+    current = model.state_dict()
+    unfit = f"{name} does not fit this program"
+    for key, value in state.items():
+        if key in current and current[key].shape != value.shape:
+            shapes = f"the shape {list(value.shape)} there and {list(current[key].shape)} here"
+            raise DataError(f"{unfit}: {_part(key)} has {shapes}")
+    missing, unexpected = model.load_state_dict(state, strict=False)
+    if unexpected:
+        raise DataError(f"{unfit}: it has {_part(unexpected[0])}, which the program lacks")
+    # A weight for one instance of a clause arises with the first goal that needs it.
+    if missing := [key for key in missing if not key.endswith("]")]:
+        raise DataError(f"{unfit}: it lacks {_part(missing[0])}")
+
+
+def _part(key: str) -> str:
+    kind, _, rest = key.partition(".")
+    return f"{_PARTS.get(kind, kind)} {rest}"
+
+
+def _family(spec: str) -> str:
+    return spec.partition("(")[0]

@@ -1,0 +1,98 @@
+"""What can be set about a run, and the optimiser and schedule that follow from it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from nsprolog.errors import TrainingError
+from nsprolog.model import Model
+
+NETWORK_LR = 1e-3
+LOGIC_LR = 0.05
+_FEWEST_EPOCHS = 5
+_FEWEST_STEPS = 500
+_WARM_UP = 0.1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings that decide the result of a run.
+
+    epochs: passes over the data; by default 5, or as many as make 500 steps.
+    batch_size: the most examples per step and process.
+    lr: the peak learning rate; by default 0.001 for networks and 0.05 for the rest.
+    logic_lr: the same, for ``t(...)`` weights and the semiring's own numbers alone.
+    weight_decay: AdamW's, for networks.
+    loss: ``likelihood`` or ``squared``; by default the one that suits the semiring and targets.
+    predict: the argument of the validation goals whose accuracy is measured; see `evaluate`.
+    patience: stop after this many epochs with no better validation loss.
+    seed: decides the order of the examples and all random numbers in a step.
+    """
+
+    epochs: int | None = None
+    batch_size: int = 32
+    lr: float | None = None
+    logic_lr: float | None = None
+    weight_decay: float = 0.0
+    loss: str | None = None
+    predict: int | None = None
+    patience: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", "patience"):
+            value = getattr(self, name)
+            if value is not None and (not isinstance(value, int) or value < 1):
+                raise TrainingError(f"{name} is a whole number from 1 up, not {value}")
+        for name in ("lr", "logic_lr", "weight_decay"):
+            value = getattr(self, name)
+            if value is not None and not 0 <= value < math.inf:
+                raise TrainingError(f"{name} is a number from 0 up, not {value}")
+
+    def epoch_count(self, steps_per_epoch: int) -> int:
+        """How many epochs the run has."""
+        return self.epochs or max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / steps_per_epoch))
+
+
+def make_optimizer(model: Model, settings: Settings) -> torch.optim.Optimizer:
+    """AdamW, with each group's highest rate under ``peak``."""
+    layers = [part for part in model.semiring.modules() if isinstance(part, nn.Linear)]
+    logic = {
+        p for part in (model.weights, model.elements, model.semiring) for p in part.parameters()
+    }
+    logic -= {parameter for layer in layers for parameter in layer.parameters()}
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if not trained:
+        raise TrainingError(
+            "there is nothing to learn: the program has no network or t(_) weight, "
+            "and its semiring no parameter"
+        )
+    groups: list[dict[str, Any]] = [
+        {
+            "params": [parameter for parameter in trained if parameter not in logic],
+            "peak": _first_given(settings.lr, NETWORK_LR),
+            "weight_decay": settings.weight_decay,
+        },
+        {
+            "params": [parameter for parameter in trained if parameter in logic],
+            "peak": _first_given(settings.logic_lr, settings.lr, LOGIC_LR),
+            "weight_decay": 0.0,
+        },
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.99), foreach=True)
+
+
+def rate_share(step: int, steps: int) -> float:
+    """The share of the peak rate at a step: a short linear rise, then a linear fall towards 0.
+
+    >>> [round(rate_share(step, 20), 2) for step in (0, 1, 11, 19)]
+    [0.5, 1.0, 0.5, 0.06]
+    """
+    return min(1.0, (step + 1) / (_WARM_UP * steps), (steps - step) / ((1 - _WARM_UP) * steps))
+
+
+def _first_given(*rates: float | None) -> float:
+    return next(rate for rate in rates if rate is not None)

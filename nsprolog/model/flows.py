@@ -18,7 +18,6 @@ from nsprolog.model.definitions import Definitions
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.reader import read_terms
 from nsprolog.syntax.terms import (
-    CONS,
     NIL,
     Struct,
     Term,
@@ -115,11 +114,13 @@ class Flows:
         for weight in clause.weights:
             if neural := arguments(weight, "nn", 4):
                 self._walk(struct("nn", neural[:2]), Cell(), names)
+                _, _, output, domain = neural
                 values = Cell()
-                self._walk(neural[3], values, names)
-                self._walk(struct(CONS, neural[2:]), values, names)
-                if split_list(neural[3])[1] != NIL:
-                    self._merge(values, Cell(_WHOLE))
+                items, tail = split_list(domain)
+                for term in output, *items:
+                    self._walk(term, values, names)
+                if tail != NIL:
+                    self._walk(struct("examine", (output, tail)), None, names)
             elif arguments(weight, "nn", 2):
                 self._walk(weight, Cell(), names)
             else:

@@ -75,10 +75,14 @@ class Graph:
             if not reads:
                 ready.setdefault(operation, []).append(number)
         stages = []
+        heights: list[int] = []
         while ready:
             chosen = [operation for operation in ready if len(ready[operation]) == left[operation]]
-            # Splitting a cheap operation may spare a network its second call.
-            for operation in chosen or [min(ready, key=lambda op: op[0] == "network")]:
+            if not chosen:
+                # Split the operation with the most still to follow, which holds up the others.
+                heights = heights or _heights(nodes)
+                chosen = [max(ready, key=lambda op: max(map(heights.__getitem__, ready[op])))]
+            for operation in chosen:
                 stage = ready.pop(operation)
                 left[operation] -= len(stage)
                 stages.append(stage)
@@ -88,6 +92,14 @@ class Graph:
                         if not waiting[reader]:
                             ready.setdefault(nodes[reader][0], []).append(reader)
         return stages
+
+
+def _heights(nodes: list[Node]) -> list[int]:
+    heights = [0] * len(nodes)
+    for number in reversed(range(len(nodes))):
+        for read in nodes[number][1]:
+            heights[read] = max(heights[read], heights[number] + 1)
+    return heights
 
 
 class Values:

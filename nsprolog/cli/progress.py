@@ -25,12 +25,13 @@ class _StatusLine:
         seconds = time.monotonic() - self._started
         if seconds < _QUIET_SECONDS:
             return
+        text = f"[{seconds:.0f} s] {stage} {detail}"
         if self._bar is None:
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # its thread would make forking the compiler unsafe
-            self._bar = tqdm(bar_format="{desc}", leave=False, miniters=1, dynamic_ncols=True)
-        self._bar.set_description_str(f"[{seconds:.0f} s] {stage} {detail}", refresh=False)
+            self._bar = tqdm(desc=text, bar_format="{desc}", leave=False, miniters=1)
+        self._bar.set_description_str(text, refresh=False)
         self._bar.update()
 
     def close(self) -> None:

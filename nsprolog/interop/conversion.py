@@ -7,17 +7,16 @@ from typing import Any
 from nsprolog.errors import ParseError
 from nsprolog.ground.values import to_term
 from nsprolog.interop.package import problog_module
+from nsprolog.questions import Results
 from nsprolog.syntax.literals import read_quoted, show_quoted
 from nsprolog.syntax.operators import DEFAULT_OPERATORS
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import (
     CONS,
-    NIL,
     String,
     Struct,
     Term,
     Var,
-    arguments,
     deref,
     make_term,
     struct,
@@ -35,6 +34,11 @@ def to_problog(term: Term) -> Any:
     return Converter().to_problog(term)
 
 
+def answers_to_problog(results: Results) -> dict[Any, Any]:
+    """The results of `Program.solve`, keyed by `problog.logic.Term`s as ProbLog's are."""
+    return {to_problog(results.terms[text]): value for text, value in results.items()}
+
+
 def from_problog_term(term: Any) -> Term:
     """A `problog.logic.Term`, clause or annotated disjunction as a term.
 
@@ -44,16 +48,29 @@ def from_problog_term(term: Any) -> Term:
     return Converter().from_problog(term)
 
 
+class Objects:
+    """Python objects that ProbLog's terms hold as constants. Our terms hold their numbers."""
+
+    def __init__(self) -> None:
+        self.terms: dict[Term, Any] = {}
+        self._numbers: dict[int, int] = {}
+
+    def number(self, term: Any) -> int:
+        """The number of a constant's object, the same every time."""
+        number = self._numbers.setdefault(id(term.functor), len(self._numbers))
+        self.terms.setdefault(number, term)
+        return number
+
+
 class Converter:
     """Converts several terms that share their variables.
 
-    objects: the Python objects that have passed through as constants. A term holds an index.
     numbered: give ProbLog its engine's form of variables, negative integers.
     """
 
-    def __init__(self, objects: list[Any] | None = None, numbered: bool = False) -> None:
+    def __init__(self, objects: Objects | None = None, numbered: bool = False) -> None:
         self._logic = problog_module("logic")
-        self._objects = [] if objects is None else objects
+        self._objects = objects or Objects()
         self._numbered = numbered
         self._theirs: dict[Var, Any] = {}
         self._ours: dict[int | str, Var] = {}
@@ -85,9 +102,8 @@ class Converter:
             constant.functor = float(term) if isinstance(term, float) else term
             return constant
         name, arity = term.name, len(args)
-        for index in arguments(term, _OBJECT, 1):
-            if isinstance(index, int) and 0 <= index < len(self._objects):
-                return self._objects[index]
+        if name == _OBJECT and term.args[0] in self._objects.terms:
+            return self._objects.terms[term.args[0]]
         if arity == 2 and name in (",", ";"):
             return (logic.And if name == "," else logic.Or)(*args)
         if arity == 1 and name in ("\\+", "not"):
@@ -144,8 +160,7 @@ class Converter:
     def _our_plain_term(self, term: Any, args: list[Term]) -> Term:
         functor = term.functor
         if isinstance(term, self._logic.Object) or not isinstance(functor, str | Number):
-            self._objects.append(term)
-            return struct(_OBJECT, (len(self._objects) - 1,))
+            return struct(_OBJECT, (self._objects.number(term),))
         name = _unquoted(functor) if isinstance(functor, str) else to_term(functor)
         return make_term(name, args) if isinstance(name, str) else name
 
@@ -155,7 +170,7 @@ def _unquoted(text: str) -> Term:
     if len(text) < 2 or text[0] != text[-1] or text[0] not in "'\"":
         return text
     inner = text[1:-1]
-    if inner in DEFAULT_OPERATORS.infix or inner in DEFAULT_OPERATORS.prefix or inner == NIL:
+    if inner in DEFAULT_OPERATORS.infix or inner in DEFAULT_OPERATORS.prefix:
         return inner if text[0] == "'" else String(inner)
     try:
         return read_quoted(text)

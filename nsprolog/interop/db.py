@@ -30,15 +30,12 @@ def load_csv(theory: Theory, path: Path, predicate: str, weight_column: str | No
             if isinstance(weight, str):
                 raise DataError(f"the weight {weight!r} is not a number", row.position)
     rows = list(zip(*columns)) if columns else [()] * len(table.rows)
-    _add(theory, predicate, len(columns), rows, weights)
+    positions = [row.position for row in table.rows]
+    theory.add_facts(predicate, rows, weights, arity=len(columns), positions=positions)
 
 
 def _no_column(name: str, names: list[str]) -> str:
     return f"there is no weight column named {name}{suggestion(name, names)}"
-
-
-def _add(theory: Theory, name: str, arity: int, rows: list[Any], weights: list[Any] | None) -> None:
-    theory.add_facts(name, rows, weights)
 
 
 def _check_header(table: Table) -> None:
@@ -120,7 +117,7 @@ def load_sqlite(theory: Theory, path: Path, weight_column: str | None = None) ->
                     raise DataError(f"{path}: {cause}")
         facts.append((table, len(names) - (weights is not None), rows, weights))
     for table, arity, rows, weights in facts:
-        _add(theory, table, arity, rows, weights)
+        theory.add_facts(table, rows, weights, arity=arity)
 
 
 def _tables(database: sqlite3.Connection) -> dict[str, tuple[list[str], list[list[Any]]]]:

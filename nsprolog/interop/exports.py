@@ -11,6 +11,7 @@ from typing import Any
 from nsprolog.errors import ProgramError
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
+from nsprolog.interop.conversion import Converter, Objects
 from nsprolog.interop.package import library_folder, problog_module
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct, Term, Var, make_term
@@ -18,19 +19,18 @@ from nsprolog.syntax.terms import Struct, Term, Var, make_term
 Signature = tuple[str, int]
 
 
-def load_python(path: Path, theory: Theory) -> list[Signature]:
-    """Add the predicates that a Python file exports to `theory`, and return their signatures.
+def load_python(path: Path, theory: Theory) -> None:
+    """Add the predicates that a Python file exports to `theory`.
 
     ProbLog's own libraries load even where the theory allows no Python. They are not run until
     they are called, so a program that only uses library(lists) does not wait for the package.
     """
     module = _Module(path.resolve(), theory)
-    if not module.is_library:
-        return list(module.functions())
-    signatures = _exported(module.path)
-    for signature in signatures:
-        theory.add_foreign(*signature, partial(module.call, signature))
-    return signatures
+    if module.is_library:
+        for signature in _exported(module.path):
+            module.declare(signature)
+    else:
+        module.functions()
 
 
 def _exported(path: Path) -> list[Signature]:
@@ -51,13 +51,19 @@ class _Module:
         self.path = path
         self.is_library = path.parent == library_folder()
         self._theory = theory
+        self._declared: set[Signature] = set()
         self._functions: dict[Signature, list[Callable[..., Any]]] | None = None
         self._data: dict[str, Any] = {}
-        self._objects: list[Any] = []
+        self._objects = Objects()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         # ProbLog's wrappers do not pickle, so a copy runs the file again when it is first called.
-        return object.__new__, (_Module,), {**vars(self), "_functions": None, "_data": {}}
+        return vars(self) | {"_functions": None, "_data": {}, "_objects": Objects()}
+
+    def declare(self, signature: Signature) -> None:
+        if signature not in self._declared:
+            self._declared.add(signature)
+            self._theory.add_foreign(*signature, partial(self.call, signature))
 
     def functions(self) -> dict[Signature, list[Callable[..., Any]]]:
         if self._functions is None:
@@ -75,7 +81,6 @@ class _Module:
         return self._functions
 
     def call(self, signature: Signature, args: tuple[Term, ...]) -> list[tuple[Term, ...]]:
-        from nsprolog.interop.conversion import Converter
         from nsprolog.loading import users_code
 
         converter = Converter(self._objects, numbered=True)
@@ -105,10 +110,8 @@ class _Module:
     # The rest is the part of `problog.clausedb.ClauseDB` that modules use.
 
     def add_extern(self, name: str, arity: int, function: Any, scope: object = None) -> None:
-        functions = self.functions()
-        if (name, arity) not in functions and not self.is_library:
-            self._theory.add_foreign(name, arity, partial(self.call, (name, arity)))
-        functions.setdefault((name, arity), []).append(function)
+        self.declare((name, arity))
+        self.functions().setdefault((name, arity), []).append(function)
 
     def get_data(self, key: str, default: Any = None) -> Any:
         return self._data.get(key, default)
@@ -116,15 +119,13 @@ class _Module:
     def set_data(self, key: str, value: Any) -> None:
         self._data[key] = value
         if key == "semiring":
-            self._theory.problog_semiring = value
+            vars(self._theory)["problog_semiring"] = value
 
     def resolve_filename(self, name: object) -> str:
         return str(self._theory.directory / str(name).strip("'\""))
 
     def create_function(self, functor: Any, arity: int) -> Callable[..., Any]:
         """The predicate as a function from its first arguments to its last."""
-        from nsprolog.interop.conversion import Converter
-
         grounder = Grounder(self._theory)
 
         def function(*inputs: Any) -> Any:

@@ -1,0 +1,86 @@
+"""Whole programs against the enumeration of their worlds. WORLDS=5000 runs that many seeds."""
+
+import os
+
+import pytest
+
+from nsprolog import Program
+from nsprolog.errors import EvidenceError
+from nsprolog.inference import infer
+from nsprolog.limits import Budget
+from tests.oracle import SEMIRINGS, RandomProgram, ground_instances, text
+
+SEEDS = int(os.environ.get("WORLDS", 150))
+
+
+def assert_agrees(drawn, program, spec):
+    semiring, source = SEMIRINGS[spec], (spec, drawn.text())
+    if (expected := drawn.values(semiring)) is None:
+        with pytest.raises(EvidenceError):
+            program.solve(spec)
+        return
+    found = program.solve(spec)
+    assert found.keys() <= expected.keys(), source
+    values = {atom: float(found.get(atom, semiring.zero)) for atom in expected}
+    assert values == pytest.approx(expected), source
+
+
+@pytest.mark.parametrize("first", range(10))
+def test_each_semiring_gives_the_enumerated_count(first):
+    for seed in range(first, SEEDS, 10):
+        drawn = RandomProgram(seed)
+        program = Program.from_string(drawn.text())
+        # Costs always leave room for "none", so these worlds do not suit a full disjunction.
+        is_full = any(len(rule.heads) > 1 and sum(rule.weights) == 10 for rule in drawn.rules)
+        for spec in SEMIRINGS.keys() - {"tropical"} if is_full else SEMIRINGS:
+            assert_agrees(drawn, program, spec)
+
+
+@pytest.mark.parametrize("spec", ["probability", "pnorm(p=2)"])
+def test_values_do_not_depend_on_vtree_clause_order_or_other_queries(spec):
+    for seed in range(SEEDS // 3):
+        drawn = RandomProgram(seed)
+        if (expected := drawn.values(SEMIRINGS[spec])) is None:
+            continue
+        program = Program.from_string(drawn.text(shuffle=seed))
+        found = infer(program.ask(), program.scalar_semiring(spec), Budget(), order=seed)
+        assert {atom: found.get(atom, 0) for atom in expected} == pytest.approx(expected)
+        alone = text(ground_instances(drawn.queries[-1])[0])
+        found = Program.from_string(drawn.text()).solve(spec, queries=[alone])
+        assert found == pytest.approx({alone: expected[alone]})
+
+
+def holding(drawn, test):
+    """The probability that `test` holds of a world's true atoms."""
+    models = {picks for picks, true in drawn.worlds.items() if test(true)}
+    return drawn.count(models, range(len(drawn.choices)), SEMIRINGS["probability"])
+
+
+CONSTRUCTS = {
+    "once({g})": lambda n: n > 0,
+    "({g} -> fail ; true)": lambda n: n == 0,
+    "({g} *-> true ; fail)": lambda n: n > 0,
+    "findall(x, {g}, [_|_])": lambda n: n > 0,
+    "findall({g}, {g}, L), sort(L, [_])": lambda n: n == 1,
+    "all_or_none({g}, {g}, [_,_|_])": lambda n: n > 1,
+    "setof({g}, {g}, [_,_])": lambda n: n == 2,
+    "aggregate_all(count, {g}, {g}, 1)": lambda n: n == 1,
+    "findall(x, once({g}), [_])": lambda n: n > 0,
+    "findall(x, ({g}, ! ; true), [_])": lambda n: True,
+    "forall({g}, fail)": lambda n: n == 0,
+    "catch(({g}, throw(found)), found, true)": lambda n: n > 0,
+}
+
+
+@pytest.mark.parametrize("construct", CONSTRUCTS)
+def test_control_has_its_meaning_in_each_world(construct):
+    for seed in range(SEEDS // 15):
+        drawn = RandomProgram(seed)
+        drawn.evidence = {}
+        goal = max(drawn.queries, key=lambda query: len(ground_instances(query)))
+        instances = set(ground_instances(goal))
+        source = drawn.text() + f"q :- {construct.format(g=text(goal))}."
+        expected = holding(drawn, lambda true: CONSTRUCTS[construct](len(true & instances)))  # noqa: B023
+        assert Program.from_string(source).solve(queries=["q"])["q"] == pytest.approx(expected), (
+            source
+        )

@@ -1,10 +1,9 @@
 """Reads text as terms, one sentence at a time."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
@@ -82,7 +81,10 @@ def read_term(text: str, operators: Operators | None = None, name: str = "<goal>
 
 @cache
 def _parser() -> Lark:
-    path = os.path.join(import_module("nsprolog.grammar").__path__[0], "nsprolog.lark")
+    # The grammar is inside an installed package, but beside the package in a checkout.
+    package = Path(__file__).parents[1]
+    home = package if (package / "grammar").is_dir() else package.parent
+    path = str(home / "grammar" / "nsprolog.lark")
     return Lark.open(path, start="sentence", parser="lalr", lexer="basic", tree_class=Group)
 
 

@@ -6,26 +6,11 @@ from typing import Any
 
 import click
 
-from nsprolog.syntax.literals import show_number
+from nsprolog.display import show_value
 
 _WIDEST_ALIGNED = 80
 # Python's own JSON reader refuses integers of more than 4,300 digits.
 _JSON_INTEGER_BITS = 14_000
-
-
-def show_value(value: Any) -> str:
-    """A semiring's value as text, with eight significant digits as ProbLog prints.
-
-    >>> show_value(1 / 3), show_value(True), show_value([1.0, 0.25])
-    ('0.33333333', 'true', '[1, 0.25]')
-    """
-    if isinstance(value, float):
-        return f"{value:.8g}"
-    if isinstance(value, int):
-        return str(value).lower() if isinstance(value, bool) else show_number(value)
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(show_value, value)) + "]"
-    return show_value(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
 def print_values(values: Mapping[str, Any]) -> None:

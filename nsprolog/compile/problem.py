@@ -76,6 +76,7 @@ def extract(
     variables: dict[int, int] = {}
     counts: list[int] = []
     same = {TRUE: TRUE, FALSE: FALSE}  # literals that stand for a constant or an earlier literal
+    defined: dict[frozenset[Body], int] = {}  # calls of different shapes ground an atom repeatedly
     replaced, nodes = same.keys(), formula.nodes
     for component in formula.components(chain(answers, evidence)):
         for node in component:
@@ -93,16 +94,21 @@ def extract(
                 continue
             if not replaced.isdisjoint(chain.from_iterable(bodies)):
                 bodies = _substitute(bodies, same)
+            distinct = frozenset(bodies)
+            if len(distinct) < len(bodies):
+                bodies = list(dict.fromkeys(bodies))
             if len(component) > 1:
                 rules[node], cycles[node] = bodies, component
+                defined[distinct] = node
                 continue
             if node in chain.from_iterable(bodies):
                 bodies = [body for body in bodies if node not in body]
-            if () in bodies or not bodies:
+                distinct = frozenset(bodies)
+            if () in distinct or not bodies:
                 literal = TRUE if bodies else FALSE
             elif len(bodies) == 1 and len(bodies[0]) == 1:
                 literal = bodies[0][0]
-            else:
+            elif (literal := defined.setdefault(distinct, node)) == node:
                 rules[node] = bodies
                 continue
             same[node], same[-node] = literal, -literal

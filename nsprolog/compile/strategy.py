@@ -6,6 +6,7 @@ Every limit here counts work, not time, so the same formula always gives the sam
 from collections.abc import Callable
 from functools import partial
 from math import inf
+from typing import TypeAlias
 
 from nsprolog.circuit import ONE
 from nsprolog.compile.folding import literal_node
@@ -13,9 +14,12 @@ from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Problem, Solution
 from nsprolog.limits import Budget
 
+_Attempt: TypeAlias = Callable[[], Solution | None]
+
 _FEW_VARIABLES = 12  # up to here an SDD is quick in any order, and gives the smallest circuit
 _TRIAL_ROWS, _TRIAL_ROWS_PER_RULE = 1000, 8
 _CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 1_000_000, 100
+_SECOND_TRIAL_ROWS = 50_000
 _MAX_ROWS = 5_000_000
 _TRIAL_ELEMENTS = 2_000_000
 
@@ -25,11 +29,13 @@ def solve_parts(
 ) -> list[Solution]:
     """Solve each part: by the cheap methods first, and by an SDD of any size last."""
     solved: dict[int, Solution] = {}
-    costly: dict[int, Callable[[], Solution | None]] = {}
+    costly: dict[int, _Attempt] = {}
     for at, part in enumerate(parts):
         found = _read_off(part, gates)
         if not (found or exact_scope) and seed is None and len(part.labels) > _FEW_VARIABLES:
-            found, costly[at] = _by_tables(part, gates, budget)
+            found, attempt = _by_tables(part, gates, budget)
+            if attempt:
+                costly[at] = attempt
         if found:
             solved[at] = found
         if at % 1024 == 1023:
@@ -71,7 +77,7 @@ def _read_off(part: Problem, gates: Gates) -> Solution | None:
 
 def _by_tables(
     part: Problem, gates: Gates, budget: Budget
-) -> tuple[Solution | None, Callable[[], Solution | None]]:
+) -> tuple[Solution | None, _Attempt | None]:
     """The solution if tables give it cheaply, and a costlier attempt for when SDDs fail too."""
     from nsprolog.compile.tables.elimination import eliminate
     from nsprolog.compile.tables.plans import bucket_plan, forward_plan
@@ -80,11 +86,15 @@ def _by_tables(
     rules = Rules(part, gates)
     attempt = partial(eliminate, rules, gates=gates, budget=budget)
     if found := attempt(forward_plan(rules), allowance=_TRIAL_ROWS, per_rule=_TRIAL_ROWS_PER_RULE):
-        return found, lambda: None
-    plan, estimate = bucket_plan(rules)
-    cheap = _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * len(rules.items)
-    if estimate <= cheap:
-        return attempt(plan, allowance=_MAX_ROWS + cheap), lambda: None
-    if estimate > 20 * _MAX_ROWS:
-        plan = forward_plan(rules)
-    return None, partial(attempt, plan, allowance=_MAX_ROWS + cheap)
+        return found, None
+    count = len(rules.items)
+    buckets, estimate = bucket_plan(rules)
+    cheap = estimate <= _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count
+    # Going forward guesses nothing, so it may still beat the buckets by far.
+    second_trial = estimate if cheap else _SECOND_TRIAL_ROWS
+    if second_trial > _TRIAL_ROWS + 2 * _TRIAL_ROWS_PER_RULE * count and not part.cycles:
+        if found := attempt(forward_plan(rules), allowance=second_trial):
+            return found, None
+    plan = buckets if estimate < 20 * _MAX_ROWS else forward_plan(rules)
+    last = partial(attempt, plan, allowance=_MAX_ROWS + _CHEAP_ROWS_PER_RULE * count)
+    return (last(), None) if cheap else (None, last)

@@ -1,19 +1,20 @@
 """Compiling a problem bottom-up into SDDs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import chain
 from math import inf
 
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import Problem, Solution, nodes_in
-from nsprolog.compile.sdd.encoding import Encoding
+from nsprolog.compile.sdd.encoding import AND, OR, Encoding
+from nsprolog.compile.sdd.factoring import Factoring
 from nsprolog.compile.sdd.lowering import Sdd
 from nsprolog.compile.sdd.ordering import places
 from nsprolog.ground.formula import Body
 
-_AND, _OR = 0, 1
 _CHECK_EVERY = 100_000  # these three count the elements of SDD nodes
 _COLLECT_ABOVE = 3_000_000
-_HEAD_START = 1_000_000
+_HEAD_START = 50_000
 _WIDE = 8
 
 
@@ -57,9 +58,8 @@ class _Compiler:
         self.allowance = inf
         self.collected = 0
         self.next_check: float = 0
-        self.factors: dict[int, tuple[int, int]] = {}
-        self.nodes: dict[int, Sdd] = {}
-        self.sums: dict[frozenset[tuple[int, int]], Sdd] = {}
+        self.factoring = Factoring(self.encoding, self._apply)
+        self.handles: dict[int, int] = {}
 
     def run(self, gates: Gates, allowance: float) -> Solution | None:
         problem, values = self.problem, self.values
@@ -71,10 +71,11 @@ class _Compiler:
                 if atom in problem.cycles:
                     self._fixpoint(problem.cycles[atom])
                 else:
-                    values[atom] = self._any(bodies)
+                    wide = len(bodies) > _WIDE and set(map(len, bodies)) == {2}
+                    values[atom] = self._any_pair(bodies) if wide else self._any(bodies)
                     self.solved.add(atom)
             evidence = self._all(tuple(problem.evidence))
-            joint = [self._apply(values[answer], evidence, _AND) for answer in problem.answers]
+            joint = [self._apply(values[answer], evidence, AND) for answer in problem.answers]
         except _TooLarge:
             return None
         nodes = self.encoding.lower([evidence, *joint], gates)
@@ -102,20 +103,24 @@ class _Compiler:
         literals = iter(sorted(body, key=self._top, reverse=True) if len(body) > 2 else body)
         result = self.values[next(literals)]
         for literal in literals:
-            result = self._apply(result, self.values[literal], _AND)
+            result = self._apply(result, self.values[literal], AND)
         return result
 
     def _any(self, bodies: list[Body]) -> Sdd:
         if len(bodies) > 2:
             bottom = len(self.place)
             bodies = sorted(bodies, key=lambda body: -min(map(self._top, body), default=bottom))
-        return self._disjoin(map(self._all, bodies))
-
-    def _disjoin(self, terms: Iterable[Sdd]) -> Sdd:
         result = self.false
-        for term in terms:
-            result = self._apply(result, term, _OR)
+        for body in bodies:
+            result = self._apply(result, self._all(body), OR)
         return result
+
+    def _any_pair(self, bodies: list[Body]) -> Sdd:
+        handles = self.handles
+        for literal in sorted(set(chain.from_iterable(bodies)).difference(handles)):
+            handles[literal] = self.factoring.handle(self.values[literal])
+        halves = map(handles.__getitem__, chain.from_iterable(bodies))
+        return self.factoring.disjoin(zip(halves, halves))
 
     def _fixpoint(self, atoms: list[int]) -> None:
         """Raise the atoms from false until nothing changes, sweeping up and down the order."""

@@ -16,6 +16,8 @@ from pysdd.sdd import SddManager, Vtree
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.sdd.lowering import Sdd, lower
 
+AND, OR = 0, 1  # the operations of `SddManager.apply`
+
 
 class Encoding:
     """A manager with one block for each variable, given as the circuit nodes of its outcomes."""
@@ -35,23 +37,24 @@ class Encoding:
             self._codes[block] = self._encode(self._first_bit[block], len(self._labels[block]))
         return self._codes[block][outcome]
 
+    def block_within(self, node: Sdd) -> int | None:
+        """The block that a decision node lies within, unless it spans several."""
+        bit = node.vtree().position() // 2 + 1  # the last one to the left of the node
+        block = self._block_of_bit[bit]
+        return block if block == self._block_of_bit[bit + 1] else None
+
     def lower(self, roots: list[Sdd], gates: Gates) -> list[int]:
         """The circuit node of each root."""
         block_of_bit, all_labels = self._block_of_bit, self._labels
         boolean = len(block_of_bit) == len(all_labels) + 1
 
         def leaf(node: Sdd) -> int | None:
-            if literal := node.literal:
-                block = block_of_bit[abs(literal)]
-                if len(all_labels[block]) == 2:
-                    return all_labels[block][literal < 0]
-            elif boolean:
+            literal = node.literal
+            if boolean:
+                return all_labels[abs(literal) - 1][literal < 0] if literal else None
+            block = block_of_bit[abs(literal)] if literal else self.block_within(node)
+            if block is None:
                 return None
-            else:
-                bit = node.vtree().position() // 2 + 1  # the last one to the left of the node
-                block = block_of_bit[bit]
-                if block != block_of_bit[bit + 1]:
-                    return None
             labels = all_labels[block]
             return gates.sum([labels[outcome] for outcome in sorted(self._outcomes(node, block))])
 

@@ -5,7 +5,9 @@ right after its values, so memory does not grow with the batch.
 """
 
 import math
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -35,8 +37,14 @@ from nsprolog.evaluate.lanes import (
 )
 from nsprolog.evaluate.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, NORMALISE, POWER, TO_LOGS, WIDE
 
+_COMPILED_IN = "floats", "lanes", "modes", "sweeps"
+
 
 def _cached(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code on disk if there is a place for it."""
+    # numba notices a change only in the function's own file, so the others go into its name.
+    sources = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED_IN)
+    function.__qualname__ += f"_{zlib.crc32(b''.join(sources)):08x}"
     try:
         return numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # neither the package nor the user's cache folder can be written

@@ -22,7 +22,10 @@ def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
     # In steps of 16, so that batches of all sizes need only a few plans.
     stage_size = _STAGE_NUMBERS >> ((batch * dim).bit_length() + 1) // 4 * 4
     plan = circuit.derived(make_plan, stage_size, labels.device)
-    constants = torch.stack(semiring.constants(labels)).unsqueeze(1).expand(-1, batch, -1)
+    if plan.uses_constants:
+        constants = torch.stack(semiring.constants(labels)).unsqueeze(1).expand(-1, batch, -1)
+    else:  # learned ones would run their networks for nothing
+        constants = labels.new_zeros(2, batch, dim)
     inboxes: list[list[Tensor]] = [[] for _ in range(len(plan.stages) + 1)]
     inboxes[0] = [constants, labels.transpose(0, 1)]
     observed = inboxes[0][1:] if semiring.soft_laws and semiring.training else None

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nsprolog.circuit import ONE, Circuit
+from nsprolog.circuit import FIRST_LABEL, ONE, Circuit
 
 Integers: TypeAlias = NDArray[np.int64]
 
@@ -56,6 +56,7 @@ class Plan(NamedTuple):
 
     stages: list[Stage]
     outputs: Tensor
+    uses_constants: bool
 
 
 @torch.inference_mode(False)  # a plan is kept, and may be used for training later
@@ -105,7 +106,7 @@ def make_plan(circuit: Circuit, stage_size: int, device: torch.device) -> Plan:
         Stage(layers[start:end] if start else [], *route)
         for (start, end), route in zip(pairwise(bounds), routes)
     ]
-    return Plan(stages, reads[-1])
+    return Plan(stages, reads[-1], bool(used.min() < FIRST_LABEL))
 
 
 def _depths(circuit: Circuit) -> Integers:

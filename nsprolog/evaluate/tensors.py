@@ -22,6 +22,7 @@ from nsprolog.evaluate.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, POWER, TO_LO
 from nsprolog.semirings.base import Semiring, adapt
 from nsprolog.semirings.fixed import Fixed
 from nsprolog.semirings.pnorm import PNorm
+from nsprolog.semirings.reuse import fixed_parameters
 
 Circuits: TypeAlias = Circuit | Sequence[Circuit]
 
@@ -44,7 +45,7 @@ def evaluate(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = Tru
             return result
     smoothed = _joined(circuit, smoothed=True)
     _check_shape(labels, smoothed.label_count, semiring.dim)
-    with _without_autocast(labels):
+    with _without_autocast(labels), fixed_parameters():
         return _cast(_elements(smoothed, semiring, labels, fused), labels)
 
 

@@ -8,6 +8,8 @@ from torch import Tensor
 from nsprolog.semirings import rules
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.numerics import log_sum, log_sum_segments, reduce_segments, safe_log
+from nsprolog.semirings.weighting import number_in, written_number
+from nsprolog.syntax.terms import Term
 
 _OPERATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sum": torch.add,
@@ -64,6 +66,11 @@ class Fixed(Semiring):
         if self.rules.label == "possible":
             return (weights > 0).to(weights.dtype)
         return safe_log(weights) if self.rules.logarithmic else weights
+
+    def explicit_label(self, label: Term, like: Tensor) -> Tensor:
+        element = super().explicit_label(label, like)
+        is_count = self.rules.label == "one" and number_in(label) is not None
+        return element * written_number(label) if is_count else element
 
     def log_prob(self, elements: Tensor) -> Tensor:
         values = self.decode(elements)

@@ -12,9 +12,12 @@ from nsprolog.errors import SemiringError
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.numerics import LOG_ZERO, log_sum, log_sum_segments, safe_log
 from nsprolog.semirings.rules import LOG_POWER_OF_ZERO
-from nsprolog.semirings.scalar import checked_power
+from nsprolog.semirings.scalar import MAX_POWER, checked_power
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Real
 
 MAX_DIM = 65_536
+_MAX_LOG_SCALE = 20.0
 _SMALLEST_OUTPUT = 1e-3
 # Stands in for an infinite logarithm, whose product with a zero gradient would be NaN.
 _HUGE = 1e25
@@ -63,7 +66,7 @@ class PNorm(Semiring):
     def p(self) -> Tensor:
         """The powers: [dim], or [batch, dim] from a network that is given a batch."""
         if self.network is None:
-            return self.start * self.log_scale.exp()
+            return self.start * self.log_scale.clamp(-_MAX_LOG_SCALE, _MAX_LOG_SCALE).exp()
         try:
             p = self.network(*self._inputs)
         except TypeError as error:
@@ -106,7 +109,8 @@ class PNorm(Semiring):
         """The text for this semiring with its current p."""
         if self.network is not None or type(self) is not PNorm:
             return None
-        powers = [repr(float(f"{power:.7g}")) for power in self.p.tolist()]
+        p = self.p.abs().clamp(1 / MAX_POWER, MAX_POWER).copysign(self.p)
+        powers = [show(Real(f"{power:.7g}")) for power in p.tolist()]
         if len(set(powers)) > 1:
             return f"pnorm(p=[{', '.join(powers)}])"
         return f"pnorm(p={powers[0]}, dim={self.dim})".replace(", dim=1)", ")")

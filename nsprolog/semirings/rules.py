@@ -3,7 +3,7 @@
 from math import inf
 from typing import Literal, NamedTuple
 
-from nsprolog.semirings.weighting import COSTS, NUMBERS, PROBABILITIES, Weighting
+from nsprolog.semirings.weighting import COSTS, PROBABILITIES, Multiplicities, Weighting
 
 
 class Rules(NamedTuple):
@@ -34,7 +34,7 @@ PROBABILITY = Rules("probability", "sum", "product", 0, 1, divides=True)
 LOG = PROBABILITY._replace(name="log", logarithmic=True)
 MAX_TIMES = Rules("maxtimes", "max", "product", 0, 1, divides=True)
 TROPICAL = Rules("tropical", "min", "sum", inf, 0, weighting=COSTS)
-COUNT = Rules("count", "sum", "product", 0, 1, label="one", weighting=NUMBERS)
+COUNT = Rules("count", "sum", "product", 0, 1, label="one", weighting=Multiplicities())
 BOOLEAN = Rules("boolean", "max", "min", 0, 1, label="possible")
 GODEL = Rules("godel", "max", "min", 0, 1)
 

@@ -80,18 +80,20 @@ class FixedScalar(ScalarSemiring):
         labels = self._labels.get(choice.weights)
         if labels is None:
             try:
-                labels = [self.encode(weight) for weight in self._weights(choice)]
+                labels = self._make_labels(choice.weights)
             except SemiringError as error:
                 raise error.at(choice.position) from None
             self._labels[choice.weights] = labels
         return labels
 
-    def _weights(self, choice: Choice) -> list[float]:
+    def _make_labels(self, weights: tuple[Term, ...]) -> list[Any]:
         weighting = self.rules.weighting
-        explicit = [written_number(label) for label in explicit_labels(choice.weights)]
+        explicit = [written_number(label) for label in explicit_labels(weights)]
         for label in explicit:
             weighting.check_label(label)
-        return explicit or weighting.outcome_weights([written_number(w) for w in choice.weights])
+        if explicit:
+            return list(map(int if self._kind is int else self.encode, explicit))
+        return list(map(self.encode, weighting.outcome_weights(list(map(written_number, weights)))))
 
     def sums_to_one(self, choice: Choice) -> bool:
         weights = choice.weights
@@ -134,10 +136,12 @@ class PNormScalar(FixedScalar):
 
 def checked_power(p: object) -> float:
     """`p` as a float, if the p-norm allows it."""
+    if p in ("inf", math.inf):
+        raise SemiringError("p cannot be infinite; that limit is the semiring maxtimes")
     if isinstance(p, bool) or not isinstance(p, int | float):
         raise SemiringError(f"p must be a number or a list of numbers, not {p}")
     if not 1 / MAX_POWER <= abs(p) <= MAX_POWER:
-        raise SemiringError(f"p cannot be {p}: its size must be from 1e-9 to 1e9, with either sign")
+        raise SemiringError(f"p cannot be {Decimal(p):.6g}: its size must be from 1e-9 to 1e9")
     return float(p)
 
 

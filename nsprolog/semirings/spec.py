@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from nsprolog.errors import Error, ParseError, Position, SemiringError, suggestion
 from nsprolog.semirings.rules import RULES
 from nsprolog.semirings.scalar import FixedScalar, PNormScalar, ScalarSemiring
+from nsprolog.semirings.weighting import number_in
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
-from nsprolog.syntax.terms import CONS, NIL, String, Struct, Term, arguments, split_list
+from nsprolog.syntax.terms import CONS, NIL, String, Struct, Term, Var, arguments, split_list
 
 if TYPE_CHECKING:
     from nsprolog.semirings.base import Semiring
@@ -50,8 +51,8 @@ def scalar_semiring(spec: Term, position: Position | None = None) -> ScalarSemir
             return FixedScalar(RULES[name])
         if name == "pnorm" and options.keys() <= {"p", "dim"} and options.get("dim", 1) == 1:
             powers = [*positional, *([options["p"]] if "p" in options else [])] or [1]
-            if len(powers) == 1 and isinstance(powers[0], int | float):
-                return PNormScalar(powers[0])
+            if len(powers) == 1 and (p := number_in(powers[0])) is not None:
+                return PNormScalar(p)
         return None
     except Error as error:
         raise error.at(position) from None
@@ -84,17 +85,26 @@ def tensor_semiring(
 
 def _parse(spec: Term) -> tuple[str, list[Term], dict[str, Term]]:
     if isinstance(spec, str) and spec not in CLASSES:
+        text = spec
         try:
-            spec = read_term(spec, name="<semiring>")
+            spec = read_term(text, name="<semiring>")
         except ParseError as error:
-            raise SemiringError(f"cannot read the semiring {spec!r}: {error.cause}") from None
+            cause = f"cannot read the semiring {text!r}: {error.cause}{_hint(text)}"
+            raise SemiringError(cause) from None
+        if isinstance(spec, Var) or arguments(spec, "-", 2):  # such as PNorm or max-times
+            spec = text
     if type(spec) is Struct and spec.depth > _MAX_NESTING:
         raise SemiringError(f"a semiring is nested more than {_MAX_NESTING} levels deep")
     name, positional, options = _call(spec)
     if name not in CLASSES and not arguments(spec, ":", 2):
-        hint = suggestion(name.lower(), CLASSES) or f"; the semirings are {', '.join(CLASSES)}"
+        hint = _hint(name) or f"; the semirings are {', '.join(CLASSES)}"
         raise SemiringError(f"unknown semiring {name}{hint}")
     return name, positional, options
+
+
+def _hint(text: str) -> str:
+    name = text.partition("(")[0].strip()
+    return "" if name in CLASSES else suggestion(name.lower(), CLASSES)
 
 
 def _call(term: Term) -> tuple[str, list[Term], dict[str, Term]]:
@@ -164,6 +174,6 @@ def _value(term: Term) -> Any:
         return {"true": True, "false": False}.get(term, term)
     if isinstance(term, String):
         return term.text
-    if isinstance(term, int | float):
-        return float(term) if isinstance(term, float) else term
+    if (number := number_in(term)) is not None:
+        return float(number) if isinstance(number, float) else number
     raise SemiringError(f"the option value {show(term)} is not a number, an atom or a list")

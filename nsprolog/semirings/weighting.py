@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
-from nsprolog.errors import SemiringError
+from nsprolog.errors import ProgramError, SemiringError
+from nsprolog.ground.arithmetic import evaluate
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import NIL, Struct, Term, arguments, split_list
+from nsprolog.syntax.terms import CONS, NIL, Struct, Term, arguments, split_list
 
 # Far above the rounding of any sum of floats, and far below any share that is written on purpose.
 _ROUNDING = 1e-13
@@ -89,17 +90,37 @@ class Costs(Weighting):
         return True
 
 
+class Multiplicities(Weighting):
+    """Weights that are only there to be counted. An explicit label is a number of ways."""
+
+    def check_label(self, label: float) -> None:
+        if not label.is_integer():
+            raise SemiringError(f"the label {label:g} is not a whole number, so it cannot count")
+
+
 NUMBERS = Weighting()
 PROBABILITIES = Probabilities()
 COSTS = Costs()
 
 
+def number_in(term: Term) -> float | None:
+    """The value of a number or of a compound such as ``1/3``, and otherwise `None`."""
+    if isinstance(term, int | float):
+        return term
+    if type(term) is not Struct or term.name == CONS:
+        return None
+    try:
+        return evaluate(term)
+    except ProgramError:
+        return None
+
+
 def written_number(weight: Term) -> float:
     """The number in a weight such as ``0.3`` or ``t(0.3)``."""
     number = weight.args[0] if type(weight) is Struct and weight.name == "t" else weight
-    if isinstance(number, int | float):
+    if (value := number_in(number)) is not None:
         try:
-            return float(number)
+            return float(value)
         except OverflowError:
             raise SemiringError("a weight is too large for a float") from None
     if number is not weight:

@@ -18,7 +18,9 @@ def _together(first: _Decorator, second: _Decorator) -> _Decorator:
 def _observations(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[str, bool] | None:
     observed: dict[str, bool] = {}
     for text in texts:
-        stated = re.fullmatch(r"(.*\S)\s*=\s*(true|false)\s*", text, re.IGNORECASE)
+        stated = re.fullmatch(r"(.*[\w)'])\s*=\s*(\w+)\s*", text)
+        if stated and stated[2].lower() not in ("true", "false"):
+            raise click.BadParameter(f"{stated[1]} can be true or false, but not {stated[2]}")
         goal, value = (stated[1], stated[2].lower() == "true") if stated else (text, True)
         if observed.setdefault(goal, value) != value:
             raise EvidenceError(f"the evidence says that {goal} is both true and false")

@@ -9,7 +9,7 @@ from nsprolog.ground.values import to_term
 from nsprolog.interop.package import problog_module
 from nsprolog.questions import Results
 from nsprolog.syntax.literals import read_quoted, show_quoted
-from nsprolog.syntax.operators import DEFAULT_OPERATORS
+from nsprolog.syntax.operators import DEFAULT_OPERATORS, joined
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import (
     CONS,
@@ -147,10 +147,7 @@ class Converter:
         if isinstance(term, logic.Var):
             return Var() if term.name == "_" else self._ours.setdefault(term.name, Var(term.name))
         if isinstance(term, logic.AnnotatedDisjunction):
-            *heads, head, body = parts
-            for earlier in reversed(heads):
-                head = struct(";", (earlier, head))
-            return struct(":-", (head, body))
+            return struct(":-", (joined(parts[:-1], ";"), parts[-1]))
         if isinstance(term, logic.Clause) and parts[0] == "_directive":
             return struct(":-", (parts[1],))
         if term.probability is not None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from nsprolog.ground.values import to_term
 from nsprolog.interop.conversion import from_problog_term
 from nsprolog.interop.package import problog_module
 from nsprolog.loading import users_code
+from nsprolog.syntax.operators import joined
 from nsprolog.syntax.terms import Term, arguments, is_ground, struct
 
 _NODE = "problog_node"
@@ -21,6 +21,9 @@ def from_problog(theory: Theory, source: Any) -> None:
     """Add the clauses of a `LogicProgram`, or of a `LogicFormula` with its queries and evidence."""
     if isinstance(source, problog_module("formula").LogicFormula):
         clauses = list(_FormulaClauses(source))
+    elif isinstance(source, problog_module("clausedb").ClauseDB):
+        # Its clauses are rewritten: they lose their modules, and choices gain variables.
+        raise ProgramError("a ClauseDB cannot be taken over; pass its program or a ground formula")
     elif isinstance(source, problog_module("program").LogicProgram):
         theory.directory = Path(source.source_root or ".")
         with users_code("reading the ProbLog program"):
@@ -30,10 +33,6 @@ def from_problog(theory: Theory, source: Any) -> None:
         raise ProgramError(f"expected a problog LogicProgram or LogicFormula, not a {kind}")
     for clause in clauses:
         theory.add_clause(clause)
-
-
-def _join(operator: str, terms: list[Term]) -> Term:
-    return reduce(lambda rest, term: struct(operator, (term, rest)), reversed(terms))
 
 
 def _rule(head: Term, body: Term) -> Term:
@@ -80,7 +79,7 @@ class _FormulaClauses:
         for key, node, kind in self._formula:
             head = self._literal(key)
             if kind == "conj":
-                yield _rule(head, _join(",", [*map(self._literal, node.children), "true"]))
+                yield _rule(head, joined([*map(self._literal, node.children), "true"], ","))
             elif kind == "disj":
                 yield from (_rule(head, self._literal(child)) for child in node.children or [None])
             elif key not in grouped:
@@ -101,9 +100,9 @@ class _FormulaClauses:
             if constraint.is_nontrivial():
                 keys, extra = sorted(constraint.nodes), constraint.extra_node
                 grouped.update(keys, [extra])
-                yield _join(";", [self._fact(key) for key in keys])
+                yield joined([self._fact(key) for key in keys], ";")
                 if extra is not None:
-                    none = _join(",", [self._literal(-key) for key in keys])
+                    none = joined([self._literal(-key) for key in keys], ",")
                     yield _rule(self._literal(extra), none)
 
     def _fact(self, key: int) -> Term:

@@ -29,7 +29,7 @@ class ProblogSemiring(ScalarSemiring):
     """
 
     def __init__(self, semiring: Any) -> None:
-        kind = semiring if isinstance(semiring, type) else type(semiring)
+        kind: Any = semiring if isinstance(semiring, type) else type(semiring)
         self.spec = kind.__name__
         with users_code(self.spec, SemiringError):
             self._semiring = semiring() if semiring is kind else semiring

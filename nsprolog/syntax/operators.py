@@ -1,9 +1,10 @@
 """The table of operators, which a program extends with op/3."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nsprolog.errors import ProgramError
+from nsprolog.syntax.terms import Term, struct
 
 MAX_PRIORITY = 1200
 ARGUMENT_PRIORITY = 999
@@ -91,6 +92,18 @@ class Operators:
         if len(kind) == 3:
             return self.infix
         return self.prefix if kind[0] == "f" else self.postfix
+
+
+def joined(terms: Sequence[Term], operator: str) -> Term:
+    """One or more terms joined by a right-associative operator: the inverse of `operands`.
+
+    >>> joined(["a", "b", "c"], ",").args[0]
+    'a'
+    """
+    whole = terms[-1]
+    for term in reversed(terms[:-1]):
+        whole = struct(operator, (term, whole))
+    return whole
 
 
 def _operator(priority: int, kind: str) -> Operator:

@@ -218,8 +218,12 @@ class Builder:
             return not (operators.is_declaration(name) and item.value.startswith((":-", "=")))
         if operators.is_declaration(name):
             return False
-        if len(rest) == 1 or rest[-2].type in _SEPARATORS or item.value in operators.prefix:
+        if len(rest) == 1 or rest[-2].type in _SEPARATORS:
             return True
+        if item.value in operators.prefix:  # but ``not :- a`` is a rule
+            outer = operators.prefix.get(name)
+            if item.value != ":-" or (outer and outer.right >= operators.prefix[":-"].priority):
+                return True
         after = rest[-2]
         is_sign = item.value == "-" and after.type == "NUMBER"
         return (is_sign or after.type == "round") and self._touches(after)

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from nsprolog.errors import Error, LimitError, ParseError, Position, Source
-from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators
+from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators, joined
 from nsprolog.syntax.precedence import Builder, Group
 from nsprolog.syntax.terms import MAX_DEPTH, Real, Struct, Term, Var, struct, subterms
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # These take apart the clauses that the grammar's END token has already checked.
-_GOAL = r"(\w+)(?:\(([^)]+)\))?"
-_CLAUSE = rf"(?:\s|%.*+)++()(?:([\d.]+) ?:: ?)?{_GOAL}((?:[^(.]++|\([^)]+\))*+)\."
+_LITERAL = r"(?:([\d.]+) ?:: ?)?(\w+)(?:\(([^)]+)\))?"
+_CLAUSE = rf"(?:\s|%.*+)++(){_LITERAL}((?:[^(.]++|\([^)]+\)|\.\d)*+)\."
+_NEXT_LITERAL = rf"(;|:-|,)\s*(\\\+)? ?{_LITERAL}"
 
 
 class Sentence(NamedTuple):
@@ -101,26 +102,27 @@ def _read(builder: Builder, needs_stop: bool) -> Iterator[Sentence]:
 
 
 def _plain_clauses(builder: Builder, stop: Any) -> Iterator[Sentence]:
-    source, operators, simple = builder.source, builder.operators, builder.simple
+    source, operators = builder.source, builder.operators
     for match in re.compile(_CLAUSE).finditer(source.text, stop.start_pos + 1, stop.end_pos):
-        _, weight, name, arguments, body = match.groups()
+        _, weight, name, arguments, rest = match.groups()
         builder.variables.clear()
-        term = struct(name, simple(arguments)) if arguments else name
-        if weight:
-            term = struct("::", (Real(weight), term))
-        if body:
-            term = struct(":-", (term, _plain_body(builder, body)))
+        term = _literal(builder, weight, name, arguments)
+        if rest:
+            heads, goals = [term], list[Term]()
+            for joiner, negation, weight, name, arguments in re.findall(_NEXT_LITERAL, rest):
+                term = _literal(builder, weight, name, arguments)
+                (heads if joiner == ";" else goals).append(
+                    struct(negation, (term,)) if negation else term
+                )
+            term = joined(heads, ";")
+            if goals:
+                term = struct(":-", (term, joined(goals, ",")))
         yield Sentence(term, Position(source, match.start(1)), match.end(), operators)
 
 
-def _plain_body(builder: Builder, text: str) -> Any:
-    body = None
-    for negation, name, arguments in reversed(re.findall(rf"(\\\+)? ?{_GOAL}", text)):
-        goal = struct(name, builder.simple(arguments)) if arguments else name
-        if negation:
-            goal = struct(negation, (goal,))
-        body = goal if body is None else struct(",", (goal, body))
-    return body
+def _literal(builder: Builder, weight: str | None, name: str, arguments: str | None) -> Term:
+    term = struct(name, builder.simple(arguments)) if arguments else name
+    return struct("::", (Real(weight), term)) if weight else term
 
 
 def _parse_sentence(
@@ -155,7 +157,7 @@ def _parse_sentence(
             token = Token("END", "", len(source.text))
             state.feed_token(token)
     except UnexpectedCharacters as error:
-        offset = long_quote.start_pos if long_quote else error.pos_in_stream
+        offset = long_quote.start_pos if long_quote else error.pos_in_stream or 0
         raise _bad_character(Position(source, offset)) from None
     except UnexpectedToken:
         raise _bad_token(token, brackets, source) from None

@@ -134,6 +134,7 @@ def test_a_missing_file_exits_with_1(tmp_path):
         (["run"], "Missing argument"),
         (["run", "a.pl", "--timeout", "nan"], "above 0"),
         (["run", "a.pl", "--format", "xml"], "json"),
+        (["run", "a.pl", "--evidence", "a=yes"], "true or false, but not yes"),
         (["rn"], "did you mean run"),
         (["options"], "no command"),
         (["a.pl"], "nsprolog run a.pl"),

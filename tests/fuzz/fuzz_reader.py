@@ -35,6 +35,10 @@ def check(data):
     for sentence in read_all(text):
         printed = show(sentence.term, sentence.operators)
         assert shape(read_term(printed, sentence.operators)) == shape(sentence.term), printed
+        # On its own, a clause is read without the grammar's shortcut for plain clauses.
+        if "op" not in text:
+            alone = read_term(text[sentence.position.offset : sentence.end])
+            assert shape(alone) == shape(sentence.term), printed
         *_, last = subterms(sentence.term)
         assert sentence.position.offset <= sentence.locate(last).offset < sentence.end
 

@@ -55,6 +55,9 @@ def test_a_file_finds_its_neighbours(tmp_path):
 def test_other_objects_are_refused():
     with pytest.raises(Error, match="LogicProgram or LogicFormula, not a str"):
         Program.from_problog("a.")
+    prepared = problog_module("engine").DefaultEngine().prepare(programs.PrologString("a."))
+    with pytest.raises(Error, match="ClauseDB"):
+        Program.from_problog(prepared)
 
 
 @pytest.mark.parametrize("text", TEXTS)

@@ -73,6 +73,7 @@ def test_constants(text, value):
         ("`ab`", "[97,98]"),
         ("dynamic a/1, b/2", "dynamic(','('/'(a,1),'/'(b,2)))"),
         ("[table-1, not]", "['-'('table',1),'not']"),
+        ("not :- a", "':-'(not,a)"),
         ("X = \\+a", "'='(X,'\\\\+'(a))"),
         ("0.3::scope:a", "'::'(0.3,':'(scope,a))"),
         ("1/9::a", "'::'('/'(1,9),a)"),
@@ -161,7 +162,8 @@ def test_shortcut_tokens_change_no_meaning():
     fast, slow = [], []
     for _ in range(500):
         goals = [rng.choice(["", "\\+", "\\+ "]) + goal() for _ in range(rng.randint(0, 3))]
-        clause = rng.choice(["", "0.3::", "1.0 :: "]) + goal()
+        heads = [rng.choice(["", "0.3::", "1.0 :: "]) + goal() for _ in range(rng.randint(1, 3))]
+        clause = rng.choice([";", " ; "]).join(heads)
         clause += rng.choice([":-", " :- "]) + ", ".join(goals) if goals else ""
         fast.append(f"{clause}. % p(x).")
         slow.append(clause.replace("(", "( ") + " .")

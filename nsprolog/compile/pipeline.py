@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from nsprolog.circuit import FIRST_LABEL, ONE, ZERO, Circuit
-from nsprolog.compile.folding import fold_private
+from nsprolog.compile.folding import fold_private, literal_node
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Problem, Solution, extract, split
 from nsprolog.compile.strategy import solve_parts
@@ -68,13 +68,17 @@ def solve(
         return Solution([ZERO] * len(problem.answers), ZERO)
     if seed is None:
         fold_private(problem, gates, budget)
-    parts = list(split(problem))
+    joint = {FALSE: ZERO}
+    if not problem.evidence:  # a short cut for the many answers that folding has settled
+        settled = (answer for answer in problem.answers if abs(answer) in problem.leaves)
+        joint.update((answer, literal_node(problem, gates, answer)) for answer in settled)
+    parts = split(problem._replace(answers=[x for x in problem.answers if x not in joint]))
     solutions = solve_parts(parts, gates, exact_scope, budget, seed)
 
     observed = [solution.evidence for solution in solutions]
     before = list(accumulate(observed, gates.product, initial=ONE))
     after = list(accumulate(reversed(observed), gates.product, initial=ONE))[-2::-1]
-    joint = {TRUE: before[-1], FALSE: ZERO}
+    joint[TRUE] = before[-1]
     for part, solution, earlier, later in zip(parts, solutions, before, after):
         elsewhere = gates.product(earlier, later) if solution.evidence != ONE else before[-1]
         for answer, node in zip(part.answers, solution.joint):

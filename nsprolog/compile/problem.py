@@ -1,6 +1,6 @@
 """What there is to compile: the needed part of a formula, without constants, split into parts."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -127,37 +127,40 @@ def _substitute(bodies: list[Body], same: dict[int, int]) -> list[Body]:
     ]
 
 
-def split(problem: Problem) -> Iterator[Problem]:
-    """The parts that share no variable. Each keeps only what its answers and evidence need."""
-    roots = [*dict.fromkeys(problem.answers), *problem.evidence]
-    neighbours: dict[int, list[int]] = {}
-    pending = [problem.vertex(root) for root in roots if abs(root) != TRUE]
+def _connected(problem: Problem) -> Iterable[list[int]]:
+    """The nodes that the answers and the evidence need, in connected groups."""
+    rules, leaves = problem.rules, problem.leaves
+    group_of: dict[int, int] = {}
+    groups: dict[int, list[int]] = {}
+    pending = [abs(root) for root in chain(problem.answers, problem.evidence) if abs(root) != TRUE]
     expanded: set[int] = set()
     while pending:
-        vertex = pending.pop()
-        if vertex not in expanded:
-            expanded.add(vertex)
-            inputs = problem.inputs(vertex) if vertex in problem.rules else []
-            neighbours.setdefault(vertex, []).extend(inputs)
-            for other in inputs:
-                neighbours.setdefault(other, []).append(vertex)
-            pending += inputs
+        node = pending.pop()
+        if node in expanded:
+            continue
+        expanded.add(node)
+        near = (
+            set(map(abs, chain.from_iterable(rules[node]))) if node in rules else {leaves[node][0]}
+        )
+        near.add(node)
+        new = near.difference(group_of)
+        met = set(map(group_of.__getitem__, near - new))
+        largest = max(met, key=lambda group: len(groups[group])) if met else node
+        pending += new
+        for group in met - {largest}:
+            new.update(groups.pop(group))
+        groups.setdefault(largest, []).extend(new)
+        group_of.update(dict.fromkeys(new, largest))
+    return groups.values()
 
+
+def split(problem: Problem) -> list[Problem]:
+    """The parts that share no variable. Each keeps only what its answers and evidence need."""
     parts: list[Problem] = []
     part_of: dict[int, Problem] = {}
-    for start in neighbours:
-        if start not in part_of:
-            part = part_of[start] = Problem({}, {}, {}, {}, [], [])
-            parts.append(part)
-            members = [start]
-            for vertex in members:
-                if vertex in problem.labels:
-                    part.labels[vertex] = problem.labels[vertex]
-                for other in neighbours[vertex]:
-                    if other not in part_of:
-                        part_of[other] = part
-                        members.append(other)
-
+    for members in _connected(problem):
+        parts.append(Problem({}, {}, {}, {}, [], []))
+        part_of.update(dict.fromkeys(members, parts[-1]))
     for atom, bodies in problem.rules.items():
         if atom in part_of:
             part_of[atom].rules[atom] = bodies
@@ -168,12 +171,13 @@ def split(problem: Problem) -> Iterator[Problem]:
             part.cycles[atom] = pieces.setdefault((id(part), component[0]), [])
             part.cycles[atom].append(atom)
     for node, leaf in problem.leaves.items():
-        if leaf[0] in part_of:
-            part_of[leaf[0]].leaves[node] = leaf
+        if node in part_of:
+            part_of[node].leaves[node] = leaf
+            part_of[node].labels[leaf[0]] = problem.labels[leaf[0]]
     for literal in dict.fromkeys(problem.answers):
         if abs(literal) != TRUE:
-            part_of[problem.vertex(literal)].answers.append(literal)
+            part_of[abs(literal)].answers.append(literal)
     for literal in problem.evidence:
         if abs(literal) != TRUE:
-            part_of[problem.vertex(literal)].evidence.append(literal)
-    return iter(parts)
+            part_of[abs(literal)].evidence.append(literal)
+    return parts

@@ -12,6 +12,7 @@ from nsprolog.circuit import ONE
 from nsprolog.compile.folding import literal_node
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Problem, Solution
+from nsprolog.compile.sdd.task import Task
 from nsprolog.limits import Budget
 
 _Attempt: TypeAlias = Callable[[], Solution | None]
@@ -44,7 +45,7 @@ def solve_parts(
     def by_diagrams() -> None:
         unsolved = [at for at in range(len(parts)) if at not in solved]
         if unsolved:
-            from nsprolog.compile.sdd.isolation import Task, compile_tasks
+            from nsprolog.compile.sdd.isolation import compile_tasks
             from nsprolog.compile.sdd.ordering import variable_order
 
             tasks = [
@@ -92,9 +93,9 @@ def _by_tables(
     cheap = estimate <= _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count
     # Going forward guesses nothing, so it may still beat the buckets by far.
     second_trial = estimate if cheap else _SECOND_TRIAL_ROWS
-    if second_trial > _TRIAL_ROWS + 2 * _TRIAL_ROWS_PER_RULE * count and not part.cycles:
-        if found := attempt(forward_plan(rules), allowance=second_trial):
-            return found, None
+    worth_trying = second_trial > _TRIAL_ROWS + 2 * _TRIAL_ROWS_PER_RULE * count and not part.cycles
+    if worth_trying and (found := attempt(forward_plan(rules), allowance=second_trial)):
+        return found, None
     plan = buckets if estimate < 20 * _MAX_ROWS else forward_plan(rules)
     last = partial(attempt, plan, allowance=_MAX_ROWS + _CHEAP_ROWS_PER_RULE * count)
     return (last(), None) if cheap else (None, last)

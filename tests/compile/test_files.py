@@ -6,8 +6,9 @@ import pytest
 from pysdd.sdd import SddManager, Vtree
 
 from nsprolog.circuit import ONE, ZERO, scope, smooth
-from nsprolog.compile import compile_dimacs, lower_sdd, read_dimacs, read_sdd
+from nsprolog.compile import Compiled, compile_dimacs, lower_sdd, read_dimacs, read_sdd, sdd_texts
 from nsprolog.errors import DataError
+from tests.compile.worlds import random_case
 
 COUNT = 6
 LABELS = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37]
@@ -139,3 +140,16 @@ def test_a_bad_vtree_is_pointed_at(tmp_path):
     vtree = written(tmp_path, "vtree 3\nL 0 1\nL 2 1\nI 1 0 2\n", "f.vtree")
     with pytest.raises(DataError, match="f.vtree:3:5: expected each of the variables 1 to 2"):
         read_sdd(written(tmp_path, "sdd 1\nT 0", "f.sdd"), vtree)
+
+
+def test_exported_sdds_read_back_as_the_answers(tmp_path):
+    cases = [random_case(random.Random(seed), worlds=32) for seed in range(150)]
+    for case in (case for case in cases if set(case.counts) == {2} and len(case.counts) > 1):
+        if any(isinstance(node, tuple) and node[1] for node in case.formula.nodes):
+            continue
+        vtree, sdds, choices = sdd_texts(case.formula, case.answers, case.evidence)
+        labels = case.labels(normalised=True)
+        for answer, sdd in zip(case.answers, sdds, strict=True):
+            circuit = read_sdd(written(tmp_path, sdd, "f.sdd"), written(tmp_path, vtree, "f.vtree"))
+            values, _ = case.evaluate(Compiled(circuit, choices or [0]), labels)
+            assert values == [case.count(case.models(answer), range(len(labels)), labels)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import chain
 from math import inf
+from typing import Any
 
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import Problem, Solution, nodes_in
@@ -10,7 +11,8 @@ from nsprolog.compile.sdd.encoding import AND, OR, Encoding
 from nsprolog.compile.sdd.factoring import Factoring
 from nsprolog.compile.sdd.lowering import Sdd
 from nsprolog.compile.sdd.ordering import places
-from nsprolog.ground.formula import Body
+from nsprolog.compile.sdd.task import Task
+from nsprolog.ground.formula import TRUE, Body
 
 _CHECK_EVERY = 100_000  # these three count the elements of SDD nodes
 _COLLECT_ABOVE = 3_000_000
@@ -22,25 +24,32 @@ class _TooLarge(Exception):
     pass
 
 
-def compile_diagram(
-    problem: Problem, order: list[int], gates: Gates, limit: float, check: Callable[[], None]
-) -> Solution | None:
-    """Solve `problem`, unless that takes making more than `limit` elements.
+def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
+    """The task's result, or `None` if it goes past its limit. `check` is called now and then."""
+    compiler = _finished(task, check)
+    if compiler is None:
+        return None
+    if task.as_text:
+        return compiler.encoding.texts(compiler.roots)
+    evidence, *joint = compiler.encoding.lower(compiler.roots, gates)
+    return Solution(joint, evidence)
 
-    An order that suits one problem can be exponentially worse than its reverse on another of the
-    same shape, so once a compile grows large the two take turns. `check` is called now and then.
-    """
-    forward = _Compiler(problem, order, check)
-    backward = None
+
+def _finished(task: Task, check: Callable[[], None]) -> "_Compiler | None":
+    """An order that suits one problem can be exponentially worse than its reverse on another of
+    the same shape, so once a compile grows large the two take turns."""
+    problem, order, limit, as_text = task
+    forward, backward = _Compiler(problem, order, check), None
     allowance = _HEAD_START + 20 * problem.rule_count
-    while True:
-        solution = forward.run(gates, min(allowance, limit))
-        if solution or allowance >= limit:
-            return solution
-        backward = backward or _Compiler(problem, order[::-1], check)
-        if solution := backward.run(gates, allowance / 2):
-            return solution
+    while not forward.run(min(allowance, limit)):
+        if allowance >= limit:
+            return None
+        if not as_text:
+            backward = backward or _Compiler(problem, order[::-1], check)
+            if backward.run(allowance / 2):
+                return backward
         allowance *= 2
+    return forward
 
 
 class _Compiler:
@@ -52,16 +61,19 @@ class _Compiler:
         self.encoding = Encoding([problem.labels[variable] for variable in order])
         self.manager = self.encoding.manager
         self.true, self.false = self.manager.true(), self.manager.false()
-        self.place = places(problem, order)
+        self.place = {TRUE: len(order)} | places(problem, order)
         self.values = _Values(self)
+        self.values[TRUE] = self.true
         self.solved: set[int] = set()
+        self.roots: list[Sdd] = []
         self.allowance = inf
         self.collected = 0
         self.next_check: float = 0
         self.factoring = Factoring(self.encoding, self._apply)
         self.handles: dict[int, int] = {}
 
-    def run(self, gates: Gates, allowance: float) -> Solution | None:
+    def run(self, allowance: float) -> bool:
+        """Set `roots` to the evidence and then each answer with it, if the allowance suffices."""
         problem, values = self.problem, self.values
         self.allowance, self.next_check = allowance, 0
         try:
@@ -77,9 +89,9 @@ class _Compiler:
             evidence = self._all(tuple(problem.evidence))
             joint = [self._apply(values[answer], evidence, AND) for answer in problem.answers]
         except _TooLarge:
-            return None
-        nodes = self.encoding.lower([evidence, *joint], gates)
-        return Solution(nodes[1:], nodes[0])
+            return False
+        self.roots = [evidence, *joint]
+        return True
 
     def _apply(self, first: Sdd, second: Sdd, operation: int) -> Sdd:
         manager = self.manager

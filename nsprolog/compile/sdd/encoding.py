@@ -6,9 +6,9 @@ outcome, so no constraint is needed, and a function depends on a block only if i
 variable.
 """
 
-import os
 from collections.abc import Sequence
 from itertools import accumulate
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pysdd.sdd import SddManager, Vtree
@@ -59,6 +59,16 @@ class Encoding:
             return gates.sum([labels[outcome] for outcome in sorted(self._outcomes(node, block))])
 
         return lower(roots, gates, leaf)
+
+    def texts(self, roots: list[Sdd]) -> list[str]:
+        """The vtree and then each root, in the file formats of the SDD package."""
+        texts = []
+        with TemporaryDirectory() as directory:
+            path = Path(directory, "saved")
+            for saved in (self.manager.vtree(), *roots):
+                saved.save(bytes(path))
+                texts.append(path.read_text(encoding="ascii"))
+        return texts
 
     def _encode(self, bit: int, count: int) -> list[Sdd]:
         high, low = self.manager.literal(bit), self.manager.literal(-bit)
@@ -117,7 +127,6 @@ def _vtree(widths: list[int]) -> Vtree:
     while blocks:
         below = line("I", blocks.pop(), below)
     with TemporaryDirectory() as directory:  # PySDD takes a custom vtree only from a file
-        path = os.path.join(directory, "blocks.vtree")
-        with open(path, "w", encoding="ascii") as file:
-            file.write("\n".join([f"vtree {len(lines)}", *lines, ""]))
-        return Vtree.from_file(os.fsencode(path))
+        path = Path(directory, "blocks.vtree")
+        path.write_text("\n".join([f"vtree {len(lines)}", *lines, ""]), encoding="ascii")
+        return Vtree.from_file(bytes(path))

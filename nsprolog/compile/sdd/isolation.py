@@ -8,10 +8,11 @@ interpreter, which shares no threads, locks or libraries with this one.
 import os
 import pickle
 import sys
-from typing import NamedTuple
+from typing import Any
 
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.problem import STAGE, Problem, Solution
+from nsprolog.compile.problem import STAGE
+from nsprolog.compile.sdd.task import Task
 from nsprolog.errors import LimitError
 from nsprolog.limits import MEGABYTE, Budget
 
@@ -26,35 +27,27 @@ _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker impo
 _ADVICE = "the formula is too hard to compile exactly; try fewer or less entangled choices"
 
 
-class Task(NamedTuple):
-    """A problem, the order of its variables, and the number of elements at which to give up."""
-
-    problem: Problem
-    order: list[int]
-    limit: float
-
-
-def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Solution | None]:
-    """The solution of each task, or `None` where it went past its limit."""
-    solutions = [_compile_here(task, gates, budget) for task in tasks]
-    large = [at for at, solution in enumerate(solutions) if solution is None]
+def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
+    """The result of each task, or `None` where it went past its limit."""
+    results = [_compile_here(task, gates, budget) for task in tasks]
+    large = [at for at, result in enumerate(results) if result is None]
     if large:
-        for at, solution in zip(large, _compile_apart([tasks[at] for at in large], gates, budget)):
-            solutions[at] = solution
-    return solutions
+        for at, result in zip(large, _compile_apart([tasks[at] for at in large], gates, budget)):
+            results[at] = result
+    return results
 
 
-def _compile_here(task: Task, gates: Gates, budget: Budget) -> Solution | None:
+def _compile_here(task: Task, gates: Gates, budget: Budget) -> Any:
     bits = task.problem.bit_count
-    if bits > _SHALLOW_BITS:
-        return None
-    from nsprolog.compile.sdd.diagrams import compile_diagram
-
     limit = _ELEMENTS_IF_FEW_BITS if bits <= _FEW_BITS else _ELEMENTS_IF_SHALLOW
-    return compile_diagram(task.problem, task.order, gates, limit, lambda: budget.check(STAGE))
+    if bits > _SHALLOW_BITS or task.problem.rule_count > limit:
+        return None
+    from nsprolog.compile.sdd.diagrams import compile_task
+
+    return compile_task(task._replace(limit=limit), gates, lambda: budget.check(STAGE))
 
 
-def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Solution | None]:
+def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
     import subprocess
     import tempfile
 
@@ -94,9 +87,9 @@ def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Solu
         raise LimitError(
             f"the SDD library crashed or was killed while {STAGE} ({cause}): {_ADVICE}"
         )
-    solutions, items = pickle.loads(reply)
+    results, items = pickle.loads(reply)
     gates.items += items
-    return solutions
+    return results
 
 
 def _import_path() -> list[str]:

@@ -17,11 +17,12 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
 
     A seed shuffles neighbours only, which changes the diagram but keeps it tractable.
     """
-    inputs = {atom: problem.inputs(atom) for atom in problem.rules}
-    atoms = layered(inputs, problem.cycles)[0]
-    order = _variables(problem, _depth_first(atoms, inputs))
+    order = list(problem.labels)
     if len(order) > _FEW_VARIABLES:
-        candidates = [order, _variables(problem, chain.from_iterable(map(inputs.get, atoms)))]
+        inputs = {atom: problem.inputs(atom) for atom in problem.rules}
+        atoms = layered(inputs, problem.cycles)[0]
+        by_layer = chain.from_iterable(map(inputs.__getitem__, atoms))
+        candidates = [_variables(problem, x) for x in (_depth_first(atoms, inputs), by_layer)]
         if problem.rule_count < _DENSE * len(order):
             swept = _variables(problem, sweep(graph_of(_cliques(problem))))
             candidates += swept, swept[::-1]
@@ -42,12 +43,11 @@ def _variables(problem: Problem, vertices: Iterable[int]) -> list[int]:
 
 def _depth_first(atoms: list[int], inputs: dict[int, list[int]]) -> Iterable[int]:
     """Each vertex after its first user, with variables and shallow inputs before deep ones."""
-    depth = {atom: rank for rank, atom in enumerate(atoms)}
     size: dict[int, int] = {}
     for atom in reversed(atoms):
         size[atom] = 1 + max((size.get(other, 0) for other in inputs[atom]), default=0)
     seen: dict[int, None] = {}
-    pending = list(reversed(depth))
+    pending = atoms[::-1]
     while pending:
         vertex = pending.pop()
         if vertex not in seen:
@@ -56,7 +56,7 @@ def _depth_first(atoms: list[int], inputs: dict[int, list[int]]) -> Iterable[int
     return seen
 
 
-def _cliques(problem: Problem) -> Iterable[Iterable[int]]:
+def _cliques(problem: Problem) -> Iterable[tuple[int, ...]]:
     for atom, bodies in problem.rules.items():
         for body in bodies:
             vertices = list(map(problem.vertex, body))

@@ -8,8 +8,8 @@ import threading
 from contextlib import suppress
 
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.sdd.diagrams import compile_diagram
-from nsprolog.compile.sdd.isolation import Task
+from nsprolog.compile.sdd.diagrams import compile_task
+from nsprolog.compile.sdd.task import Task
 from nsprolog.limits import MEGABYTE
 
 _STACK_BYTES_PER_BIT = 52_000  # an operation keeps large buffers in each of its frames
@@ -33,11 +33,8 @@ def main() -> None:
 
 
 def _serve(tasks: list[Task], gates: Gates, parent: int) -> None:
-    solutions = [
-        compile_diagram(problem, order, gates, limit, lambda: _exit_if_orphaned(parent))
-        for problem, order, limit in tasks
-    ]
-    pickle.dump((solutions, gates.items), sys.stdout.buffer)
+    results = [compile_task(task, gates, lambda: _exit_if_orphaned(parent)) for task in tasks]
+    pickle.dump((results, gates.items), sys.stdout.buffer)
     sys.stdout.buffer.flush()
     os._exit(0)
 

@@ -1,0 +1,18 @@
+"""What is asked of the SDD compiler, in a form that can be sent to another process."""
+
+from typing import NamedTuple
+
+from nsprolog.compile.problem import Problem
+
+
+class Task(NamedTuple):
+    """A problem, the order of its variables, and the number of elements at which to give up.
+
+    The result is a `Solution`; or with `as_text`, the vtree, the evidence and then each answer
+    with the evidence, as the texts of files.
+    """
+
+    problem: Problem
+    order: list[int]
+    limit: float
+    as_text: bool = False

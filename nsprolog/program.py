@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,6 +20,10 @@ from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import CONS, Struct, Term, subterms
 
 if TYPE_CHECKING:
+    from nsprolog.analysis.explain import Explanation
+    from nsprolog.analysis.subject import Subject
+    from nsprolog.analysis.worlds import World
+    from nsprolog.drawing import Drawing
     from nsprolog.model import Model
 
 _TENSOR_WEIGHTS = {"nn", "tensor", "embed", CONS}
@@ -76,6 +81,85 @@ class Program(Theory):
         if scalar is not None:
             return infer(question, scalar, budget)
         return self.model(semiring, checkpoint).answer(question, budget)
+
+    def mpe(self, top: int = 1, **options: Any) -> "list[World]":
+        """The `top` most probable worlds given the evidence. Options are as for `subject`.
+
+        >>> Program.from_string("0.3::a. 0.6::b. q :- a. q :- b. evidence(q).").mpe(top=2)
+        [<World 0.42: \\+a, b>, <World 0.18: a, b>]
+        """
+        from nsprolog.analysis.mpe import most_probable
+
+        return most_probable(self.subject(**options), top)
+
+    def sample(self, n: int = 1, seed: int | None = None, **options: Any) -> "list[World]":
+        """`n` exact samples given the evidence. Options are as for `subject`.
+
+        >>> Program.from_string("0.3::a. q :- a. evidence(a). query(q).").sample()[0].queries
+        {'q': True}
+        """
+        from nsprolog.analysis.sample import sample
+
+        return list(sample(self.subject(**options), n, seed))
+
+    def explain(self, top: int = 3, **options: Any) -> "dict[str, Explanation]":
+        """Each answer's `top` best proofs and strongest influences. Options are as for `subject`.
+
+        >>> why = Program.from_string("0.3::a. 0.6::b. q :- a. q :- b. query(q).").explain()["q"]
+        >>> [step.goal for step in why.proofs[0].steps], why.influences[0][:2]
+        (['q', 'b'], ('b', 0.7))
+        """
+        from nsprolog.analysis.explain import explain
+
+        return explain(self.subject(**options), top)
+
+    def ground(self, format: str = "pl", **options: Any) -> str:
+        """The relevant ground program as ``pl`` or ``dimacs`` text. Options are as for `subject`.
+
+        >>> Program.from_string("0.3::p(X) :- between(1, 9, X). query(p(2)).").ground().split()
+        ['0.3::p(2).', 'query(p(2)).']
+        """
+        from nsprolog.analysis.export import exported
+
+        return exported(self.subject(**options), format)
+
+    def save_sdds(self, path: str | os.PathLike[str], **options: Any) -> dict[str, Path]:
+        """Write an .sdd file for each answer, and their .vtree. Options are as for `subject`."""
+        from nsprolog.analysis.export import save_sdds
+
+        return save_sdds(self.subject(**options), Path(path))
+
+    def draw(self, max_nodes: int | None = None, **options: Any) -> "Drawing":
+        """A picture of the circuit, or of its top if it is large. Options are as for `subject`."""
+        from nsprolog.analysis.draw import draw
+
+        return draw(self.subject(**options), max_nodes)
+
+    def subject(
+        self,
+        *,
+        semiring: Any = None,
+        queries: Iterable[Any] | None = None,
+        evidence: Mapping[Any, bool | None] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        model: "Model | None" = None,
+        limits: Limits | None = None,
+        budget: Budget | None = None,
+    ) -> "Subject":
+        """A question to inspect, given as for `solve`, or with a `model` of this program."""
+        from nsprolog.analysis.subject import Subject
+
+        if model is not None and (semiring is not None or checkpoint is not None):
+            raise ProgramError("a model has its own semiring and parameters; give no others")
+        budget = budget or Budget(limits or self.limits)
+        goals = queries if queries is None or isinstance(queries, str | Struct) else list(queries)
+        ask = partial(self.ask, goals, evidence, None, budget)
+        if model is None and not checkpoint and (scalar := self.scalar_semiring(semiring)):
+            return Subject(self, ask, scalar, budget)
+        from nsprolog.analysis.neural import ModelSubject
+
+        model = self.model(semiring, checkpoint) if model is None else model
+        return ModelSubject(self, ask, model, budget)
 
     def ask(
         self,

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from nsprolog.circuit import ZERO, Circuit
+from nsprolog.display import html_table
 from nsprolog.errors import EvidenceError, ProgramError
 from nsprolog.ground.clauses import negated
 from nsprolog.ground.faults import brief
@@ -39,6 +40,9 @@ class Results(dict[str, Any]):
         for term, value in zip(terms, values):
             text = show(term, operators)
             self.terms[text], self[text] = term, value
+
+    def _repr_html_(self) -> str:
+        return html_table(["query", self.semiring or "value"], list(self.items()))
 
 
 class Question(NamedTuple):

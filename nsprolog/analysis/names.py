@@ -1,0 +1,55 @@
+"""Names that tell ground choices apart."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from nsprolog.ground.clauses import Clause
+from nsprolog.ground.formula import Outcome
+from nsprolog.ground.grounder import Grounder
+from nsprolog.syntax.operators import Operators
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Term, arguments, make_list, struct, substitute
+
+
+def show_operand(term: Term, operators: Operators) -> str:
+    """A term as it is written between commas.
+
+    >>> show_operand(struct(",", ("a", "b")), Operators())
+    '(a, b)'
+    """
+    return show(make_list([term]), operators)[1:-1]
+
+
+def head_names(grounder: Grounder, numbers: Iterable[int]) -> list[list[str]]:
+    """A distinct name for each head of the grounder's choices with these numbers.
+
+    It is the head itself for a fact, and the ground rule for a rule. Where names would be equal,
+    the later ones are numbered.
+    """
+    formula, operators = grounder.formula, grounder.theory.operators
+    rules: dict[int, tuple[Clause, tuple[Term, ...]]] = {}
+    for key, node in grounder._solver.choices.items():
+        clause, values = (key, ()) if isinstance(key, Clause) else key
+        if clause.body != "true" and isinstance(outcome := formula.nodes[node], Outcome):
+            rules[outcome.choice] = clause, values
+    seen: Counter[str] = Counter()
+    names = []
+    for number in numbers:
+        heads = formula.choices[number].heads
+        if number in rules:
+            body = _body(*rules[number])
+            texts = [f"({show(struct(':-', (head, body)), operators)})" for head in heads]
+        else:
+            texts = [show(head, operators) for head in heads]
+        row = []
+        for text in texts:
+            seen[text] += 1
+            row.append(text if seen[text] == 1 else f"{text} #{seen[text]}")
+        names.append(row)
+    return names
+
+
+def _body(clause: Clause, values: tuple[Term, ...]) -> Term:
+    output = arguments(clause.weights[0], "nn", 4)[2:3]
+    bound = dict(zip((v for v in clause.choice_variables() if v not in output), values))
+    return substitute(clause.body, lambda variable: bound.get(variable, variable))

@@ -1,0 +1,50 @@
+"""Exact samples given the evidence, drawn top-down from its circuit."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from random import Random
+
+from nsprolog.analysis.distribution import Distribution
+from nsprolog.analysis.subject import Subject, check_count
+from nsprolog.analysis.worlds import World
+from nsprolog.circuit import ONE
+
+_OUTCOMES_PER_BATCH = 2_000_000
+_LARGEST_BATCH = 10_000
+
+
+def sample(subject: Subject, count: int, seed: int | None) -> Iterator[World]:
+    """`count` independent worlds. The same seed gives the same worlds."""
+    check_count("the number of samples", count, least=0)
+    if seed is not None:
+        check_count("the seed", seed, least=0)
+    distribution = Distribution(subject, subject.question, subject.grounder)
+    random = Random(seed)
+    batch = min(_LARGEST_BATCH, 1 + _OUTCOMES_PER_BATCH // (1 + len(distribution.priors)))
+    for done in range(0, count, batch):
+        subject.budget.check("sampling", f"{done:,} of {count:,}")
+        size = min(batch, count - done)
+        yield from distribution.worlds(_draw(distribution, size, random), size)
+
+
+def _draw(distribution: Distribution, count: int, random: Random) -> list[list[int]]:
+    """For each choice, its outcome in each sample. All samples go down the circuit together."""
+    columns = [random.choices(range(len(row)), row, k=count) for row in distribution.priors]
+    visitors: dict[int, list[int]] = defaultdict(list, {distribution.root: list(range(count))})
+    for gate in range(distribution.root, distribution.circuit.first_gate - 1, -1):
+        if samples := visitors.pop(gate, None):
+            elements = distribution.elements(gate)
+            groups = {elements[0]: samples}
+            if len(elements) > 1:
+                groups = defaultdict(list)
+                picked = random.choices(elements, distribution.shares(gate), k=len(samples))
+                for element, number in zip(picked, samples):
+                    groups[element].append(number)
+            for element, group in groups.items():
+                for node in element:
+                    if node != ONE:
+                        visitors[node] += group
+    for node, (choice, outcome) in distribution.owners.items():
+        for number in visitors.get(node, ()):
+            columns[choice][number] = outcome
+    return columns

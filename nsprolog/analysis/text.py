@@ -1,0 +1,207 @@
+"""The relevant ground program, as text that gives the same answers."""
+
+from collections.abc import Iterator
+from math import inf
+from random import Random
+
+from nsprolog.analysis.names import show_operand
+from nsprolog.analysis.rules import Rules
+from nsprolog.analysis.subject import Subject
+from nsprolog.analysis.worlds import bits_where, reached_choices, where_true
+from nsprolog.circuit import ZERO
+from nsprolog.ground.code import CONTROL, IN_PLACE
+from nsprolog.ground.faults import callable_parts
+from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
+from nsprolog.ground.grounder import Answer, Grounder
+from nsprolog.ground.unify import unifiable
+from nsprolog.questions import Question
+from nsprolog.syntax.operators import DEFAULT_OPERATORS
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Struct, Term, is_ground, make_term, struct
+
+_TRIAL_WORLDS = 256
+_NESTING = CONTROL | {("call", 1)}
+# A clause with one of these heads would be read as something else.
+_RESERVED = {"query", "evidence", ":-", "?-", "<-", "-->", "::"}
+_SPLIT_PREDICATES = "given ", "not "
+
+
+def ground_text(subject: Subject) -> str:
+    """The program's ground rules, choices, evidence and queries, with the semiring."""
+    question, grounder = subject.traced()
+    question = question._replace(answers=_possible_answers(subject, question))
+    with subject.budget.stage("writing"):
+        parts = [list(_directives(subject)), *_Writer(subject, question, grounder).sections()]
+    return "\n".join("".join(f"{line}\n" for line in part) for part in parts if part)
+
+
+def _directives(subject: Subject) -> Iterator[str]:
+    operators = subject.program.operators
+    removed = [(0, kind, name) for _, kind, name in set(DEFAULT_OPERATORS) - set(operators)]
+    for operator in sorted([*removed, *set(operators) - set(DEFAULT_OPERATORS)]):
+        yield f":- {show(struct('op', operator))}."
+    yield from subject.semiring_lines()
+
+
+def _possible_answers(subject: Subject, question: Question) -> list[Answer]:
+    """The answers that `solve` reports. Only those that no trial world bears out are compiled."""
+    doubted = [answer for answer in question.answers if not answer.asked]
+    if not doubted:
+        return question.answers
+    formula, random = question.formula, Random(0)
+    evidence = formula.add_node([tuple(seen.literal for seen in question.observations)])
+    literals = [evidence, *(answer.literal for answer in doubted)]
+    columns = {}
+    for number in reached_choices(formula, literals):
+        count = subject.outcome_count(formula.choices[number])
+        columns[number] = [0, *random.choices(range(count), k=_TRIAL_WORLDS - 1)]
+    agree, *holds = where_true(
+        formula, literals, _TRIAL_WORLDS, lambda o: bits_where(columns[o.choice], o.head)
+    )
+    doubted = [answer for answer, bits in zip(doubted, holds) if not bits & agree]
+    if not doubted:
+        return question.answers
+    circuit, _ = subject.compile(question._replace(answers=doubted))
+    impossible = {answer.term for answer, root in zip(doubted, circuit.roots) if root == ZERO}
+    return [answer for answer in question.answers if answer.term not in impossible]
+
+
+def _key(term: Term) -> tuple[str, int]:
+    name, args = callable_parts(term)
+    return name, len(args)
+
+
+def _can_be_head(term: Term) -> bool:
+    name, _ = key = _key(term)
+    is_special = key in IN_PLACE or key in _NESTING or name in _RESERVED
+    return not (is_special or name.startswith(_SPLIT_PREDICATES))
+
+
+def _definitions(answers: list[Answer], grounder: Grounder) -> dict[Term, int]:
+    """The atoms that are asked for, with their literals. A compound goal asks for its parts."""
+    defined = {answer.term: answer.literal for answer in answers if _can_be_head(answer.term)}
+    pending = [answer.term for answer in answers if answer.term not in defined]
+    for goal in pending:
+        if type(goal) is Struct and _key(goal) in _NESTING:
+            pending += goal.args
+        elif type(goal) in (str, Struct) and _can_be_head(goal) and goal not in defined:
+            for term, literal, _ in grounder.answers(goal) or [Answer(goal, FALSE)]:
+                defined.setdefault(term, literal)
+    return defined
+
+
+class _Writer:
+    """Gives each node a name of its own, which is its atom wherever that is free."""
+
+    def __init__(self, subject: Subject, question: Question, grounder: Grounder) -> None:
+        assert grounder.trace is not None
+        self.subject, self.question, self.formula = subject, question, question.formula
+        self.defined = _definitions(question.answers, grounder)
+        traced = grounder.trace.atoms.items()
+        self.atoms = {node: t for node, t in traced if is_ground(t) and _can_be_head(t)}
+        self.roots = [*self.defined.values(), *(seen.literal for seen in question.observations)]
+        self.rules = Rules(self.formula, grounder.trace, self.atoms, self.roots)
+        # A clause with a variable would prove other atoms of its predicate too.
+        self.open = {_key(term) for term in self.defined if not is_ground(term)}
+        used = {_key(term)[0] for term in (*self.atoms.values(), *self.defined)}
+        self.suffix = ""
+        while not used.isdisjoint([f"aux{self.suffix}", f"choice{self.suffix}"]):
+            self.suffix += "_"
+        self.names: dict[int, Term] = {TRUE: "true"}
+        self.taken = set(self.defined)
+        self.made = 0
+        self.weighted: set[tuple[int, Body]] = set()  # rules that a choice's clause stands for
+        for term, literal in self.defined.items():
+            node = self.rules.literal(literal)
+            if self.atoms.get(node) == term and _key(term) not in self.open:
+                self.names[node] = term
+        for node in self.rules.bodies:
+            if node not in self.names:
+                atom = self.atoms.get(node)
+                self.names[node] = atom if self._is_free(atom) else self._new_name("aux", atom)
+                self.taken.add(self.names[node])
+
+    def sections(self) -> list[list[str]]:
+        """The lines of the clauses, in the order of their source, and those of the question."""
+        clauses = self._choices()
+        for node, bodies in self.rules.bodies.items():
+            for body, number in (bodies or {(FALSE,): None}).items():
+                if (node, body) not in self.weighted:
+                    clauses.append((number, self._clause(self._show(self.names[node]), body)))
+        for term, literal in self.defined.items():
+            if self.names.get(literal := self.rules.literal(literal)) != term:
+                clauses.append(
+                    (None, self._clause(self._show(term), (literal,) * (literal != TRUE)))
+                )
+        clauses.sort(key=lambda clause: inf if clause[0] is None else clause[0])
+        asked = [struct("query", (term,)) for term in self._queries()]
+        for seen in self.question.observations:
+            if (literal := self.rules.literal(seen.literal)) != TRUE:
+                truth = "true" if literal > 0 else "false"
+                asked.append(struct("evidence", (self.names[abs(literal)], truth)))
+        return [[text for _, text in clauses], [f"{self._show(term)}." for term in asked]]
+
+    def _queries(self) -> Iterator[Term]:
+        general = [answer.term for answer in self.question.answers if not is_ground(answer.term)]
+        for term, _, asked in self.question.answers:
+            # The query of an answer with variables finds its ground instances again.
+            if asked or not is_ground(term) or not any(unifiable(term, g) for g in general):
+                yield term
+
+    def _choices(self) -> list[tuple[int | None, str]]:
+        """A clause for each choice. Where it can, it takes the place of the rules that use it."""
+        uses: dict[int, list[tuple[int, Body, int]]] = {}
+        rules = [(node, body) for node, bodies in self.rules.bodies.items() for body in bodies]
+        for node, body in [*rules, (0, tuple(map(self.rules.literal, self.roots)))]:
+            for literal in body:
+                if isinstance(outcome := self.formula.nodes[abs(literal)], Outcome):
+                    uses.setdefault(outcome.choice, []).append((node, body, literal))
+        numbers = sorted(uses)
+        clauses = [self._place(number, uses[number]) for number in numbers]
+        choices = [self.formula.choices[number] for number in numbers]
+        lines: list[tuple[int | None, str]] = []
+        for choice, weights, (heads, body) in zip(choices, self.subject.written(choices), clauses):
+            parts = (
+                show(struct("::", pair), self.question.operators) for pair in zip(weights, heads)
+            )
+            lines.append((choice.clause, self._clause("; ".join(parts), body)))
+        return lines
+
+    def _place(self, number: int, uses: list[tuple[int, Body, int]]) -> tuple[list[Term], Body]:
+        """The heads and the body with which a choice is written."""
+        heads = self.formula.choices[number].heads
+        head_of = {literal: self.formula.nodes[abs(literal)][1] for _, _, literal in uses}
+        rests = {body[:-1] for _, body, _ in uses}
+        if (
+            len(rests) == 1
+            and len(head_of) == len(uses)
+            and all(node and 0 < literal == body[-1] for node, body, literal in uses)
+        ):
+            self.weighted.update((node, body) for node, body, _ in uses)
+            names = {head_of[literal]: self.names[node] for node, _, literal in uses}
+            spare = (h if self._is_free(h) else None for h in heads)
+            found = [names.get(at) or free for at, free in enumerate(spare)]
+            return [
+                name or self._new_name("choice", h) for name, h in zip(found, heads)
+            ], rests.pop()
+        own = [self._new_name("choice", head) for head in heads]
+        self.names.update((abs(literal), own[head]) for literal, head in head_of.items())
+        return own, ()
+
+    def _is_free(self, atom: Term | None) -> bool:
+        if atom is None or atom in self.taken:
+            return False
+        return _can_be_head(atom) and _key(atom) not in self.open
+
+    def _new_name(self, kind: str, atom: Term | None) -> Term:
+        self.made += 1
+        return make_term(kind + self.suffix, [self.made, *[atom] * (atom is not None)])
+
+    def _clause(self, head: str, body: Body) -> str:
+        goals = [self.names[g] if g > 0 else struct("\\+", (self.names[-g],)) for g in body]
+        texts = ["fail" if g == FALSE else self._show(goal) for g, goal in zip(body, goals)]
+        text = f"{head} :- {', '.join(texts)}" if body else head
+        return text + ("." if text[-1].isalnum() or text[-1] in ")]}'\"_" else " .")
+
+    def _show(self, term: Term) -> str:
+        return show_operand(term, self.question.operators)

@@ -1,0 +1,155 @@
+"""Worlds: one outcome for each choice, and the answers that then hold."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from nsprolog.display import show_value
+from nsprolog.ground.formula import Formula, Outcome
+from nsprolog.semirings.scalar import DECIMALS
+
+_LOG_OF_SMALLEST_FLOAT = -700
+
+
+class Legend(NamedTuple):
+    """What the worlds of one question share: the heads of each choice, and the answers.
+
+    `literals` has each answer as it is listed when false and when true. An instance of a query
+    with variables is listed only when true.
+    """
+
+    heads: list[list[str]]
+    log_weights: list[list[float]]
+    answers: list[str]
+    literals: list[tuple[str | None, str]]
+
+
+class World:
+    """One outcome for each choice that the queries and the evidence reach."""
+
+    __slots__ = ("_holds", "_legend", "_outcomes")
+
+    def __init__(self, legend: Legend, outcomes: Sequence[int], holds: Sequence[bool]) -> None:
+        self._legend = legend
+        self._outcomes = outcomes
+        self._holds = holds
+
+    @property
+    def choices(self) -> dict[str, bool]:
+        """For each head of each choice, whether it was picked."""
+        pairs = zip(self._legend.heads, self._outcomes)
+        return {name: at == outcome for heads, outcome in pairs for at, name in enumerate(heads)}
+
+    @property
+    def queries(self) -> dict[str, bool]:
+        """For each answer, whether it holds in this world."""
+        return dict(zip(self._legend.answers, self._holds))
+
+    @property
+    def log_probability(self) -> float:
+        """The logarithm of `probability`, which does not underflow."""
+        return math.fsum(map(list.__getitem__, self._legend.log_weights, self._outcomes))
+
+    @property
+    def probability(self) -> float:
+        """The product of the outcomes' weights. It is not divided by that of the evidence."""
+        return probability_of(self.log_probability)
+
+    def choice_literals(self) -> list[str]:
+        """The head that each choice picked, or else all of its heads, negated."""
+        return [
+            literal
+            for heads, outcome in zip(self._legend.heads, self._outcomes)
+            for literal in heads[outcome : outcome + 1] or [f"\\+{head}" for head in heads]
+        ]
+
+    def query_literals(self) -> list[str]:
+        """The answers that hold, and the ground queries that do not, negated."""
+        pairs = zip(self._legend.literals, self._holds)
+        return [text for texts, holds in pairs if (text := texts[holds])]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The world as plain data."""
+        names = "probability", "log_probability", "choices", "queries"
+        return {name: getattr(self, name) for name in names}
+
+    def __str__(self) -> str:
+        lines = self.choice_literals()
+        if answers := self.query_literals():
+            lines.append(f"% Queries: {', '.join(answers)}")
+        return "\n".join([*lines, f"% Probability: {show_probability(self.log_probability)}"])
+
+    def __repr__(self) -> str:
+        choices = ", ".join(self.choice_literals())
+        return f"<World {show_probability(self.log_probability)}: {choices}>"
+
+
+def log_of(weight: float) -> float:
+    """The logarithm of a weight that may be 0."""
+    return math.log(weight) if weight > 0 else -math.inf
+
+
+def probability_of(log: float) -> float:
+    """The number with a given logarithm, without the digits that are only rounding."""
+    return float(f"{Decimal(log).exp(DECIMALS):.14e}")
+
+
+def show_probability(log: float) -> str:
+    """The number with a given logarithm, even if it is too small for a float.
+
+    >>> show_probability(math.log(0.25)), show_probability(-1000 * math.log(10))
+    ('0.25', '1e-1000')
+    """
+    if log > _LOG_OF_SMALLEST_FLOAT or log == -math.inf:
+        return show_value(probability_of(log))
+    return f"{Decimal(f'{Decimal(log).exp(DECIMALS):.7e}').normalize(DECIMALS):e}"
+
+
+def reached_choices(formula: Formula, literals: Iterable[int]) -> list[int]:
+    """The numbers of the choices below some literals, in the order of their clauses."""
+    nodes = (formula.nodes[node] for part in formula.components(literals) for node in part)
+    numbers = {node.choice for node in nodes if isinstance(node, Outcome)}
+    return sorted(numbers, key=lambda number: (formula.choices[number].clause, number))
+
+
+def where_true(
+    formula: Formula, literals: Sequence[int], count: int, picks: Callable[[Outcome], int]
+) -> list[int]:
+    """Evaluate literals in `count` worlds at once. Bit `i` of a result stands for world `i`.
+
+    `picks` gives the bits of the worlds that have an outcome.
+    """
+    everywhere = (1 << count) - 1
+    bits: dict[int, int] = {}
+    for component in formula.components(literals):
+        users: dict[int, list[int]] = {node: [] for node in component}
+        for node in component:
+            bits[node], bits[-node] = 0, everywhere
+            for child in formula.children(node) if len(component) > 1 else ():
+                users.get(child, []).append(node)
+        stale = dict.fromkeys(component)
+        while stale:
+            node, _ = stale.popitem()
+            bodies, found = formula.nodes[node], 0
+            if isinstance(bodies, Outcome):
+                bodies, found = [], picks(bodies)
+            for body in bodies:
+                all_hold = everywhere
+                for literal in body:
+                    all_hold &= bits[literal]
+                found |= all_hold
+            if found != bits[node]:
+                bits[node], bits[-node] = found, everywhere ^ found
+                stale.update(dict.fromkeys(users[node]))
+    return [bits[literal] for literal in literals]
+
+
+def bits_where(column: Sequence[int], outcome: int) -> int:
+    """The bits of the worlds whose entry in `column` is `outcome`."""
+    return int("".join(["1" if each == outcome else "0" for each in reversed(column)]), 2)
+
+
+def flags(bits: int, count: int) -> Iterator[bool]:
+    """The first `count` bits, lowest first."""
+    return map("1".__eq__, reversed(f"{bits:0{count}b}"))

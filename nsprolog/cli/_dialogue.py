@@ -1,0 +1,218 @@
+"""The state of a shell, and what each typed line does to it."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import click
+
+from nsprolog.cli._inspecting import print_explanations, print_program, print_samples, print_worlds
+from nsprolog.cli.output import print_json, print_values
+from nsprolog.cli.progress import watched
+from nsprolog.errors import Error, EvidenceError, suggestion
+from nsprolog.ground.clauses import negated
+from nsprolog.limits import Limits
+from nsprolog.program import Program
+from nsprolog.semirings.spec import CLASSES
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Struct, Term, arguments
+
+_HELP = """\
+GOAL                    the value of each answer; the full stop is optional
+:run                    the program's own queries
+:evidence GOAL[=false]  observe a goal; without one, list what is observed
+:forget [GOAL]          drop one observation, even the program's; or all that were typed
+:semiring [SPEC]        change the semiring, or show it
+:explain [GOAL]         best proofs and strongest influences
+:mpe [K] [GOAL]         the K most probable worlds
+:sample [N] [GOAL]      N samples
+:ground [GOAL]          the relevant ground program
+:reload                 read the file again
+:help, :quit"""
+_COMMANDS = re.findall(r":(\w+)", _HELP)
+
+
+class Dialogue:
+    """A program with the evidence and the semiring that have been typed so far."""
+
+    WORD = re.compile(r"(?:^:)?\w*$")
+
+    def __init__(
+        self,
+        file: str,
+        allow_python: bool,
+        limits: Limits,
+        semiring: str | None,
+        evidence: dict[str, bool] | None,
+        checkpoint: str | None,
+        output_format: str,
+    ) -> None:
+        self.is_over = False
+        self._file, self._allow_python, self._limits = file, allow_python, limits
+        self._spec, self._checkpoint, self._format = semiring, checkpoint, output_format
+        self._observed: dict[Term, bool | None] = {}
+        self._reload("")
+        for goal, value in (evidence or {}).items():
+            self._observe(self._program.term(goal), value)
+
+    def take(self, line: str) -> None:
+        """Carry out one line. If that raises an error, nothing has changed."""
+        line = line.strip().removeprefix("?-").strip()
+        if command := re.fullmatch(r":(\w+)\.?\s*(.*)", line):
+            name, rest = command.groups()
+            if name not in _COMMANDS:
+                raise Error(
+                    f"there is no command :{name}{suggestion(name, _COMMANDS) or '; try :help'}"
+                )
+            action: Callable[[str], None] = getattr(self, f"_{name}")
+            action(rest)
+        elif line.removesuffix(".") in ("halt", "quit", "exit") and not self._defines(line):
+            self._quit("")
+        elif line and not line.startswith("%"):
+            self._goal(self._program.term(line))
+
+    def words(self) -> list[str]:
+        """What Tab completes: commands, the program's predicates, and semirings."""
+        names = sorted({show(name) for name, _ in self._program.user.predicates})
+        return list(dict.fromkeys([*(f":{name}" for name in _COMMANDS), *names, *CLASSES]))
+
+    def status(self) -> str:
+        """The semiring and the typed evidence, in one line."""
+        typed = [(g, v) for g, v in self._observed.items() if v is not None]
+        seen = ", ".join("\\+" * (not v) + show(g, self._program.operators) for g, v in typed)
+        return f"{self._name}{' | given ' * bool(seen)}{seen}"
+
+    def _defines(self, line: str) -> bool:
+        return (line.removesuffix("."), 0) in self._program.user.predicates
+
+    def _goal(self, goal: Term) -> None:
+        if stated := arguments(goal, "evidence", 1) or arguments(goal, "evidence", 2):
+            if stated[1:] not in ((), ("true",), ("false",)):
+                raise EvidenceError(
+                    f"the evidence value {show(stated[1])} is neither true nor false"
+                )
+            self._observe(stated[0], stated[1:] != ("false",))
+        elif type(goal) is Struct and goal.name in (":-", "::"):
+            raise Error(f"this is a clause and not a goal; add it to {self._file}, and :reload")
+        else:
+            self._solve([(arguments(goal, "query", 1) or (goal,))[0]])
+
+    @contextmanager
+    def _asking(self, queries: list[Any] | None) -> Iterator[dict[str, Any]]:
+        stream = sys.stderr if self._format == "json" else sys.stdout
+        with watched(self._limits) as budget, redirect_stdout(stream):
+            yield {"queries": queries, "evidence": self._observed, "budget": budget}
+
+    def _results(self, queries: list[Any] | None, **changes: Any) -> Any:
+        with self._asking(queries) as question:
+            question |= changes
+            if "model" not in self._reasoner:
+                return self._program.solve(**self._reasoner, **question)
+            return self._reasoner["model"].answer(self._program.ask(**question), question["budget"])
+
+    def _solve(self, queries: list[Any] | None) -> None:
+        results = self._results(queries)
+        if self._format == "json":
+            answers = [{"query": query, "value": value} for query, value in results.items()]
+            print_json({"semiring": results.semiring, "results": answers})
+        elif results:
+            print_values(results)
+        else:
+            click.echo("no answers")
+
+    def _observe(self, goal: Term, value: bool | None) -> None:
+        while (inner := negated(goal)) is not None:
+            goal, value = inner, None if value is None else not value
+        observed = self._observed | {goal: value}
+        self._results([], evidence=observed)  # refuses what is impossible
+        self._observed = observed
+
+    def _use(self, program: Program, spec: str | None) -> None:
+        # A model is kept, so that its networks are built once.
+        scalar = None if self._checkpoint else program.scalar_semiring(spec)
+        model = None if scalar else program.model(spec, self._checkpoint)
+        self._reasoner: dict[str, Any] = {"semiring": scalar} if model is None else {"model": model}
+        semiring: Any = scalar if model is None else model.semiring
+        self._name = semiring.spec or type(semiring).__name__
+        self._program, self._spec = program, spec
+
+    def _run(self, goal: str) -> None:
+        self._solve(_goals(goal))
+
+    def _evidence(self, text: str) -> None:
+        if stated := re.fullmatch(r"(?i)(.+?)(?:\s*=\s*(true|false)\.?)?", text):
+            self._observe(self._program.term(stated[1]), (stated[2] or "").lower() != "false")
+            return
+        with self._asking([]) as question:
+            seen = self._program.ask(**question).observations
+        values = {show(each.term, self._program.operators): each.value for each in seen}
+        if self._format == "json":
+            print_json({"evidence": values})
+        elif values:
+            print_values(values)
+        else:
+            click.echo("nothing is observed")
+
+    def _forget(self, text: str) -> None:
+        if not text:
+            self._observed = {}
+            return
+        goal = self._program.term(text)
+        with self._asking([]) as question:
+            seen = {
+                show(each.term): each.term for each in self._program.ask(**question).observations
+            }
+        if (name := show(negated(goal) or goal)) not in seen:
+            raise EvidenceError(f"{name} is not observed{suggestion(name, seen)}")
+        self._observed[seen[name]] = None
+
+    def _semiring(self, spec: str) -> None:
+        if spec:
+            self._use(self._program, spec)
+        elif self._format == "json":
+            print_json({"semiring": self._name})
+        else:
+            click.echo(self._name)
+
+    def _explain(self, goal: str) -> None:
+        with self._asking(_goals(goal)) as question:
+            explanations = self._program.explain(**self._reasoner, **question)
+        print_explanations(explanations.values(), self._format)
+
+    def _mpe(self, text: str) -> None:
+        count, goals = _counted(text)
+        with self._asking(goals) as question:
+            worlds = self._program.mpe(count, **self._reasoner, **question)
+        print_worlds(worlds, self._format)
+
+    def _sample(self, text: str) -> None:
+        count, goals = _counted(text)
+        with self._asking(goals) as question:
+            worlds = self._program.sample(count, **self._reasoner, **question)
+        print_samples(worlds, self._format)
+
+    def _ground(self, goal: str) -> None:
+        with self._asking(_goals(goal)) as question:
+            text = self._program.ground(**self._reasoner, **question)
+        print_program(text, self._format)
+
+    def _reload(self, _: str) -> None:
+        options: dict[str, Any] = {"allow_python": self._allow_python, "limits": self._limits}
+        self._use(Program.from_file(self._file, **options), self._spec)
+
+    def _help(self, _: str) -> None:
+        click.echo(_HELP, err=self._format == "json")
+
+    def _quit(self, _: str) -> None:
+        self.is_over = True
+
+
+def _goals(text: str) -> list[Any] | None:
+    return [text] if text else None
+
+
+def _counted(text: str) -> tuple[int, list[Any] | None]:
+    counted = re.fullmatch(r"([0-9]{1,9})(?:\.?|\s+(.*))", text)
+    return (int(counted[1]), _goals(counted[2])) if counted else (1, _goals(text))

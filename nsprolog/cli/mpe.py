@@ -1,0 +1,23 @@
+"""`nsprolog mpe`: the most probable worlds."""
+
+from typing import Any
+
+import click
+
+from nsprolog.cli import options
+from nsprolog.cli._inspecting import opened, print_worlds, question_options
+
+
+@click.command()
+@click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="Show the K best.")
+@options.format_option
+@question_options
+def mpe(top: int, output_format: str, **given: Any) -> None:
+    """Find the most probable world given the evidence.
+
+    A world has an outcome for each choice that FILE's queries and evidence reach. Its probability
+    is the product of their weights, which is not divided by that of the evidence.
+    """
+    with opened(**given) as (program, question):
+        worlds = program.mpe(top, **question)
+    print_worlds(worlds, output_format)

@@ -4,101 +4,100 @@ A circuit over n choices may have n different scopes of about n members each. As
 take O(n log n) space, and an operation visits only the parts in which two sets differ.
 """
 
-from collections.abc import Callable
-from operator import or_
-
 EMPTY = 0
-_LEAF_BITS = 10
+_LEAF_BITS = 11
+_Parts = tuple[int, int, int, int]
 
 
 class ChoiceSets:
-    """The subsets of ``range(size)``, each known by one number.
+    """Sets of choices, each known by one number.
 
-    >>> sets = ChoiceSets(5000)
+    >>> sets = ChoiceSets()
     >>> a, b = sets.single(3), sets.single(4000)
     >>> sets.without(sets.union(a, b), a) == b
     True
     """
 
-    def __init__(self, size: int) -> None:
-        self._height = (max(size - 1, 0) >> _LEAF_BITS).bit_length()
-        # A set of height 0 is (its block of choices, a bit mask); a higher one is its halves.
-        self._parts: list[tuple[int, int]] = [(0, 0)]
-        self._numbers: list[dict[tuple[int, int], int]] = [{} for _ in range(self._height + 1)]
+    def __init__(self) -> None:
+        # A set is (first, width, a, b) within the `width` choices from `first`, a power of two.
+        # If that is a leaf's width, `a` is its bit mask; otherwise `a` and `b` are its two halves,
+        # neither of them empty.
+        self._parts: list[_Parts] = [(0, 0, 0, 0)]
+        self._numbers: dict[_Parts, int] = {}
+        self._leaf = 1 << _LEAF_BITS
         self._unions: dict[tuple[int, int], int] = {}
         self._differences: dict[tuple[int, int], int] = {}
 
     def single(self, choice: int) -> int:
         """The set of one choice."""
-        block, bit = divmod(choice, 1 << _LEAF_BITS)
-        return self._from_mask(block, 1 << bit)
+        bit = choice % self._leaf
+        return self._from_mask(choice - bit, 1 << bit)
 
-    def union(self, first: int, second: int) -> int:
+    def union(self, one: int, other: int) -> int:
         """The choices in either set."""
-        return self._combine(first, second, self._height, or_, self._unions)
+        if one == other or not one or not other:
+            return one or other
+        if self._parts[one][1] < self._parts[other][1]:
+            one, other = other, one
+        first, width, a, b = self._parts[one]
+        start, size, c, d = self._parts[other]
+        if not first <= start < first + width:
+            width = 1 << (first ^ start).bit_length()
+            halves = (one, other) if first < start else (other, one)
+            return self._from_halves(first - first % width, width, *halves)
+        if width == self._leaf:
+            return self._from_mask(first, a | c)
+        if size < width:
+            if start < first + width // 2:
+                return self._from_halves(first, width, self.union(a, other), b)
+            return self._from_halves(first, width, a, self.union(b, other))
+        if (one, other) not in self._unions:
+            halves = self.union(a, c), self.union(b, d)
+            self._unions[one, other] = self._from_halves(first, width, *halves)
+        return self._unions[one, other]
 
-    def without(self, first: int, second: int) -> int:
-        """The choices of the first set that are not in the second."""
-        return self._combine(first, second, self._height, _and_not, self._differences)
+    def without(self, one: int, other: int) -> int:
+        """The choices of one set that are not in the other."""
+        if one == other:
+            return EMPTY
+        first, width, a, b = self._parts[one]
+        start, size, c, d = self._parts[other]
+        if max(first, start) >= min(first + width, start + size):
+            return one
+        if size > width:
+            return self.without(one, c if first < start + size // 2 else d)
+        if width == self._leaf:
+            return self._from_mask(first, a & ~c)
+        if size < width:
+            return self._from_halves(first, width, self.without(a, other), self.without(b, other))
+        if (one, other) not in self._differences:
+            halves = self.without(a, c), self.without(b, d)
+            self._differences[one, other] = self._from_halves(first, width, *halves)
+        return self._differences[one, other]
 
     def split(self, members: int) -> tuple[int, int] | int:
         """Two sets that partition a set, cut at a power of two; or else its only member."""
-        block = 0
-        for height in range(self._height, 0, -1):
-            low, high = self._parts[members]
-            if low and high:
-                below = height - 1
-                return self._raise(low, below, 2 * block), self._raise(high, below, 2 * block + 1)
-            members, block = low or high, 2 * block + (not low)
-        mask = self._parts[members][1]
-        first, last = (mask & -mask).bit_length() - 1, mask.bit_length() - 1
-        if first == last:
-            return (block << _LEAF_BITS) + first
-        shift = (first ^ last).bit_length() - 1
-        cut = last >> shift << shift
-        upper = mask >> cut << cut
-        return self._from_mask(block, mask ^ upper), self._from_mask(block, upper)
+        first, width, a, b = self._parts[members]
+        if width > self._leaf:
+            return a, b
+        lowest, highest = (a & -a).bit_length() - 1, a.bit_length() - 1
+        if lowest == highest:
+            return first + lowest
+        shift = (lowest ^ highest).bit_length() - 1
+        cut = highest >> shift << shift
+        upper = a >> cut << cut
+        return self._from_mask(first, a ^ upper), self._from_mask(first, upper)
 
-    def _from_mask(self, block: int, mask: int) -> int:
-        return self._raise(self._number((block, mask), 0), 0, block)
+    def _from_mask(self, first: int, mask: int) -> int:
+        # Python's hash of a run of bits repeats every 61 places, so its ends go into the key too.
+        ends = mask.bit_length() * self._leaf + (mask & -mask).bit_length()
+        return self._number((first, self._leaf, mask, ends)) if mask else EMPTY
 
-    def _raise(self, members: int, height: int, block: int) -> int:
-        """The whole set whose only part is `members`, the `block`-th of those at `height`."""
-        for above in range(height + 1, self._height + 1):
-            members = self._number((EMPTY, members) if block & 1 else (members, EMPTY), above)
-            block >>= 1
-        return members
+    def _from_halves(self, first: int, width: int, low: int, high: int) -> int:
+        return self._number((first, width, low, high)) if low and high else low or high
 
-    def _number(self, parts: tuple[int, int], height: int) -> int:
-        number = self._numbers[height].setdefault(parts, len(self._parts))
+    def _number(self, parts: _Parts) -> int:
+        number = self._numbers.setdefault(parts, len(self._parts))
         if number == len(self._parts):
             self._parts.append(parts)
         return number
-
-    def _combine(
-        self,
-        first: int,
-        second: int,
-        height: int,
-        on_masks: Callable[[int, int], int],
-        known: dict[tuple[int, int], int],
-    ) -> int:
-        if first == second or not first or not second:
-            return on_masks(first, second)  # right for the sets' numbers too, as EMPTY is 0
-        found = known.get((first, second))
-        if found is None:
-            (a, b), (c, d) = self._parts[first], self._parts[second]
-            if height:
-                low = self._combine(a, c, height - 1, on_masks, known)
-                high = self._combine(b, d, height - 1, on_masks, known)
-                found = self._number((low, high), height) if low or high else EMPTY
-            else:
-                mask = on_masks(b, d)
-                found = self._number((a, mask), 0) if mask else EMPTY
-            if height == self._height or height & 1:  # half of the levels bound the work as well
-                known[first, second] = found
-        return found
-
-
-def _and_not(first: int, second: int) -> int:
-    return first & ~second

@@ -10,6 +10,7 @@ from functools import reduce
 from nsprolog.circuit.arrays import FIRST_LABEL, ONE, ZERO, Circuit
 from nsprolog.circuit.builder import Builder
 from nsprolog.circuit.sets import EMPTY, ChoiceSets
+from nsprolog.limits import collection_paused
 
 
 def smooth(circuit: Circuit) -> Circuit:
@@ -74,9 +75,10 @@ class _Totals:
         return nodes[choices]
 
 
+@collection_paused()
 def _smooth(circuit: Circuit) -> Circuit:
     builder = Builder(circuit.outcome_counts)
-    sets = ChoiceSets(circuit.choice_count)
+    sets = ChoiceSets()
     totals = _Totals(builder, sets)
     scopes = [EMPTY, EMPTY]
     for choice, count in enumerate(circuit.outcome_counts):

@@ -146,8 +146,9 @@ def checked_power(p: object) -> float:
 
 
 def _power(base: Decimal, exponent: Decimal) -> Decimal:
-    # Floats are a hundred times faster at fractional powers, where they have the range and digits.
-    fits = base and (abs(base.adjusted()) + 1) * max(1, abs(exponent)) < 300
-    if fits and 0.1 <= abs(exponent) <= 10 and exponent != int(exponent):
-        return Decimal(float(base) ** float(exponent))
-    return DECIMALS.power(base, exponent)
+    whole = int(exponent)
+    # Floats are far faster at fractional powers, where they have the range and enough digits.
+    if exponent == whole or not base or abs(base.adjusted()) > 300 or abs(exponent) < 0.1:
+        return DECIMALS.power(base, exponent)
+    fraction = Decimal(float(base) ** float(exponent - whole))
+    return DECIMALS.multiply(DECIMALS.power(base, whole), fraction)

@@ -30,9 +30,9 @@ def members(family, number):
     return [parts] if isinstance(parts, int) else [c for p in parts for c in members(family, p)]
 
 
-@pytest.mark.parametrize("size", [7, 1024, 1025, 20_000])
+@pytest.mark.parametrize("size", [7, 2049, 20_000, 10**6])
 def test_shared_sets_behave_as_sets(size):
-    rng, family = random.Random(size), ChoiceSets(size)
+    rng, family = random.Random(size), ChoiceSets()
     known = [(family.single(c), {c}) for c in [size - 1, *rng.choices(range(size), k=25)]]
     for _ in range(300):
         (a, first), (b, second) = rng.choices(known, k=2)

@@ -252,6 +252,8 @@ class Builder:
         term = self._reduce(pending, term, operator.left)
         if pending and pending[-1][1].right < operator.priority:
             other = pending[-1][0]
+            if name == "<-" and self.source.text[self._offset + 2 :][:1].strip():
+                raise ParseError("'<-' begins a rule's body; to compare, write a space: X < -1")
             if name in (":-", "<-", "-->", "::"):
                 raise ParseError(f"'{name}' cannot follow '{other}'; is a full stop missing?")
             raise ParseError(f"the operators '{other}' and '{name}' clash; add brackets")
@@ -277,6 +279,9 @@ class Builder:
                 )
             if item.start_pos == previous.start_pos + len(previous.value) + 1:
                 return ParseError(f"remove the space between {previous.value} and '('")
+        if previous.value == "?::":
+            cause = "decision facts, written ?::, are not supported"
+            return ParseError(cause, Position(self.source, previous.start_pos))
         if self.source.text.startswith("!=", item.start_pos):
             text = "!="
         if item.type == "SYMBOL" and text != "!":

@@ -209,6 +209,10 @@ class Model(nn.Module):
         """The number of heads of a ground choice, and one more if it may pick none of them."""
         return self._current().translator.outcome_count(choice)
 
+    def is_labelled(self, choice: Choice) -> bool:
+        """Whether a ground choice gives its labels directly, in place of weights."""
+        return self._current().translator.is_labelled(choice)
+
     def choice_weights(self, choices: Sequence[Choice]) -> list[Tensor]:
         """The current weights ``[heads]`` of ground choices, with one call of each network.
 

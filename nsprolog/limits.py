@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 
     timeout: float | None = None
     memory: float | None = None
-    ground_size: int = 5_000_000
+    ground_size: int = 4_000_000
     depth: int = 1_000_000
     steps: int = 60_000_000
 

@@ -74,12 +74,6 @@ def _power(base: Number, exponent: Number) -> Number:
     return result
 
 
-def _integer_power(base: Number, exponent: Number) -> Number:
-    if type(base) is int and type(exponent) is int and exponent < 0 and abs(base) > 1:
-        raise wrong_type("float", base)
-    return _power(base, exponent)
-
-
 def _shift(value: int, places: int) -> int:
     if places < 0 or not value:
         return value >> abs(places)
@@ -145,7 +139,7 @@ _BINARY: dict[str, Callable[..., Number]] = {
     "*": _multiply,
     "/": lambda left, right: _finite(left / right, left, right),
     "**": _power,
-    "^": _integer_power,
+    "^": _power,
     "//": _on_integers(_truncating_division),
     "/\\": _on_integers(operator.and_),
     "\\/": _on_integers(operator.or_),

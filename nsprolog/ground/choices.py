@@ -9,7 +9,7 @@ from nsprolog.ground.faults import Thrown, brief
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.machine import Frame, Machine, Step, each_success
 from nsprolog.ground.patterns import Layout
-from nsprolog.ground.unify import unify, variant
+from nsprolog.ground.unify import Terms, unify, variant
 from nsprolog.syntax.terms import (
     CONS,
     NIL,
@@ -60,25 +60,24 @@ def _needed(weight: Term) -> list[Var]:
     return variables(weight)
 
 
+def _fill(terms: Terms, values: dict[Var, Term]) -> Terms:
+    return tuple(substitute(term, lambda name: values.get(name, name)) for term in terms)
+
+
 def _add(machine: Machine, clause: Clause, values: dict[Var, Term], output: Var | None) -> int:
     """Add the choice of one instance of a clause, and return its first node."""
-
-    def fill(term: Term) -> Term:
-        return substitute(term, lambda variable: values.get(variable, variable))
-
     heads, weights = clause.heads, clause.weights
     try:
         if output is None:
             if values:
-                heads, weights = tuple(map(fill, heads)), tuple(map(fill, weights))
+                heads, weights = _fill(heads, values), _fill(weights, values)
             weights = tuple(map(_weight, weights))
         else:
-            network, inputs, _, written = arguments(fill(weights[0]), "nn", 4)
+            network, inputs, _, written = arguments(_fill(weights, values)[0], "nn", 4)
             domain, tail = split_list(written)
             if tail != NIL or not domain:
                 raise ProgramError(f"the domain {brief(written)} is not a list of outcomes")
-            # `fill` reads `values`, so each head gets the outcome that was just put there.
-            heads = tuple(fill(heads[0]) for values[output] in domain)
+            heads = tuple(_fill(heads, values | {output: outcome})[0] for outcome in domain)
             weights = (struct("nn", (network, inputs)),) * len(domain)
     except Error as error:
         raise error.at(clause.position) from None

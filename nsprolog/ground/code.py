@@ -35,7 +35,6 @@ from nsprolog.syntax.terms import (
     Var,
     arguments,
     deref,
-    is_ground,
     operands,
     struct,
     variables,
@@ -52,6 +51,7 @@ CONTROL = _BRANCHES | _CONSTANTS | {(",", 2), ("\\+", 1), ("not", 1)}
 IN_PLACE = CONTROL | {(name, 2) for name in ("=", "is", *COMPARISONS)}
 
 _DEEPEST_CONTROL = 100
+_BITS_PER_ANSWER = 1024  # a huge integer counts towards the size of the grounding
 
 
 def _fail(_: Machine) -> None:
@@ -246,6 +246,8 @@ class _Compiler:
                     result = value(env)
                 except (Error, *PYTHON_FAULTS) as error:
                     raise _at(machine, site, error) from None
+                if type(result) is int:
+                    machine.size += result.bit_length() // _BITS_PER_ANSWER
                 if slot is None:
                     return then if unify(build(env)[0], result, machine.trail) else None
                 env[slot] = result
@@ -293,9 +295,9 @@ def _is_ground_fact(clause: Clause) -> bool:
     if clause.body != "true":
         return False
     for term in clause.heads + clause.weights:
-        if type(term) in (Struct, Var) and not is_ground(term):
+        if type(term) is Var or (type(term) is Struct and not term.depth):
             return False
-    return not (clause.weights and arguments(clause.weights[0], "nn", 4))
+    return not clause.weights or not arguments(clause.weights[0], "nn", 4)
 
 
 def compile_rule(rule: Rule) -> Enter:

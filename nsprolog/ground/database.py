@@ -27,6 +27,7 @@ class Database(ABC):
         self.modules = {"user": self.user}
         self.operators = Operators()
         self.unknown_fails = False
+        self.arguments: list[str] = []  # for cmd_args/1
         self.generation = 0
         self.version = 0
         self.clause_count = 0

@@ -61,7 +61,8 @@ class Formula:
         """Add a choice, and return the nodes of its heads."""
         first, number = len(self.nodes), len(self.choices)
         self.choices.append(choice)
-        self.nodes += [Outcome(number, head) for head in range(len(choice.heads))]
+        for head in range(len(choice.heads)):
+            self.nodes.append(Outcome(number, head))
         return range(first, len(self.nodes))
 
     def add_node(self, bodies: list[Body]) -> int:

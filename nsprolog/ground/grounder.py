@@ -242,5 +242,5 @@ class Grounder:
             and any(-literal in members for literal in body)
             and body[0] in self.trace.clauses
         ]
-        cause = f"a cycle through negation has no definite meaning; it passes through {', '.join(names)}"
+        cause = "a cycle through negation has no definite meaning: " + ", ".join(names)
         return ProgramError(cause, clauses[0].position if clauses else None)

@@ -72,6 +72,8 @@ class Solver(Machine):
         self.database = database
         self.journal: Journal = {}
         self.output: list[str] = []
+        self.scopes: dict[tuple[frozenset[int], int], Module] = {}
+        self.sequence = 0
         self._caches: dict[Predicate, tables.Cache] = {}
         self._policies: list[dict[Predicate, int]] = [{}, {}, {}]
         self._looping: set[Predicate] = set()
@@ -122,7 +124,8 @@ class Solver(Machine):
 
         if self._version != self.database.version:
             self.forget_tables()
-        self.site, self.size, self._version_at_start = site, 0, self.database.version
+        self.site, self.size, self.sequence = site, 0, 0
+        self._version_at_start = self.database.version
         self.run(begin)
         return found
 
@@ -138,6 +141,7 @@ class Solver(Machine):
     def forget_tables(self) -> None:
         """Solve every call anew."""
         self._caches.clear()
+        self.scopes.clear()
         self._version = self.database.version
         for policies in self._policies:
             policies.clear()

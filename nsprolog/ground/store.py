@@ -73,6 +73,24 @@ class _Index:
         return found
 
 
+_Switch: TypeAlias = tuple[int, dict[Term, list[Rule]], list[Rule]]
+
+
+def _switch(rules: list[Rule]) -> _Switch:
+    """A cheap index: the first argument that a rule fixes, with the rules for each outer name."""
+    for number in range(len(rules[0].args) if len(rules) > 1 else 0):
+        args = [rule.args[number] for rule in rules]
+        names = [arg.name if type(arg) is Struct else arg for arg in args]
+        cases = {
+            case: [rule for rule, name in zip(rules, names) if name == case or type(name) is Var]
+            for case in names
+            if type(case) is not Var
+        }
+        if cases:
+            return number, cases, [rule for rule, name in zip(rules, names) if type(name) is Var]
+    return 0, {}, rules
+
+
 class Predicate:
     """The rules of one name and arity, indexed on whichever arguments calls have bound.
 
@@ -88,11 +106,13 @@ class Predicate:
         self.declared_tabled = False
         self._erased = 0
         self._indexes: dict[tuple[Place, ...], _Index] = {}
+        self._switch: _Switch | None = None
 
     def append(self, rule: Rule) -> None:
         """Add a rule after the others."""
         rule.order = self.rules[-1].order + 1 if self.rules else 0
         self.rules.append(rule)
+        self._switch = None
         if rule.clause.body != "true":
             self.only_facts = False
         for index in self._indexes.values():
@@ -100,7 +120,7 @@ class Predicate:
 
     def replace(self, rules: Sequence[Rule]) -> None:
         """Hold just these rules."""
-        self.rules, self._indexes, self._erased = [], {}, 0
+        self.rules, self._indexes, self._switch, self._erased = [], {}, None, 0
         for rule in rules:
             rule.erased = 0
             self.append(rule)
@@ -119,7 +139,17 @@ class Predicate:
     def candidates(self, args: Terms) -> Sequence[Rule]:
         """In order, some of the rules, among them all that match `args`. Some may be erased."""
         if len(self.rules) <= _FEW_RULES:
-            return self.rules
+            if self._switch is None:
+                self._switch = _switch(self.rules)
+            number, cases, default = self._switch
+            if not cases:
+                return default
+            arg = args[number]
+            while type(arg) is Var:
+                if arg.ref is None:
+                    return self.rules
+                arg = arg.ref
+            return cases.get(arg.name if type(arg) is Struct else arg, default)
         places: list[Place] = []
         values = []
         for number, arg in enumerate(args):

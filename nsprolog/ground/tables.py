@@ -141,6 +141,7 @@ def _keep_open_answer(machine: Machine, table: Table, key: Terms, values: Terms)
     if table.open is None:
         table.open = {}
     table.open[key] = _renamed(values)
+    machine.size += open_size(values, machine.budget.limits.ground_size)
 
 
 def _renamed(values: Terms) -> Terms:

@@ -7,6 +7,7 @@ from nsprolog.ground.builtins import (
     dynamic,
     lists,
     output,
+    scopes,
     structure,
     text,
 )
@@ -15,6 +16,6 @@ from nsprolog.ground.store import Key
 
 BUILTINS: dict[Key, Builtin] = {
     key: builtin
-    for module in (aggregates, collect, control, dynamic, lists, output, structure, text)
+    for module in (aggregates, collect, control, dynamic, lists, output, scopes, structure, text)
     for key, builtin in module.builtins.items()
 }

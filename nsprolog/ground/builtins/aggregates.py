@@ -1,6 +1,7 @@
 """Counts, sums and extremes of uncertain solutions, without listing their subsets."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from nsprolog.ground.arithmetic import Number, as_term, evaluate
 from nsprolog.ground.builtins.collect import (
@@ -57,14 +58,12 @@ def _extremes(
     def value(term: Term) -> Term:
         return arguments(term, "-", 2)[0] if witnessed else term
 
-    try:
+    with suppress(Thrown):  # as in SWI-Prolog, what is not arithmetic goes by the standard order
         found = [
             (struct("-", (number, arguments(term, "-", 2)[1])) if witnessed else number, literal)
             for term, literal in found
             for number in [as_term(evaluate(value(term)))]
         ]
-    except Thrown:
-        pass  # as in SWI-Prolog, what is not arithmetic goes by the standard order
     none_better = TRUE
     for term, literal in sorted(found, key=lambda f: standard_order(value(f[0])), reverse=greatest):
         yield term, formula.define([_both(none_better, literal)])

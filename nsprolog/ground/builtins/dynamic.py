@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nsprolog.ground.builtins.kinds import Builtins
-from nsprolog.ground.clauses import Clause, make_clause
+from nsprolog.ground.clauses import make_clause
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.machine import Site, Step, each_success
 from nsprolog.ground.solver import Solver
@@ -53,7 +53,7 @@ def _define_assert(names: str, first: bool) -> None:
     def add(solver: Solver, then: Step, site: Site, term: Term) -> Step:
         callable_parts(term)
         sentence = solver.site.clause.sentence if solver.site and solver.site.clause else None
-        clause: Clause = make_clause(fresh_copy(term), sentence)
+        clause = make_clause(fresh_copy(term), sentence)
         solver.before_change(site.key[0])
         solver.database.add(clause, _home(solver, site), solver.journal, first)
         return then
@@ -98,6 +98,18 @@ def _retract_all(solver: Solver, then: Step, site: Site, head: Term) -> Step:
         if unifiable(make_list([head], Var()), _as_term(predicate, rule)):
             _erase(solver, predicate, rule)
     return then
+
+
+@builtins.test("seq", 1)
+def _next_number(solver: Solver, number: Term) -> bool:
+    solver.before_change("seq")
+    solver.sequence += 1
+    return unify(number, solver.sequence, solver.trail)
+
+
+@builtins.test("cmd_args", 1)
+def _command_line_arguments(solver: Solver, listed: Term) -> bool:
+    return unify(listed, make_list(solver.database.arguments), solver.trail)
 
 
 @builtins.search("current_predicate", 1)

@@ -18,3 +18,10 @@ predsort(Compare, Items, Sorted) :-
     ;   Order = (>) -> Merged = [B|Rest], '$merge'([A|Left], Right, Compare, Rest)
     ;   '$merge'([A|Left], Right, Compare, Merged)
     ).
+
+subquery_in_scope(Scope, Goal, Probability) :- subquery_in_scope(Scope, Goal, Probability, []).
+subquery_in_scope(Scope, Goal, Probability, Evidence) :-
+    findall(call_in_scope(Scope, Seen), member(Seen, Evidence), Scoped),
+    subquery(call_in_scope(Scope, Goal), Probability, Scoped).
+subquery_in_scope(Scope, Goal, Probability, Evidence, _, _) :-
+    subquery_in_scope(Scope, Goal, Probability, Evidence).

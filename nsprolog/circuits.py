@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nsprolog import circuit
 from nsprolog.compile import compile_dimacs, lower_sdd, read_sdd
+from nsprolog.drawing import draw_circuit
 from nsprolog.errors import SemiringError
 from nsprolog.limits import Budget, Limits
 from nsprolog.semirings import tensor_semiring
@@ -92,6 +93,10 @@ class Circuit(circuit.Circuit):
         self._check(semiring, pos, neg)
         labels = pos if neg is None else _tensors().interleave(pos, neg)
         return _tensors().log_prob(self, semiring, labels, fused)
+
+    def _repr_svg_(self) -> str | None:
+        """The picture that notebooks show."""
+        return draw_circuit(self)._repr_svg_()
 
     def _check(self, semiring: "Semiring", pos: "Tensor", neg: "Tensor | None") -> None:
         for labels in (pos,) if neg is None else (pos, neg):

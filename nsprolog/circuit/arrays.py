@@ -105,6 +105,12 @@ class Circuit:
         pairs = zip(self.left, self.right)
         return (list(islice(pairs, end - start)) for start, end in pairwise(self.gate_offsets))
 
+    def elements(self, node: int) -> list[tuple[int, int]]:
+        """The pairs of nodes whose products a node sums. A constant or a label has none."""
+        gate = node - self.first_gate
+        span = slice(*self.gate_offsets[gate : gate + 2]) if gate >= 0 else slice(0)
+        return list(zip(self.left[span], self.right[span]))
+
     def check(self) -> None:
         """Raise `DataError` unless the arrays fit together. Evaluators take that on trust."""
         for offsets in self.choice_offsets, self.gate_offsets:

@@ -1,7 +1,6 @@
 """Joining circuits, so that one evaluation serves them all."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from nsprolog.circuit.arrays import FIRST_LABEL, Circuit
 from nsprolog.circuit.smoothing import smooth
@@ -28,36 +27,34 @@ def side_by_side(circuits: Sequence[Circuit]) -> Circuit:
     """The gates of all `circuits` just as they are. It is quick enough to do for every batch."""
     import numpy as np
 
-    def joined(field: str) -> tuple[Any, Any]:
-        """All circuits' arrays as one, and the circuit that each item is from."""
-        parts = [getattr(circuit, field) for circuit in circuits]
-        owners = np.arange(len(parts)).repeat([len(part) for part in parts])
-        return np.frombuffer(b"".join(parts), np.int32), owners
-
     def offsets(field: str) -> bytes:
-        sizes = np.diff(joined(field)[0])
+        joined = np.frombuffer(b"".join([getattr(c, field) for c in circuits]), np.int32)
+        sizes = joined[1:] - joined[:-1]  # not positive where the next circuit starts
         return bytes(4) + sizes[sizes > 0].cumsum(dtype=np.int32).tobytes()
 
     if not circuits:
         return Circuit([0], [0], [], [], [])
-    labels = np.array([circuit.label_count for circuit in circuits])
-    gates = np.array([circuit.gate_count for circuit in circuits])
-    label_shift = labels.cumsum() - labels
-    gate_shift = gates.cumsum() - gates + labels.sum() - labels
-    first_gate = FIRST_LABEL + labels
+    # Each circuit's nodes are three runs: constants, labels and gates. `moved` maps them all.
+    runs = np.array([(FIRST_LABEL, c.label_count, c.gate_count) for c in circuits], np.int32)
+    old_starts = (runs.cumsum() - runs.ravel()).reshape(runs.shape)
+    new_starts = (runs.cumsum(0) - runs) * [0, 1, 1] + [0, FIRST_LABEL, FIRST_LABEL]
+    new_starts[:, 2] += runs[:, 1].sum()
+    shifts = (new_starts - old_starts).astype(np.int32).repeat(runs.ravel())
+    moved = shifts + np.arange(len(shifts), dtype=np.int32)
 
-    def moved(field: str) -> bytes:
-        nodes, owners = joined(field)
-        shift = np.where(nodes < first_gate[owners], label_shift[owners], gate_shift[owners])
-        return (nodes + shift * (nodes >= FIRST_LABEL)).astype(np.int32).tobytes()
+    def nodes(field: str) -> bytes:
+        parts = [getattr(circuit, field) for circuit in circuits]
+        places = old_starts[:, 0].repeat(list(map(len, parts)))
+        places += np.frombuffer(b"".join(parts), np.int32)
+        return moved.take(places).tobytes()
 
     return Circuit(
         offsets("choice_offsets"),
         offsets("gate_offsets"),
-        moved("left"),
-        moved("right"),
-        moved("roots"),
-        moved("given"),
+        nodes("left"),
+        nodes("right"),
+        nodes("roots"),
+        nodes("given"),
         all(circuit.as_written for circuit in circuits),
     )
 

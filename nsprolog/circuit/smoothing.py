@@ -6,6 +6,7 @@ divided, so the result is right in every semiring.
 
 from bisect import bisect_right
 from functools import reduce
+from itertools import chain
 
 from nsprolog.circuit.arrays import FIRST_LABEL, ONE, ZERO, Circuit
 from nsprolog.circuit.builder import Builder
@@ -30,18 +31,16 @@ def scope(circuit: Circuit, root: int) -> list[int]:
     [1]
     """
     pending = [circuit.roots[root], circuit.given[root]]
-    seen, choices = {ZERO, ONE}, set()
+    seen, choices, first_gate = {ZERO, ONE}, set(), circuit.first_gate
     while pending:
         node = pending.pop()
         if node in seen:
             continue
         seen.add(node)
-        gate = node - circuit.first_gate
-        if gate < 0:
+        if node < first_gate:
             choices.add(bisect_right(circuit.choice_offsets, node - FIRST_LABEL) - 1)
         else:
-            elements = slice(circuit.gate_offsets[gate], circuit.gate_offsets[gate + 1])
-            pending += circuit.left[elements] + circuit.right[elements]
+            pending += chain.from_iterable(circuit.elements(node))
     return sorted(choices)
 
 

@@ -130,6 +130,7 @@ class _Fused(torch.autograd.Function):
     """The kernel's columns are the pairs of an example and a dimension."""
 
     @staticmethod
+    @np.errstate(all="ignore")
     def forward(
         ctx: Any, job: tuple[_Prepared, int, bool], p: Tensor | None, *parts: Tensor
     ) -> Any:
@@ -164,6 +165,7 @@ class _Fused(torch.autograd.Function):
         return _tensor(values if has_dim or dim > 1 else values[..., 0], numbers.dtype)
 
     @staticmethod
+    @np.errstate(all="ignore")
     def backward(ctx: Any, gradient: Tensor) -> Any:
         if torch.is_grad_enabled():
             raise SemiringError("the fused kernel has no second derivatives; pass fused=False")

@@ -66,7 +66,8 @@ class PNorm(Semiring):
     def p(self) -> Tensor:
         """The powers: [dim], or [batch, dim] from a network that is given a batch."""
         if self.network is None:
-            return self.start * self.log_scale.clamp(-_MAX_LOG_SCALE, _MAX_LOG_SCALE).exp()
+            bounded = nn.functional.hardtanh(self.log_scale, -_MAX_LOG_SCALE, _MAX_LOG_SCALE)
+            return self.start * bounded.exp()
         try:
             p = self.network(*self._inputs)
         except TypeError as error:

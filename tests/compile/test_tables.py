@@ -4,15 +4,25 @@ from math import inf
 import pytest
 
 from nsprolog.compile import strategy
+from nsprolog.compile.tables import plans
 from nsprolog.compile.tables.elimination import eliminate
-from nsprolog.compile.tables.plans import bucket_plan, forward_plan
 from nsprolog.compile.tables.rules import Rules
 from tests.compile.test_pipeline import check
-from tests.compile.worlds import random_case
+from tests.compile.worlds import random_case, random_network
 
 
-@pytest.mark.parametrize("planner", [forward_plan, lambda rules: bucket_plan(rules)[0]])
-def test_each_plan_matches_enumeration(monkeypatch, planner):
+def bucket_plan(rules):
+    return plans.bucket_plan(rules)[0]
+
+
+def shuffled_plan(rules):
+    order = list({vertex for rule in rules.items for vertex in rule.vertices})
+    return plans._buckets(rules, random.Random(0).sample(order, len(order)))
+
+
+@pytest.mark.parametrize("planner", [plans.forward_plan, bucket_plan, shuffled_plan])
+@pytest.mark.parametrize(("make", "count"), [(random_case, 250), (random_network, 40)])
+def test_each_plan_matches_enumeration(monkeypatch, planner, make, count):
     def by_tables(part, gates, budget):
         rules = Rules(part, gates)
         found = eliminate(rules, planner(rules), gates, budget, inf)
@@ -21,5 +31,5 @@ def test_each_plan_matches_enumeration(monkeypatch, planner):
 
     monkeypatch.setattr(strategy, "_FEW_VARIABLES", -1)
     monkeypatch.setattr(strategy, "_by_tables", by_tables)
-    for seed in range(400):
-        check(random_case(random.Random(seed)), exact_scope=False)
+    for seed in range(count):
+        check(make(random.Random(seed)), exact_scope=False)

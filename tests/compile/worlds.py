@@ -113,3 +113,27 @@ def random_case(rng, worlds=100):
         rng.choice(literals) * rng.choice([1, -1]) for _ in range(rng.choice([0, 0, 1, 1, 2]))
     ]
     return case
+
+
+def random_network(rng, worlds=200):
+    """Nodes with several values that exclude each other, given by tables with gaps and flaws."""
+    case = Case()
+    nodes = [case.choice(rng.randint(2, 3), none=rng.random() < 0.2), [coin := case.coin(), -coin]]
+    for _ in range(rng.randint(2, 4)):
+        parents = rng.sample(nodes, rng.randint(1, 2))
+        bodies = [[] for _ in range(rng.randint(2, 3))]
+        flawed = rng.random() < 0.3
+        for row in itertools.product(*parents):
+            if flawed and rng.random() < 0.2:
+                row = rng.choice([row[1:], (-row[0], *row[1:]), (*row, FALSE)])
+            if rng.random() < 0.5 and 4 * math.prod(case.counts) <= worlds:
+                for own, outcome in zip(bodies, case.choice(len(bodies), none=rng.random() < 0.2)):
+                    own.append((*row, outcome))
+            else:
+                rng.choice(bodies).append(row)
+        nodes.append([case.formula.add_node(own) for own in bodies])
+        case.strata.append(nodes[-1])
+    literals = [literal for node in nodes for literal in node]
+    case.answers = rng.sample(literals, 5)
+    case.evidence = [x * rng.choice([1, -1]) for x in rng.sample(literals, rng.randint(0, 2))]
+    return case

@@ -1,7 +1,7 @@
 """Carrying out a plan: keeping track of what each table holds, and of what may leave it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from nsprolog.circuit import ONE, ZERO
@@ -9,7 +9,7 @@ from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Solution
 from nsprolog.compile.tables.bits import BitPool, TooWide
 from nsprolog.compile.tables.plans import Plan
-from nsprolog.compile.tables.rules import Rule, Rules
+from nsprolog.compile.tables.rules import NO_ATOM, Rule, Rules
 from nsprolog.compile.tables.steps import Rows, Step
 from nsprolog.compile.tables.support import Support
 from nsprolog.limits import Budget
@@ -35,7 +35,7 @@ class _Table:
     """The rows for the rules taken in so far.
 
     mentions: for each vertex in play, the number of those rules that mention it.
-    definitions: for each atom outside cycles that still awaits rules, the number that it has.
+    definitions: for each group outside cycles that still awaits rules, the number that it has.
     known: the value bits that the keys decide, and `cyclic` those of them that are in cycles.
     """
 
@@ -56,14 +56,14 @@ class _Elimination:
         self.work = self.next_check = 0
         self.labels, self.cycles = rules.problem.labels, rules.problem.cycles
         self.mentions = Counter(chain.from_iterable(rule.vertices for rule in rules.items))
-        self.definitions = Counter(rule.head for rule in rules.items)
-        self.leaves: dict[int, list[tuple[int, int]]] = {}
+        self.definitions = Counter(rule.vertices[0] for rule in rules.items)
+        self.leaves: dict[int, dict[int, int]] = {}  # of each variable, with their outcomes
         for node, (variable, outcome) in rules.problem.leaves.items():
             if variable in self.mentions:
-                self.leaves.setdefault(variable, []).append((node, outcome))
+                self.leaves.setdefault(variable, {})[node] = outcome
         self.pool = BitPool()
         self.support = Support(self.pool)
-        self.bit: dict[int, int] = {}  # of each node in play
+        self.bit = {NO_ATOM: 0}  # of each node in play
         self.mask: dict[int, int] = {}  # of each vertex in play
         self.patterns: dict[int, list[int]] = {}  # of each variable in play, by outcome
         self.holders: dict[int, list[_Table]] = {}
@@ -125,26 +125,26 @@ class _Elimination:
             if vertex in table.mentions:
                 self.touched[vertex] = None
             table.mentions[vertex] = table.mentions.get(vertex, 0) + count
-        for atom, count in small.definitions.items():
-            table.definitions[atom] = table.definitions.get(atom, 0) + count
+        for group, count in small.definitions.items():
+            table.definitions[group] = table.definitions.get(group, 0) + count
         table.rows, small.rows, small.joined_into = rows, {}, table
         table.known |= small.known
         table.cyclic |= small.cyclic
         self.table = table
 
     def _take_in(self, rule: Rule) -> None:
-        head, body, coin, vertices = rule
-        table, masks, bit = self.table, self.mask, self.bit
+        heads, body, vertices = rule
+        head, table, masks, bit = vertices[0], self.table, self.mask, self.bit
         for vertex in vertices[1:]:
             if not masks.get(vertex, 0) & table.known:
                 self._decide(vertex)
         if head not in masks:
-            masks[head] = bit[head] = self.pool.take()
+            self._enter(head, self.rules.members[head])
         cycle = self.cycles.get(head)
         if (cycle or head in self.rules.observed) and not masks[head] & table.known:
             self._decide(head)
 
-        read = wanted = awaited = refused = 0
+        wanted = refused = awaited = 0
         for literal in body:
             if literal < 0:
                 refused |= bit[-literal]
@@ -152,15 +152,21 @@ class _Elimination:
                 wanted |= bit[literal]
                 if cycle and self.cycles.get(literal) is cycle:
                     awaited |= bit[literal]
-        read = wanted | refused
-        if not wanted & refused and not awaited & bit[head]:
-            effect = self.support.bit(bit[head], awaited) | bit[head] if cycle else bit[head] << 1
-            if coin:
-                if self.step.labels or self.step.coin_effect not in (0, effect):
+        if not wanted & refused and not awaited & masks[head]:
+            if cycle:
+                effect = self.support.bit(bit[head], awaited) | bit[head]
+                draw = tuple((atom and effect, weight) for atom, weight in heads)
+            else:
+                effect = masks[head] << 1
+                draw = tuple((bit[atom] << 1, weight) for atom, weight in heads)
+            if len(draw) == 1:
+                self.step.rules.append((wanted | refused, wanted, draw[0][0], None))
+            else:
+                if self.step.labels or self.step.own_draws_for not in (0, effect):
                     self._flush()
-                self.step.coin_effect = effect
-            self.step.rules.append((read, wanted, effect, coin))
-            self.step.read |= read
+                self.step.own_draws_for = effect
+                self.step.rules.append((wanted | refused, wanted, effect, draw))
+            self.step.read |= wanted | refused
 
         mentions, touched = table.mentions, self.touched
         for vertex in vertices:
@@ -174,6 +180,13 @@ class _Elimination:
             table.definitions[head] = table.definitions.get(head, 0) + 1
         self.allowance += self.per_rule
 
+    def _enter(self, vertex: int, nodes: Iterable[int]) -> None:
+        mask = 0
+        for node in nodes:
+            self.bit[node] = self.pool.take()
+            mask |= self.bit[node]
+        self.mask[vertex] = mask
+
     def _decide(self, vertex: int) -> None:
         """Give a vertex a value in every row: by its rules, by its labels, or else by a guess."""
         table = self.table
@@ -181,23 +194,22 @@ class _Elimination:
             self._flush()
             return
         if vertex in self.labels and vertex not in self.mask:
-            if self.step.labels or self.step.coin_effect:
+            if self.step.labels or self.step.own_draws_for:
                 self._flush()
+            self._enter(vertex, self.leaves[vertex])
             patterns = self.patterns[vertex] = [0] * len(self.labels[vertex])
-            for node, outcome in self.leaves[vertex]:
-                patterns[outcome] = self.bit[node] = self.pool.take()
-            self.mask[vertex] = sum(patterns)
+            for node, outcome in self.leaves[vertex].items():
+                patterns[outcome] = self.bit[node]
             self.step.labels, self.step.patterns = self.labels[vertex], patterns
         else:
             if len(self.step.guesses) >= _GUESSES_PER_STEP:
                 self._flush()
             if vertex not in self.mask:
-                self.mask[vertex] = self.bit[vertex] = self.pool.take()
+                self._enter(vertex, self.rules.members[vertex])
             if vertex in self.labels:
                 patterns = list(dict.fromkeys(self.patterns[vertex]))
             else:
-                values = self.rules.observed.get(vertex, (False, True))
-                patterns = [self.mask[vertex] * value for value in values]
+                patterns = [self.bit[atom] for atom in self.rules.states[vertex]]
             self.step.guesses = [guess | x for guess in self.step.guesses for x in patterns]
             if vertex in self.cycles:
                 table.cyclic |= self.mask[vertex]
@@ -223,8 +235,8 @@ class _Elimination:
             if table.mentions.get(vertex) == self.mentions[vertex]:
                 finished.append(vertex)
                 step.leaving |= mask
-                if vertex in self.marks:
-                    self.marks[vertex] = step.marks[mask] = self.gates.add_mark()
+                for atom in filter(self.marks.__contains__, self.rules.members.get(vertex, ())):
+                    self.marks[atom] = step.marks[self.bit[atom]] = self.gates.add_mark()
         fan_out = len(step.guesses) * (len(step.labels) or 1)
         if len(table.rows) * fan_out > _OVERSHOOT * (self.allowance - self.work):
             raise TooWide
@@ -233,7 +245,7 @@ class _Elimination:
         table.cyclic &= ~step.leaving
         for vertex in finished:
             del table.mentions[vertex], self.holders[vertex], self.mask[vertex]
-            for node, _ in self.leaves.get(vertex) or [(vertex, 0)]:
+            for node in self.leaves.get(vertex) or self.rules.members[vertex]:
                 self.pool.give_back(self.bit.pop(node))
         if finished and not table.mentions and not table.known:
             self.factors.append(self.gates.add(table.rows.get(0, [])))

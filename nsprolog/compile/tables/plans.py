@@ -23,12 +23,12 @@ def forward_plan(rules: Rules) -> Plan:
     """
     inputs: dict[int, dict[int, None]] = {}
     for rule in rules.items:
-        inputs.setdefault(rule.head, {}).update(dict.fromkeys(rule.vertices[1:]))
+        inputs.setdefault(rule.vertices[0], {}).update(dict.fromkeys(rule.vertices[1:]))
     atoms, layer = layered(inputs, rules.problem.cycles)
     labels = rules.problem.labels
     by_head: dict[int, list[Rule]] = {atom: [] for atom in reversed(atoms)}
     for rule in rules.items:
-        by_head[rule.head].append(rule)
+        by_head[rule.vertices[0]].append(rule)
     # Rules that read the same variables stay together, so that those leave the table soon.
     groups: dict[tuple[int, ...], list[Rule]] = {}
     for head, own in by_head.items():
@@ -41,7 +41,8 @@ def forward_plan(rules: Rules) -> Plan:
 def bucket_plan(rules: Rules) -> tuple[Plan, float]:
     """One atom or variable at a time along a tree decomposition, and an estimate of the work."""
     graph = graph_of(rule.vertices for rule in rules.items)
-    states = dict.fromkeys(graph, 2) | dict.fromkeys(rules.problem.cycles, _STATES_IN_A_CYCLE)
+    states = {group: len(atoms) for group, atoms in rules.states.items()}
+    states.update(dict.fromkeys(rules.problem.cycles, _STATES_IN_A_CYCLE))
     states.update((variable, len(labels)) for variable, labels in rules.problem.labels.items())
     best: tuple[float, list[int]] = inf, []
     if order := min_fill(graph, _MAX_DEGREE):
@@ -56,7 +57,8 @@ def _buckets(rules: Rules, order: list[int]) -> Iterator[tuple[Sequence[int], Se
     buckets: list[list[Rule]] = [[] for _ in order]
     for rule in rules.items:
         buckets[min(map(rank, rule.vertices))].append(rule)
-    return (((vertex,), bucket) for vertex, bucket in zip(order, buckets))
+    for vertex, bucket in zip(order, buckets):
+        yield (vertex,), bucket
 
 
 def _tree(graph: Graph, order: list[int], states: dict[int, int]) -> tuple[float, list[int]]:

@@ -1,16 +1,18 @@
 """One pass over a table: what becomes of each row when some rules are taken in."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, TypeAlias
 
-from nsprolog.circuit import ONE, ZERO
+from nsprolog.circuit import ONE
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.tables.bits import bits_of
 from nsprolog.compile.tables.support import Support
 
 # For each key, the elements of a gate that is made only once it has to be multiplied.
 Rows: TypeAlias = dict[int, list[int]]
-Move: TypeAlias = tuple[int, int]  # a new key, and the node that weighs it
+Move: TypeAlias = tuple[int, int]  # some bits, and the node that weighs them
+Draw: TypeAlias = Sequence[Move]  # its weights sum to one
 
 _FEW_RULES = 8
 
@@ -18,7 +20,7 @@ _FEW_RULES = 8
 class Step:
     """Guess some values, make one random draw, fire rules, and finish with some atoms.
 
-    The draw is either a variable that enters the table, or the coins of rules with one effect.
+    The draw is of a variable that enters the table, or of the own variables of one group's rules.
     All masks are of values, the lower bits of their pairs.
     """
 
@@ -28,8 +30,9 @@ class Step:
         self.guesses = [0]
         self.labels: Sequence[int] = ()  # of the variable's outcomes
         self.patterns: Sequence[int] = ()  # the bit that each of these sets, if any
-        self.coin_effect = 0
-        # A rule fires where `key & read == wanted`, and then sets the bits of its effect.
+        self.own_draws_for = 0
+        # A rule fires where `key & read == wanted`. It then sets the bits of its effect, or if it
+        # has a draw those of one outcome.
         self.rules: list[tuple[int, int, int, Any]] = []
         self.read = 0
         self.guessed = 0  # heads whose value is known, so that a rule may fire only if it is true
@@ -110,30 +113,40 @@ class Step:
                     else:
                         uncertain.append((effect, detail))
             if self.labels and (uncertain or not self._draw_leaves):
-                moves += self._draw_variable(key, before, uncertain)
+                draw = self._variable_draw(uncertain)
+            elif uncertain:
+                draw = uncertain[0][1] if len(uncertain) == 1 else self._joint_draw(uncertain)
+            else:
+                if result := self._finish(key, before):
+                    moves.append(self._move(result, ONE))
                 continue
-            failed = self._finish(key, before)
-            succeeded = self._finish(key | self.coin_effect, before) if uncertain else failed
-            if succeeded != failed:
-                holds, fails = self._any_coin(uncertain)
-                if succeeded and holds:
-                    moves.append(self._move(succeeded, holds))
-                if failed and fails:
-                    moves.append(self._move(failed, fails))
-            elif failed:
-                moves.append(self._move(failed, ONE))
+            results: dict[tuple[int, int], list[int]] = {}
+            for effect, weight in draw:
+                if result := self._finish(key | effect, before):
+                    results.setdefault(result, []).append(weight)
+            for result, weights in results.items():
+                weight = ONE if len(weights) == len(draw) else self._sum(weights)
+                moves.append(self._move(result, weight))
         return moves
 
-    def _draw_variable(self, key: int, before: int, fired: list[tuple[int, Any]]) -> list[Move]:
-        keys = [key | pattern for pattern in self.patterns]
+    def _variable_draw(self, fired: list[tuple[int, Any]]) -> Draw:
+        effects = list(self.patterns)
         for effect, outcomes in fired:
             for outcome in outcomes:
-                keys[outcome] |= effect
-        groups: dict[tuple[int, int], list[int]] = {}
-        for key, label in zip(keys, self.labels):
-            if result := self._finish(key, before):
-                groups.setdefault(result, []).append(label)
-        return [self._move(result, self._any_label(labels)) for result, labels in groups.items()]
+                effects[outcome] |= effect
+        return list(zip(effects, self.labels))
+
+    def _joint_draw(self, fired: list[tuple[int, Any]]) -> Draw:
+        key = tuple(fired)
+        if key not in self._weights:
+            joint = fired[0][1]
+            for _, draw in fired[1:]:
+                sums: dict[int, list[int]] = {}
+                for (first, left), (second, right) in product(joint, draw):
+                    sums.setdefault(first | second, []).extend((left, right))
+                joint = [(effect, self.gates.add(elements)) for effect, elements in sums.items()]
+            self._weights[key] = joint
+        return self._weights[key]
 
     def _finish(self, key: int, before: int) -> tuple[int, int] | None:
         """The key without what leaves, and the answers that leave as true. `None` if refuted."""
@@ -161,25 +174,10 @@ class Step:
                 weight = self._weights[pair]
         return key, weight
 
-    def _any_label(self, labels: list[int]) -> int:
-        if len(labels) == len(self.labels):
-            return ONE
-        if len(labels) == 1:
-            return labels[0]
-        key = tuple(labels)
+    def _sum(self, weights: list[int]) -> int:
+        if len(weights) == 1:
+            return weights[0]
+        key = tuple(weights)
         if key not in self._weights:
-            self._weights[key] = self.gates.sum(labels)
-        return self._weights[key]
-
-    def _any_coin(self, fired: list[tuple[int, Any]]) -> tuple[int, int]:
-        """The nodes for at least one coin coming up, and for none."""
-        if len(fired) == 1:
-            return fired[0][1]
-        key = tuple(fired)
-        if key not in self._weights:
-            holds, fails = ZERO, ONE
-            for _, (up, down) in fired:
-                holds = self.gates.sum([holds, self.gates.product(fails, up)])
-                fails = self.gates.product(fails, down)
-            self._weights[key] = holds, fails
+            self._weights[key] = self.gates.sum(weights)
         return self._weights[key]

@@ -80,7 +80,7 @@ def _compute(layer: Layer, semiring: Semiring, values: Tensor) -> list[Tensor]:
         else:
             terms.insert(0, products)
     if layer.sums:
-        sums = semiring.sum(_collect(terms), layer.index, layer.sums)
+        sums = semiring.sum(_collect(terms), layer.segments, layer.sums)
         made.append(_checked(sums, (layer.sums, *values.shape[1:]), "add"))
     return made
 

@@ -24,14 +24,14 @@ class Layer(NamedTuple):
 
     `rows` picks the left factors of its `products`, then their right factors, and then `plain`
     terms that are multiplied by nothing. The first `lone` products are gates of their own. The
-    other terms, products first, go into `sums` sums by `index`.
+    other terms, products first, go into `sums` sums by `segments`.
     """
 
     rows: Tensor
     products: int
     plain: int
     lone: int
-    index: Tensor
+    segments: Tensor
     sums: int
 
 

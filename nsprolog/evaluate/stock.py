@@ -4,6 +4,7 @@ Every stock semiring that divides comes down to one of the two. They run in the 
 `fused` is true and the kernel takes the inputs, and otherwise in the layered evaluator.
 """
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -81,12 +82,12 @@ def _log_ratios(circuit: Circuit, logs: Tensor, to_logs: bool) -> Tensor:
 
 
 @cache
-def _instance(kind: type[Semiring]) -> Semiring:
+def _instance(kind: Callable[[], Semiring]) -> Semiring:
     with torch.inference_mode(False):
         return kind()
 
 
-def _layered(circuit: Circuit, kind: type[Semiring], inputs: Tensor) -> Tensor:
+def _layered(circuit: Circuit, kind: Callable[[], Semiring], inputs: Tensor) -> Tensor:
     return layered.run(circuit, _instance(kind), inputs.unsqueeze(-1)).squeeze(-1)
 
 

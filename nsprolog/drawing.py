@@ -57,10 +57,10 @@ class Drawing(NamedTuple):
 
 
 class Result(NamedTuple):
-    """A box at the top of a picture, with the nodes that it points to and a word on each line."""
+    """A box at the top of a picture, and the node that it points to."""
 
     lines: list[str]
-    targets: list[tuple[int, str]]
+    node: int
 
 
 def draw_circuit(
@@ -82,9 +82,9 @@ def draw_circuit(
     import graphviz
 
     if results is None:
-        results = [Result([f"root {at}"], [(root, "")]) for at, root in enumerate(circuit.roots)]
+        results = [Result([f"root {at}"], root) for at, root in enumerate(circuit.roots)]
     shown = results[: max(1, max_nodes // 5)]
-    view = _View(circuit, [node for result in shown for node, _ in result.targets], max_nodes)
+    view = _View(circuit, [result.node for result in shown], max_nodes)
     nodes = list(view.children)
     values = dict(zip(nodes, evaluate(view.valued(nodes)))) if evaluate and nodes else {}
     names = _numbered(circuit) if label_names is None else label_names
@@ -109,9 +109,7 @@ def draw_circuit(
             top.node(f"r{at}", _text(result.lines), **_RESULT)
         if len(shown) < len(results):
             top.node("more", f"{len(results) - len(shown):,} more results", **_SUMMARY)
-    for at, result in enumerate(shown):
-        for node, word in result.targets:
-            graph.edge(f"r{at}", f"n{node}", word or None, style="dashed" if word else None)
+    graph.edges((f"r{at}", f"n{result.node}") for at, result in enumerate(shown))
     for node, children in view.children.items():
         left_out = view.left_out.get(node, 0)
         if node < FIRST_LABEL:
@@ -168,7 +166,7 @@ class _View:
         for node in queue:
             if node < circuit.first_gate:
                 continue
-            terms = self._terms(node)
+            terms = self._circuit.elements(node)
             is_full = len(self.children) >= max_nodes and not fits
             drawn = [] if is_full else terms if len(terms) <= most_terms + 1 else terms[:most_terms]
             if len(drawn) < len(terms):
@@ -191,7 +189,7 @@ class _View:
 
     def is_product(self, node: int) -> bool:
         """Whether a node that is not a label has just one term."""
-        return node >= self._circuit.node_count or len(self._terms(node)) == 1
+        return node >= self._circuit.node_count or len(self._circuit.elements(node)) == 1
 
     def valued(self, nodes: Sequence[int]) -> Circuit:
         """A circuit whose roots are some of the drawn nodes."""
@@ -203,8 +201,3 @@ class _View:
         )
         offsets = [*circuit.gate_offsets, *ends]
         return Circuit(circuit.choice_offsets, offsets, left, right, nodes, as_written=True)
-
-    def _terms(self, gate: int) -> list[tuple[int, int]]:
-        circuit, at = self._circuit, gate - self._circuit.first_gate
-        span = slice(circuit.gate_offsets[at], circuit.gate_offsets[at + 1])
-        return list(zip(circuit.left[span], circuit.right[span]))

@@ -57,17 +57,13 @@ class Distribution:
         if not self._values[self.root]:
             raise evidence_error(question.observations, self._is_impossible)
 
-    def elements(self, gate: int) -> list[tuple[int, int]]:
-        """The pairs of nodes whose products a gate, given as a node, sums."""
-        circuit, at = self.circuit, gate - self.circuit.first_gate
-        span = slice(circuit.gate_offsets[at], circuit.gate_offsets[at + 1])
-        return list(zip(circuit.left[span], circuit.right[span]))
-
     def shares(self, gate: int) -> list[float]:
         """The probability of each element of a gate, given that the gate holds."""
         values = self._values
         with localcontext(DECIMALS):
-            return [float(values[a] * values[b] / values[gate]) for a, b in self.elements(gate)]
+            return [
+                float(values[a] * values[b] / values[gate]) for a, b in self.circuit.elements(gate)
+            ]
 
     def marginals(self) -> list[list[float]]:
         """The probability of each outcome of each choice, given the evidence."""
@@ -75,7 +71,7 @@ class Distribution:
         met[self.root] = 1.0
         for gate in range(self.root, self.circuit.first_gate - 1, -1):
             if met[gate]:
-                for (left, right), share in zip(self.elements(gate), self.shares(gate)):
+                for (left, right), share in zip(self.circuit.elements(gate), self.shares(gate)):
                     met[left] += met[gate] * share
                     met[right] += met[gate] * share
         fixed = [[0.0] * len(row) for row in self.priors]

@@ -24,10 +24,11 @@ def draw(subject: Subject, max_nodes: int | None) -> Drawing:
     results = []
     for answer, root in zip(question.answers, circuit.roots):
         if (text := show(answer.term, question.operators)) in values:
-            results.append(Result([text, show_value(values[text])], [(root, "")]))
-    if (given := circuit.given[0]) != ONE:
-        results.insert(0, Result(["evidence"], [(given, "")]))
+            results.append(Result([text, show_value(values[text])], root))
     title = values.semiring or type(subject.semiring).__name__
+    if (given := circuit.given[0]) != ONE:
+        results.insert(0, Result(["evidence"], given))
+        title += "; each answer's gate includes the evidence"
     return draw_circuit(
         circuit, labels, results, lambda part: subject.values(part, choices), title, max_nodes
     )

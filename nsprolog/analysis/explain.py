@@ -15,6 +15,7 @@ from nsprolog.analysis.trees import Narrator, Step, place_of, tree_lines
 from nsprolog.analysis.worlds import probability_of, reached_choices, show_probability
 from nsprolog.display import show_value
 from nsprolog.errors import SemiringError
+from nsprolog.ground.formula import Choice
 from nsprolog.syntax.printer import show
 
 _STEPS_IN_ALL = 300_000
@@ -99,7 +100,7 @@ def explain(subject: Subject, top: int) -> dict[str, Explanation]:
 
 
 def _known_weights(
-    subject: Subject, numbers: list[int], choices: list[Any]
+    subject: Subject, numbers: list[int], choices: list[Choice]
 ) -> dict[int, list[float]]:
     with suppress(SemiringError):  # they may be semiring elements
         return dict(zip(numbers, subject.weights([choices[number] for number in numbers])))
@@ -111,8 +112,7 @@ def _influences(subject: Subject, top: int) -> dict[str, list[Influence]]:
     circuit, numbers = subject.compile()
     choices = [question.formula.choices[number] for number in numbers]
     weights = _known_weights(subject, numbers, question.formula.choices)
-    in_order = sorted(numbers, key=lambda number: (question.formula.choices[number].clause, number))
-    names = dict(zip(in_order, head_names(subject.grounder, in_order)))
+    names = head_names(subject.grounder, numbers)
     found: dict[str, list[Influence]] = {}
     for answer, gradient in zip(question.answers, subject.gradients(circuit, choices)):
         subject.budget.check("taking gradients")
@@ -120,7 +120,7 @@ def _influences(subject: Subject, top: int) -> dict[str, list[Influence]]:
         strongest = nlargest(top, heads, key=lambda entry: abs(entry[0]))
         found[show(answer.term, question.operators)] = [
             Influence(
-                names[numbers[c]][head],
+                names[c][head],
                 slope,
                 weights[numbers[c]][head] if weights else None,
                 *place_of(choices[c].position),
@@ -141,7 +141,7 @@ def _proofs(subject: Subject, top: int) -> dict[str, tuple[list[Proof], bool]]:
         distribution = Distribution(subject, question, grounder)
     counts = cache(lambda number: subject.outcome_count(formula.choices[number]))
     price = cache(_pricing(subject, distribution, weights))
-    prover = Prover(formula, roots, grounder.trace.certain, counts, price, subject.budget)
+    prover = Prover(formula, roots, grounder.trace, counts, price, subject.budget)
     is_guide = bool(distribution and question.observations)
     searches = [_search(prover, root, top, len(roots), is_guide) for root in roots]
 

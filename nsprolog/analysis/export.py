@@ -1,7 +1,7 @@
 """The ground program for other tools: a weighted CNF in the DIMACS format, or SDD files.
 
 Each choice with one head is a variable. A disjunction has a variable for each outcome, of which
-exactly one is true; its negation has the weight 1.
+exactly one is true; its negation has the weight 1, or 0 where weights are costs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,14 +32,17 @@ class _Boolean:
         self.names: list[str] = []
         self.weights: list[Sequence[float]] = []
         numbers = reached_choices(source, self.answers + self.evidence)
-        rows = subject.probabilities([source.choices[number] for number in numbers])
+        rows = subject.weights([source.choices[number] for number in numbers])
+        self.neutral = neutral = 1.0 if subject.weighting.complement else 0.0
         variables: dict[int, list[int]] = {}
         for number, heads, row in zip(numbers, head_names(subject.grounder, numbers), rows):
             if len(heads) == 1 < len(row):
                 variables[number] = [self._add_variable(heads[0], row)]
             else:
                 names = [*heads, f"none of {heads[0]}, ..."]
-                variables[number] = [self._add_variable(n, (w, 1.0)) for n, w in zip(names, row)]
+                variables[number] = [
+                    self._add_variable(n, (w, neutral)) for n, w in zip(names, row)
+                ]
                 self._require_one(variables[number])
         for at, node in enumerate(source.nodes):
             if isinstance(node, Outcome):
@@ -150,7 +153,11 @@ def dimacs_text(subject: Subject) -> str:
         f"p cnf {cnf.variable_count} {len(clauses)}",
         *(f"c query {_signed(known, a)} {text}" for a, text in zip(boolean.answers, boolean.texts)),
         *boolean.legend(range(choice_count)),
-        *(f"c p weight {sign}{variable} 1 0" for variable in defined for sign in ("", "-")),
+        *(
+            f"c p weight {sign}{variable} {boolean.neutral:g} 0"
+            for variable in defined
+            for sign in ("", "-")
+        ),
         *(" ".join(map(str, (*clause, 0))) for clause in clauses),
     ]
     return "".join(f"{line}\n" for line in lines)

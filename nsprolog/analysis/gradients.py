@@ -106,8 +106,7 @@ def _backward(
     while pending and -pending[0] >= first_gate:
         node = -heappop(pending)
         slope = slopes.pop(node)
-        span = slice(*circuit.gate_offsets[node - first_gate : node - first_gate + 2])
-        pairs = list(zip(circuit.left[span], circuit.right[span]))
+        pairs = circuit.elements(node)
         if plus != "sum":
             pairs = [(a, b) for a, b in pairs if semiring.mul(values[a], values[b]) == values[node]]
             del pairs[1:]

@@ -62,7 +62,7 @@ def _ranked(distribution: Distribution, top: int) -> Iterator[list[int]]:
             elif node != ONE:
                 best, *others = sorted(
                     (least[left] + least[right], left, right)
-                    for left, right in distribution.elements(node)
+                    for left, right in distribution.circuit.elements(node)
                 )
                 for dearer, left, right in others:
                     note(cost + dearer - best[0], (left, (right, pending)), fixed)

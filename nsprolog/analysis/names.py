@@ -1,8 +1,9 @@
 """Names that tell ground choices apart."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from nsprolog.analysis.worlds import in_source_order
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Outcome
 from nsprolog.ground.grounder import Grounder
@@ -20,7 +21,7 @@ def show_operand(term: Term, operators: Operators) -> str:
     return show(make_list([term]), operators)[1:-1]
 
 
-def head_names(grounder: Grounder, numbers: Iterable[int]) -> list[list[str]]:
+def head_names(grounder: Grounder, numbers: Sequence[int]) -> list[list[str]]:
     """A distinct name for each head of the grounder's choices with these numbers.
 
     It is the head itself for a fact, and the ground rule for a rule. Where names would be equal,
@@ -28,13 +29,13 @@ def head_names(grounder: Grounder, numbers: Iterable[int]) -> list[list[str]]:
     """
     formula, operators = grounder.formula, grounder.theory.operators
     rules: dict[int, tuple[Clause, tuple[Term, ...]]] = {}
-    for key, node in grounder._solver.choices.items():
+    for key, node in grounder.instances.items():
         clause, values = (key, ()) if isinstance(key, Clause) else key
         if clause.body != "true" and isinstance(outcome := formula.nodes[node], Outcome):
             rules[outcome.choice] = clause, values
     seen: Counter[str] = Counter()
-    names = []
-    for number in numbers:
+    names = {}
+    for number in in_source_order(formula, numbers):
         heads = formula.choices[number].heads
         if number in rules:
             body = _body(*rules[number])
@@ -45,8 +46,8 @@ def head_names(grounder: Grounder, numbers: Iterable[int]) -> list[list[str]]:
         for text in texts:
             seen[text] += 1
             row.append(text if seen[text] == 1 else f"{text} #{seen[text]}")
-        names.append(row)
-    return names
+        names[number] = row
+    return [names[number] for number in numbers]
 
 
 def _body(clause: Clause, values: tuple[Term, ...]) -> Term:

@@ -48,7 +48,7 @@ class ModelSubject(Subject):
         for choice, tensor in zip(choices, self._tensors(choices)):
             if explicit_labels(choice.weights):
                 rows += super().weights([choice])
-            elif self._is_labelled(choice):
+            elif self.model.is_labelled(choice):
                 cause = f"{brief(choice.heads[0])} has semiring elements, not numbers, as weights"
                 raise SemiringError(cause, choice.position)
             else:
@@ -58,7 +58,7 @@ class ModelSubject(Subject):
     def written(self, choices: Sequence[Choice]) -> list[Sequence[Term]]:
         rows: list[Sequence[Term]] = []
         for choice, tensor in zip(choices, self._tensors(choices)):
-            is_labelled = self._is_labelled(choice)
+            is_labelled = self.model.is_labelled(choice)
             if explicit_labels(choice.weights) or all(type(w) is Real for w in choice.weights):
                 rows.append(choice.weights)
             elif is_labelled and len(choice.heads) == 1 < len(tensor):
@@ -82,7 +82,7 @@ class ModelSubject(Subject):
         return self.model.answer(self.question, self.budget)
 
     def sums_to_one(self, choices: Sequence[Choice]) -> bool:
-        return not (needs_exact_scope(self.semiring) or any(map(self._is_labelled, choices)))
+        return not (needs_exact_scope(self.semiring) or any(map(self.model.is_labelled, choices)))
 
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
         with torch.no_grad(), evaluation_mode(self.model):
@@ -121,9 +121,6 @@ class ModelSubject(Subject):
             return [*row, max(1 - total, 0.0) if self.weighting.complement else 0.0]
         is_rounded = self.weighting.complement and math.isclose(total, 1, abs_tol=1e-3)
         return [weight / total for weight in row] if is_rounded else row
-
-    def _is_labelled(self, choice: Choice) -> bool:
-        return self.model._current().translator.is_labelled(choice)
 
     def _tensors(self, choices: Sequence[Choice]) -> list[Tensor]:
         with torch.no_grad(), evaluation_mode(self.model):

@@ -11,7 +11,9 @@ from typing import NamedTuple, TypeAlias
 
 from nsprolog.analysis.mpe import Linked, items_of
 from nsprolog.ground.formula import Body, Formula, Outcome
+from nsprolog.ground.machine import Trace
 from nsprolog.limits import Budget
+from nsprolog.syntax.terms import Term
 
 # The outcomes that a choice may have.
 Assumption: TypeAlias = tuple[int, frozenset[int]]
@@ -37,24 +39,27 @@ class Prover:
     outcome_count: the number of outcomes of a choice.
     price: the cost of an assumption as a whole number, or `None` if it cannot hold. Whole numbers
         keep ties exact, so that the search can finish one proof before it starts its equals.
-    certain: nodes that hold in every world.
     """
 
     def __init__(
         self,
         formula: Formula,
         roots: Sequence[int],
-        certain: set[int],
+        trace: Trace,
         outcome_count: Callable[[int], int],
         price: Callable[[Assumption], int | None],
         budget: Budget,
     ) -> None:
-        self._nodes, self._certain, self._budget = formula.nodes, certain, budget
+        self._nodes, self._trace, self._budget = formula.nodes, trace, budget
         self._outcome_count, self._price = outcome_count, price
         self._assumptions: dict[int, Assumption | None] = {}
         self._estimates: dict[int, int] = {}
         self._options: dict[int, list[tuple[int, Body]]] = {}
         self._estimate([node for part in formula.components(roots) for node in part])
+        by_atom: dict[Term, list[int]] = {}  # each call that finds an atom has a node for it
+        for node in self._options.keys() & trace.atoms.keys():
+            by_atom.setdefault(trace.atoms[node], []).append(node)
+        self._twins = {node: nodes for nodes in by_atom.values() if nodes[1:] for node in nodes}
         self.size = len(self._estimates)
         self.finished = False
 
@@ -97,7 +102,10 @@ class Prover:
                     continue
                 if goal in self._options:
                     branches = []
-                    for estimate, body in self._options[goal]:
+                    options = self._open_options(goal, decided, unfinished)
+                    if not options:
+                        break
+                    for estimate, body in options:
                         after: Linked = (goal,), goals
                         for literal in reversed(body):
                             after = literal, after
@@ -106,7 +114,7 @@ class Prover:
                     for branch in branches[:0:-1]:
                         heappush(heap, (cost + weight * branch[0], -next(order), cost, *branch))
                     rest, goals, decisions = branches[0]
-                    decided[goal] = self._options[goal][0][1]
+                    decided[goal] = options[0][1]
                     unfinished.add(goal)
                     continue
                 extra = self._assume(goal, allowed)
@@ -119,6 +127,28 @@ class Prover:
                 else:
                     yield self._derivation(cost, decided)
         self.finished = not heap
+
+    def _open_options(
+        self, node: int, decided: dict[int, Body | None], unfinished: set[int]
+    ) -> list[tuple[int, Body]]:
+        """A node's bodies, given how the proof has dealt with other nodes of the same atom."""
+        options, outline = self._options[node], self._outline
+        for twin in self._twins.get(node, ()):
+            if twin in unfinished:  # a body that the twin has too would make a detour
+                its_own = {outline(body) for _, body in self._options[twin]}
+                options = [option for option in options if outline(option[1]) not in its_own]
+            elif body := decided.get(twin):
+                options = [o for o in options if outline(o[1]) == outline(body)] or options
+        return options
+
+    def _outline(self, body: Body) -> tuple[Term, ...]:
+        """What the same instance of a clause has in every call: its named parts."""
+        atoms, clauses = self._trace.atoms, self._trace.clauses
+        return tuple(
+            atoms.get(goal, goal)
+            for goal in body
+            if goal in atoms or goal in clauses or goal > 0 and goal in self._assumptions
+        )
 
     def _derivation(self, cost: int, decided: dict[int, Body | None]) -> Derivation:
         leaves = tuple(sorted(literal for literal, body in decided.items() if body is None))
@@ -151,7 +181,7 @@ class Prover:
         node = self._nodes[abs(literal)]
         passed = set()
         while isinstance(node, list) and len(node) == 1:  # through the atom of a lone fact
-            goals = [goal for goal in node[0] if goal not in self._certain]
+            goals = [goal for goal in node[0] if goal not in self._trace.certain]
             if len(goals) != 1 or goals[0] < 0 or goals[0] in passed:
                 break
             passed.add(goals[0])
@@ -180,11 +210,13 @@ class Prover:
         for literal in {literal for _, body in rules for literal in body if literal < 0}:
             self._add_leaf(literal)
 
-        def entry(number: int) -> tuple[int, bool, int]:
+        def entry(number: int) -> tuple[int, bool, int, int]:
             body = rules[number][1]
-            return sum(map(estimates.__getitem__, body)), not sure.issuperset(body), number
+            height = 1 + max((heights.get(literal, 0) for literal in body), default=0)
+            return sum(map(estimates.__getitem__, body)), not sure.issuperset(body), height, number
 
         sure: set[int] = set()
+        heights: dict[int, int] = {}
         missing = [{literal for literal in body if literal not in estimates} for _, body in rules]
         users: dict[int, list[int]] = {}
         for number, literals in enumerate(missing):
@@ -193,12 +225,12 @@ class Prover:
         heap = [entry(number) for number, literals in enumerate(missing) if not literals]
         heapify(heap)
         while heap:
-            estimate, is_unsure, number = heappop(heap)
+            estimate, is_unsure, height, number = heappop(heap)
             node, body = rules[number]
             if node not in sure:  # one proof is enough for what holds in every world
                 self._options.setdefault(node, []).append((estimate, body))
             if node not in estimates:
-                estimates[node] = estimate
+                estimates[node], heights[node] = estimate, height
                 if not is_unsure:
                     sure.add(node)
                 for user in users.get(node, ()):

@@ -73,7 +73,8 @@ class Rules:
         for _ in range(_MOST_ROUNDS):
             first, refined = {}, {}
             for node, lead in leader.items():
-                rules = frozenset(frozenset(map(class_of, body)) for body in self.bodies[node])
+                bodies = (frozenset(map(class_of, body)) for body in self.bodies[node])
+                rules = frozenset(body for body in bodies if lead not in body)
                 refined[node] = first.setdefault((lead, rules), node)
             if refined == leader:
                 for node, lead in leader.items():
@@ -89,7 +90,7 @@ class Rules:
                 kept[node] = {}
                 for body, clause in self.bodies[node].items():
                     goals = tuple(dict.fromkeys(g for g in map(self.literal, body) if g != TRUE))
-                    if FALSE not in goals:
+                    if FALSE not in goals and node not in goals:
                         kept[node].setdefault(goals, clause)
                         pending += map(abs, goals)
         self.bodies = kept

@@ -33,7 +33,7 @@ def _draw(distribution: Distribution, count: int, random: Random) -> list[list[i
     visitors: dict[int, list[int]] = defaultdict(list, {distribution.root: list(range(count))})
     for gate in range(distribution.root, distribution.circuit.first_gate - 1, -1):
         if samples := visitors.pop(gate, None):
-            elements = distribution.elements(gate)
+            elements = distribution.circuit.elements(gate)
             groups = {elements[0]: samples}
             if len(elements) > 1:
                 groups = defaultdict(list)

@@ -109,7 +109,11 @@ def show_probability(log: float) -> str:
 def reached_choices(formula: Formula, literals: Iterable[int]) -> list[int]:
     """The numbers of the choices below some literals, in the order of their clauses."""
     nodes = (formula.nodes[node] for part in formula.components(literals) for node in part)
-    numbers = {node.choice for node in nodes if isinstance(node, Outcome)}
+    return in_source_order(formula, {node.choice for node in nodes if isinstance(node, Outcome)})
+
+
+def in_source_order(formula: Formula, numbers: Iterable[int]) -> list[int]:
+    """Numbers of choices, sorted by their clauses."""
     return sorted(numbers, key=lambda number: (formula.choices[number].clause, number))
 
 

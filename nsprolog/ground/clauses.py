@@ -87,9 +87,9 @@ def _bound_by_collection(goal: Struct) -> set[Var]:
 
 
 def negated(term: Term) -> Term | None:
-    """The goal inside a negation, or `None` for any other term."""
+    """The goal inside a negation, or `None` for any other term, such as the head ``not(G)``."""
     if type(term) is Struct and term.name in ("\\+", "not") and len(term.args) == 1:
-        return term.args[0]
+        return None if type(term.args[0]) is Var else term.args[0]
     return None
 
 

@@ -47,7 +47,7 @@ Enter: TypeAlias = Callable[[Machine, Rule, Terms, Frame], Step | None]
 _BRANCHES = {(";", 2), ("|", 2), ("->", 2), ("*->", 2)}
 _CONSTANTS = {("true", 0), ("fail", 0), ("false", 0), ("!", 0)}
 # The goals that are compiled in place. No program may redefine them.
-CONTROL = _BRANCHES | _CONSTANTS | {(",", 2), ("\\+", 1), ("not", 1)}
+CONTROL = _BRANCHES | _CONSTANTS | {(",", 2), ("\\+", 1)}
 IN_PLACE = CONTROL | {(name, 2) for name in ("=", "is", *COMPARISONS)}
 
 _DEEPEST_CONTROL = 100
@@ -150,7 +150,7 @@ class _Compiler:
             key = (goal.name, len(goal.args))
             if key in _BRANCHES:
                 return self._branches(goal, modes, barrier)
-            if goal.name == "\\+" or key == ("not", 1):
+            if goal.name == "\\+" or (key == ("not", 1) and not self.module.find(key)):
                 return self._negation(goal.args)
             if key in IN_PLACE:
                 special = {"=": self._unification, "is": self._assignment}

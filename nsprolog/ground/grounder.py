@@ -67,6 +67,8 @@ class Grounder:
         self._solver = Solver(theory, self.budget, trace)
         self.formula: Formula = self._solver.formula
         self.trace: Trace | None = self._solver.trace
+        # The first node of each choice, by its clause, with the values of any variables.
+        self.instances = self._solver.choices
         self._answers: dict[tuple[Terms, int], list[Answer]] = {}
 
     def answers(self, goal: Term, position: Position | None = None) -> list[Answer]:

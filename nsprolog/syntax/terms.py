@@ -178,12 +178,22 @@ def subterms(term: Term, into_ground: bool = True) -> Iterator[Term]:
 
 def variables(term: Term) -> list[Var]:
     """The unbound variables of a term, in order of first appearance."""
-    return list({t: None for t in subterms(term, into_ground=False) if type(t) is Var})
+    found: dict[Var, None] = {}
+    seen: set[Struct] = set()  # a term with shared parts may be exponentially larger than it looks
+    pending = [term]
+    while pending:
+        term = deref(pending.pop())
+        if type(term) is Var:
+            found[term] = None
+        elif type(term) is Struct and not term.depth and term not in seen:
+            seen.add(term)
+            pending += reversed(term.args)
+    return list(found)
 
 
 def is_ground(term: Term) -> bool:
     """Whether the term has no unbound variable."""
-    return not any(type(t) is Var for t in subterms(term, into_ground=False))
+    return not variables(term)
 
 
 def substitute(term: Term, replace: Callable[[Var], Term] | None = None) -> Term:

@@ -8,7 +8,17 @@ from nsprolog.ground import tables
 from nsprolog.ground.builtins.kinds import Builtins
 from nsprolog.ground.faults import wrong_type
 from nsprolog.ground.formula import TRUE, Body, Outcome
-from nsprolog.ground.machine import ALL, TABLED, Machine, Owner, Site, Step, each_success
+from nsprolog.ground.machine import (
+    ALL,
+    DEPTH,
+    MARK,
+    TABLED,
+    Machine,
+    Owner,
+    Site,
+    Step,
+    each_success,
+)
 from nsprolog.ground.solver import Solver, require_finished
 from nsprolog.ground.unify import Terms, fresh_copy, unifiable, unify, variant
 from nsprolog.syntax.terms import (
@@ -49,7 +59,7 @@ def with_proofs(
         yield from use(found)
 
     solver.push(each_success(solver, env, attempts(), then))
-    solver.env, solver.cond = [None, None, 0, owner, ALL, 0, None], ()
+    solver.env, solver.cond = [None, None, 0, owner, ALL, env[DEPTH], env[MARK]], ()
     return solver.call(goal, record, ALL, site.module)
 
 

@@ -60,6 +60,7 @@ def _attempt(goal: Term, *extra: Term) -> Term:
     return struct("catch", (_extended(goal, extra), Var(), "fail"))
 
 
+_define_as("not", range(1, 2), _not)
 _define_as("once", range(1, 2), _once)
 _define_as("ignore", range(1, 2), lambda goal: struct(";", (_once(goal), "true")))
 _define_as("forall", range(2, 3), lambda each, holds: _not(each, _not(holds)))

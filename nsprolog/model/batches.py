@@ -45,6 +45,8 @@ def evaluate_template(
 
 def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Tensor:
     """The values at the roots of each goal in turn, ``[roots, ...]``."""
+    if not goals:
+        return model.like.new_empty(0)
     template = goals[0].template
     if all(goal.template is template for goal in goals):
         try:
@@ -53,12 +55,17 @@ def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Te
         except Ragged:
             pass
         except ZeroEvidence as error:
-            raise error.at(goals[error.example].position) from None
+            raise error.at(goals[error.example or 0].position) from None
         else:
             width = values.shape[1]
             places = [row * width + root for row, goal in enumerate(goals) for root in goal.roots]
             return cast(select([values.flatten(0, 1)], places, 0), dtype)
-    return _evaluate_mixed(model, goals, log)
+    try:
+        return _evaluate_mixed(model, goals, log)
+    except ZeroEvidence:
+        for goal in goals:  # alone, the one to blame gives its position
+            evaluate_goals(model, [goal], log)
+        raise
 
 
 def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
@@ -95,7 +102,9 @@ def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> T
     order = [*chain.from_iterable(calls), *rest]
     templates = [goals[number].template for number in order]
 
-    graph, given, nodes = Graph(), [], []
+    graph = Graph()
+    given: list[Column] = []
+    nodes: list[int] = []
     for number, template in zip(order, templates):
         slots: list[Node] = []
         for value in goals[number].values:

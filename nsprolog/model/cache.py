@@ -38,8 +38,8 @@ class Cache:
             checksum, _, body = path.read_bytes().partition(b"\n")
             if checksum != _checksum(path, body):
                 return None
-            arrays, as_written, choices, answers = json.loads(body)
-            circuit = Circuit(*arrays, as_written=as_written)
+            fields, choices, answers = json.loads(body)
+            circuit = Circuit(*fields)
             circuit.check()
             choices = [self._choice(*choice) for choice in choices]
             return Ground(circuit, choices, list(self._read(answers)))
@@ -54,7 +54,7 @@ class Cache:
             for c in ground.choices
         ]
         answers = list(map(show, ground.answers))
-        entry = [arrays, ground.circuit.as_written, choices, answers]
+        entry = [[*arrays, ground.circuit.as_written], choices, answers]
         body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
         unfinished = path.with_suffix(f".{os.getpid()}.part")
         try:

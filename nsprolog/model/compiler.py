@@ -56,7 +56,7 @@ class Compiler:
         self._translator = translator
         self._cache = cache
         self._exact_scope = needs_exact_scope(semiring)
-        # Without the laws a value depends on its circuit, which then must not depend on other goals.
+        # Without the laws a value depends on its circuit, so other goals must not shape that.
         self._shares = not semiring.soft_laws
         self._grounder: Grounder | None = None
         self.flows = Flows(definitions, evidence)
@@ -119,7 +119,7 @@ class Compiler:
         families: dict[Shape, dict[Term, Shape]] = {}
         for shape in shapes:
             query = shape.terms()[0]
-            if (place := self._families.result_place(query)) is not None:
+            if not shape.each and (place := self._families.result_place(query)) is not None:
                 families.setdefault(shape.with_free_argument(place), {})[query] = shape
         jobs = []
         for family, members in families.items():
@@ -143,12 +143,13 @@ class Compiler:
     ) -> Iterable[tuple[Job, Template | Error]]:
         def work(number: int) -> Ground | Error:
             job, cache = jobs[number], self._cache
-            key = _key(job) if cache else ""
-            ground = cache and cache.load(key)
-            if not ground:
-                ground = self._attempt(job, budget)
-                if cache and isinstance(ground, Ground):
-                    cache.save(key, ground)
+            if cache is None:
+                return self._attempt(job, budget)
+            if (saved := cache.load(key := _key(job))) is not None:
+                return saved
+            ground = self._attempt(job, budget)
+            if isinstance(ground, Ground):
+                cache.save(key, ground)
             return ground
 
         finished = run_jobs(work, len(jobs), lambda: budget.check("compiling"))

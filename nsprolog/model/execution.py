@@ -263,8 +263,11 @@ class Execution:
         heads = [self._tensor(operand).to(self._label_like.dtype) for operand in operands]
         weights = torch.cat([head[..., :1] for head in heads], -1)
         rows = weights.detach().flatten(0, 1)
-        if isinstance(semiring.weighting, Probabilities) and len(heads) > 1:
-            rows = rows * (1 - max(outputs.tolerance(self._tensor(part)) for part in operands))
+        if isinstance(semiring.weighting, Probabilities):
+            slack = max(outputs.tolerance(self._tensor(operand)) for operand in operands)
+            total = rows.sum(-1, keepdim=True)
+            rows = torch.where((total > 1) & (total <= 1 + slack), rows / total, rows)
+            weights = outputs.at_most_one(weights)
         # The semiring has the words for a fault, so it is shown the worst rows.
         for row in (rows.amin(-1).argmin(), rows.sum(-1).argmax()):
             semiring.weighting.check(rows[row].tolist())

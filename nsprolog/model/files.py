@@ -116,7 +116,8 @@ def _read_image(path: Path) -> Tensor:
         return from_array(np.asarray(image, np.float32))[None] / scale
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return from_array(np.atleast_3d(on_white.convert(mode)).transpose(2, 0, 1)) / 255
+    pixels = np.atleast_3d(np.asarray(on_white.convert(mode)))
+    return from_array(pixels.transpose(2, 0, 1)) / 255
 
 
 def _read_idx(path: Path) -> Tensor:

@@ -255,7 +255,7 @@ class Model(nn.Module):
         return Resources(self.semiring, self.networks, self.tensors, *parts, self.elements.like)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_preparer": None}  # type: ignore[no-any-return]
+        return super().__getstate__() | {"_preparer": None}
 
     def _current(self) -> Preparer:
         """The preparer, made anew if the program, the semiring or the networks have changed."""
@@ -271,6 +271,10 @@ class Model(nn.Module):
         if isinstance(goals, str | Goal | Prepared) or not isinstance(goals, Iterable):
             raise ProgramError("expected a list of goals; put a single goal in a list")
         goals = list(goals)
+        if each and any(type(goal) is Prepared for goal in goals):
+            raise ProgramError(
+                "a prepared goal has one value; ask for instances with the goal itself"
+            )
         if all(type(goal) is Prepared for goal in goals):
             return goals
         return self._current().prepare(goals, resources, each, Budget(self.limits), on_progress)

@@ -33,7 +33,7 @@ def weights_from(
         weights = output.to(dtype)
         if isinstance(weighting, Probabilities):
             _check_probabilities(weights.detach(), name, is_fact, tolerance(output))
-            return weights
+            return at_most_one(weights) if is_fact else weights
     refuse_nan(weights, name)
     return weights
 
@@ -64,6 +64,11 @@ def tolerance(values: Tensor) -> float:
     return 0.03 if values.is_floating_point() and values.element_size() < 4 else 1e-3
 
 
+def at_most_one(weights: Tensor) -> Tensor:
+    """Probabilities without the excess of rounding, and with their gradient."""
+    return weights - (weights.detach() - 1).clamp(min=0)
+
+
 def _from_logits(logits: Tensor, is_fact: bool, weighting: Weighting) -> Tensor:
     if isinstance(weighting, Costs):
         return -logits if is_fact else -logits.log_softmax(-1)
@@ -73,7 +78,7 @@ def _from_logits(logits: Tensor, is_fact: bool, weighting: Weighting) -> Tensor:
 def _check_probabilities(weights: Tensor, name: str, is_fact: bool, slack: float) -> None:
     lowest = weights.amin().item()
     low, high = (bound.item() for bound in weights.sum(-1).aminmax())
-    if lowest >= 0 and (high <= 1 if is_fact else 1 - slack <= low and high <= 1 + slack):
+    if lowest >= 0 and high <= 1 + slack and (is_fact or low >= 1 - slack):
         return
     refuse_nan(weights, name)
     if lowest < 0 or is_fact:

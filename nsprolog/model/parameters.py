@@ -59,7 +59,7 @@ class Table(nn.Module):
         """Whether a saved parameter that the table lacks may belong in it."""
         return True
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         for name, value in state.items():
             key = name[len(prefix) :]
             if name.startswith(prefix) and key not in self and self.accepts(key):

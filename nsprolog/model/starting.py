@@ -10,7 +10,7 @@ from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.limits import Budget, Limits
 from nsprolog.model.parameters import is_learnable
-from nsprolog.syntax.terms import Struct, Term, Var, arguments, is_ground
+from nsprolog.syntax.terms import Struct, Term, Var, arguments, make_list, variables
 
 # A clause may have endless instances when its head is left free.
 _LIMITS = Limits(ground_size=200_000, depth=10_000, steps=1_000_000)
@@ -25,14 +25,15 @@ def learnable_choices(theory: Theory) -> Iterator[Choice]:
 
 
 def _choices(theory: Theory, clause: Clause) -> list[Choice]:
-    if all(map(_is_settled, clause.weights)):
+    bound = set(variables(make_list([*clause.heads, clause.body])))
+    if all(_is_settled(weight, bound) for weight in clause.weights):
         return [Choice(clause.heads, clause.weights, clause.position, clause.number)]
     grounder = Grounder(theory, Budget(_LIMITS))
     grounder.answers(negated(clause.heads[0]) or clause.heads[0])
     return [choice for choice in grounder.formula.choices if choice.clause == clause.number]
 
 
-def _is_settled(weight: Term) -> bool:
-    if type(weight) is Struct and is_learnable(weight) and type(weight.args[0]) is Var:
-        return all(map(is_ground, weight.args[1:]))
-    return is_ground(weight)
+def _is_settled(weight: Term, bound: set[Var]) -> bool:
+    """Whether a weight is the same in all instances: it has no variable but that of ``t(_)``."""
+    unknown = weight.args[:1] if type(weight) is Struct and is_learnable(weight) else ()
+    return all(variable in unknown and variable not in bound for variable in variables(weight))

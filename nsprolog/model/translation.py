@@ -71,6 +71,9 @@ class Translator:
 
     def _has_none(self, choice: Choice) -> bool:
         weights = choice.weights
+        call = arguments(weights[0], "nn", 2)
+        if call and call[0] == IDENTITY and IDENTITY not in self._returns:
+            _identity_input(call[1])  # before compiling, which shared choices could make endless
         if choice.exhaustive or len(weights) == 1:
             return not choice.exhaustive
         if any(map(is_learnable, weights)):
@@ -104,10 +107,7 @@ class Translator:
     def _neural(self, call: Term, heads: int, none: bool, tensors: "_Tensors") -> Node:
         name, inputs = arguments(call, "nn", 2)
         if name == IDENTITY and name not in self._returns:
-            items = _items(inputs)
-            if len(items) != 1:
-                raise NetworkError(f"identity takes one input, not {len(items)}")
-            output = tensors.node(items[0])
+            output = tensors.node(_identity_input(inputs))
         else:
             output = tensors.node(struct("tensor", (call,)))
         if self._returns.get(str(name)) is Elements:
@@ -152,6 +152,15 @@ def _is_tensor(term: Term) -> bool:
 def _items(term: Term) -> list[Term]:
     items, tail = split_list(term)
     return items if tail == NIL else [term]
+
+
+def _identity_input(inputs: Term) -> Term:
+    items = _items(inputs)
+    if len(items) != 1 or not arguments(items[0], "tensor", 1):
+        raise NetworkError(
+            f"identity takes one tensor, such as an input or tensor(target(7)), not {show(inputs)}"
+        )
+    return items[0]
 
 
 def _instance(term: Term) -> Term:

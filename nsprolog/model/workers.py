@@ -48,12 +48,19 @@ def _in_parallel(
     try:
         for first in range(workers):
             reader, writer = context.Pipe(duplex=False)
-            arguments = work, numbers[first::workers], writer, [reader, *children]
+            share = numbers[first::workers]
+            arguments = work, share, writer, [reader, *children]
             child = context.Process(target=_serve, args=arguments, daemon=True)
-            with warnings.catch_warnings(), writer:
-                warnings.simplefilter("ignore", DeprecationWarning)  # it never uses torch's threads
-                child.start()
-            children[reader] = child
+            try:
+                with warnings.catch_warnings(), writer:
+                    # The warning is about threads, and the child never uses torch's.
+                    warnings.simplefilter("ignore", DeprecationWarning)
+                    child.start()
+            except OSError:  # no room for another process
+                reader.close()
+                yield from ((number, work(number)) for number in share)
+            else:
+                children[reader] = child
         busy = list(children)
         while busy:
             check()

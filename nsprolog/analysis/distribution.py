@@ -81,13 +81,39 @@ class Distribution:
         rows = zip(fixed, self.priors, free)
         return [[p + rest * q for p, q in zip(row, prior)] for row, prior, rest in rows]
 
-    def log_probabilities(self, literals: Sequence[int]) -> list[float]:
+    def log_marginals(self, literals: Sequence[int]) -> list[float]:
         """The log-probability of each of some literals, given the evidence."""
         circuit, _, values = self._solve(literals, self._evidence)
         with localcontext(DECIMALS):
             return [
                 float((values[a] / values[b]).ln()) for a, b in zip(circuit.roots, circuit.given)
             ]
+
+    def log_probability(self, allowed: dict[int, frozenset[int]], literals: Sequence[int]) -> float:
+        """The log-probability, given the evidence, of some literals and some outcomes together.
+
+        `allowed` has a set of outcomes for some of the formula's choices.
+        """
+        self.budget.check("weighing proofs")
+        circuit, owners, values = self.circuit, self.owners, self._values
+        if literals:
+            circuit, owners, values = self._solve([TRUE], [*self._evidence, *literals])
+        with localcontext(DECIMALS):
+            probability = 1 / self._values[self.root]
+            narrowed = {}  # their labels must still sum to one
+            for number, outcomes in allowed.items():
+                row = self.priors[self.place[number]]
+                mass = sum(Decimal(repr(row[outcome])) for outcome in outcomes)
+                narrowed[self.place[number]] = outcomes, mass
+                probability *= mass
+            if probability and any(choice in narrowed for choice, _ in owners.values()):
+                labels = values[FIRST_LABEL : circuit.first_gate]
+                for at, (choice, outcome) in enumerate(owners.values()):
+                    if choice in narrowed:
+                        outcomes, mass = narrowed[choice]
+                        labels[at] *= Decimal(outcome in outcomes) / mass
+                values = fold(circuit, FixedScalar(PROBABILITY), labels)
+            return min(0.0, float((probability * values[circuit.roots[0]]).ln()))
 
     def worlds(self, columns: Sequence[Sequence[int]], count: int) -> Iterator[World]:
         """The `count` worlds in which choice `c` has the outcomes ``columns[c]``."""

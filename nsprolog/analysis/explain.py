@@ -1,15 +1,12 @@
 """Why each answer has its value: its best proofs, and the choices that influence it most."""
 
-import math
-from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
 from heapq import nlargest
 from typing import Any, NamedTuple
 
 from nsprolog.analysis.distribution import Distribution
 from nsprolog.analysis.names import head_names
-from nsprolog.analysis.proofs import Assumption, Derivation, Prover
+from nsprolog.analysis.ranking import Ranker
 from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.trees import Narrator, Step, place_of, tree_lines
 from nsprolog.analysis.worlds import probability_of, reached_choices, show_probability
@@ -18,12 +15,6 @@ from nsprolog.errors import SemiringError
 from nsprolog.ground.formula import Choice
 from nsprolog.syntax.printer import show
 
-_STEPS_IN_ALL = 300_000
-_STEPS_PER_ANSWER = 2_000
-_STEPS_PER_NODE = 30
-# Proofs whose probability is worked out exactly, where the search's cost is only a guide to it.
-_CANDIDATES_IN_ALL = 300
-_COST_UNIT = 2.0**-40
 _ROUNDING = 1e-13
 
 
@@ -139,79 +130,18 @@ def _proofs(subject: Subject, top: int) -> dict[str, tuple[list[Proof], bool]]:
     distribution = None
     with suppress(SemiringError):
         distribution = Distribution(subject, question, grounder)
-    counts = cache(lambda number: subject.outcome_count(formula.choices[number]))
-    price = cache(_pricing(subject, distribution, weights))
-    prover = Prover(formula, roots, grounder.trace, counts, price, subject.budget)
-    is_guide = bool(distribution and question.observations)
-    searches = [_search(prover, root, top, len(roots), is_guide) for root in roots]
-
-    logs: Iterator[float | None] = iter(lambda: None, 0)
-    if distribution is not None:
-        wholes = [formula.add_node([d.leaves]) for found, _ in searches for d in found]
-        logs = iter(distribution.log_probabilities(wholes) if wholes else [])
+    ranker = Ranker(subject, formula, grounder.trace, roots, distribution, weights)
     narrator = Narrator(formula, grounder.trace, question.operators, weights)
     explained = {}
-    for answer, (found, bound) in zip(question.answers, searches):
-        ranked = [(log, d) for d, log in zip(found, logs) if log != -math.inf]
-        ranked.sort(key=lambda pair: -round(pair[0] or 0, 12))
+    for term, root, _ in question.answers:
+        ranked, is_exact = ranker.best(root, top)
         proofs = [
             Proof(
                 None if log is None else probability_of(log),
                 log,
-                narrator.steps(answer.term, answer.literal, derivation.bodies),
+                narrator.steps(term, root, derivation.bodies),
             )
-            for log, derivation in ranked[:top]
+            for log, derivation in ranked
         ]
-        last = proofs[-1].log_probability if len(proofs) == top else -math.inf
-        is_exact = bound < math.inf if last is None else last >= bound - 1e-9
-        explained[show(answer.term, question.operators)] = proofs, is_exact or bound == -math.inf
+        explained[show(term, question.operators)] = proofs, is_exact
     return explained
-
-
-def _pricing(
-    subject: Subject, distribution: Distribution | None, weights: dict[int, list[float]]
-) -> Callable[[Assumption], int | None]:
-    """The cost of an assumption: by its probability, or else by its written cost, or else one."""
-    marginals = dict(zip(distribution.numbers, distribution.marginals())) if distribution else {}
-    are_costs = bool(weights) and not subject.weighting.complement
-
-    def price(assumption: Assumption) -> int | None:
-        choice, outcomes = assumption
-        cost = 1.0
-        if marginals:
-            probability = math.fsum(marginals[choice][outcome] for outcome in outcomes)
-            cost = -math.log(probability) if probability else math.inf
-        elif are_costs:
-            cost = min(weights[choice][outcome] for outcome in outcomes)
-        return None if cost == math.inf else round(min(max(cost, 0), 1e200) / _COST_UNIT)
-
-    return price
-
-
-def _search(
-    prover: Prover, root: int, top: int, answer_count: int, is_guide: bool
-) -> tuple[list[Derivation], float]:
-    """Candidates for the best proofs, and a bound on the log-probability of all other proofs.
-
-    `is_guide` says that costs are no bound, since the evidence ties the choices together.
-    """
-    share = max(_STEPS_PER_ANSWER, _STEPS_IN_ALL // answer_count)
-    wanted = max(2 * top, _CANDIDATES_IN_ALL // answer_count)
-    found: dict[tuple[int, ...], Derivation] = {}
-    for guided in (False, True):
-        steps = share + guided * _STEPS_PER_NODE * top * prover.size
-        seen: dict[tuple[int, ...], Derivation] = {}
-        plain = 0
-        for derivation in prover.proofs(root, steps, guided):
-            if derivation.leaves not in seen:
-                seen[derivation.leaves] = derivation
-                found.setdefault(derivation.leaves, derivation)
-                plain += derivation.is_plain and not is_guide
-                if plain == top or len(seen) == wanted:
-                    bound = math.inf if guided or is_guide else -derivation.cost * _COST_UNIT
-                    return sorted(found.values(), key=lambda each: each.cost), bound
-        if prover.finished:
-            break
-    return sorted(
-        found.values(), key=lambda each: each.cost
-    ), -math.inf if prover.finished else math.inf

@@ -24,13 +24,14 @@ _STEPS_BETWEEN_CHECKS = 20_000
 class Derivation(NamedTuple):
     """A proof, as the body of each of its nodes and the literals at its leaves.
 
-    `is_plain` says that no leaf negates a derived goal, so that `cost` accounts for all of them.
+    The leaves leave each choice its `allowed` outcomes, apart from `negations` of derived goals.
     """
 
     cost: int
     bodies: dict[int, Body]
     leaves: tuple[int, ...]
-    is_plain: bool
+    allowed: dict[int, frozenset[int]]
+    negations: tuple[int, ...]
 
 
 class Prover:
@@ -39,6 +40,7 @@ class Prover:
     outcome_count: the number of outcomes of a choice.
     price: the cost of an assumption as a whole number, or `None` if it cannot hold. Whole numbers
         keep ties exact, so that the search can finish one proof before it starts its equals.
+    price_negations: likewise for negations of derived goals. Only a guided search counts these.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Prover:
         trace: Trace,
         outcome_count: Callable[[int], int],
         price: Callable[[Assumption], int | None],
+        price_negations: Callable[[list[int]], list[int | None]],
         budget: Budget,
     ) -> None:
         self._nodes, self._trace, self._budget = formula.nodes, trace, budget
@@ -55,7 +58,12 @@ class Prover:
         self._assumptions: dict[int, Assumption | None] = {}
         self._estimates: dict[int, int] = {}
         self._options: dict[int, list[tuple[int, Body]]] = {}
-        self._estimate([node for part in formula.components(roots) for node in part])
+        self.negations: list[int] = []
+        rules = self._rules([node for part in formula.components(roots) for node in part])
+        for literal, cost in zip(self.negations, price_negations(self.negations)):
+            if cost is not None:
+                self._estimates[literal] = cost
+        self._estimate(rules)
         by_atom: dict[Term, list[int]] = {}  # each call that finds an atom has a node for it
         for node in self._options.keys() & trace.atoms.keys():
             by_atom.setdefault(trace.atoms[node], []).append(node)
@@ -117,7 +125,10 @@ class Prover:
                     decided[goal] = options[0][1]
                     unfinished.add(goal)
                     continue
-                extra = self._assume(goal, allowed)
+                assumption = self._assumptions[goal]
+                extra = (
+                    self._assume(assumption, allowed) if assumption else weight * estimates[goal]
+                )
                 if extra is None:
                     break
                 cost, decided[goal], decisions = cost + extra, None, ((goal, None), decisions)
@@ -125,7 +136,7 @@ class Prover:
                 if heap and cost > heap[0][0]:
                     heappush(heap, (cost, -next(order), cost, 0, None, decisions))
                 else:
-                    yield self._derivation(cost, decided)
+                    yield self._derivation(cost, decided, allowed)
         self.finished = not heap
 
     def _open_options(
@@ -150,10 +161,13 @@ class Prover:
             if goal in atoms or goal in clauses or goal > 0 and goal in self._assumptions
         )
 
-    def _derivation(self, cost: int, decided: dict[int, Body | None]) -> Derivation:
+    def _derivation(
+        self, cost: int, decided: dict[int, Body | None], allowed: dict[int, frozenset[int]]
+    ) -> Derivation:
         leaves = tuple(sorted(literal for literal, body in decided.items() if body is None))
         bodies = {node: body for node, body in decided.items() if body is not None}
-        return Derivation(cost, bodies, leaves, all(map(self._assumptions.get, leaves)))
+        negations = tuple(leaf for leaf in leaves if self._assumptions[leaf] is None)
+        return Derivation(cost, bodies, leaves, allowed, negations)
 
     def _replay(
         self, decisions: Linked
@@ -164,14 +178,12 @@ class Prover:
             allowed[choice] = allowed.get(choice, outcomes) & outcomes
         return decided, allowed
 
-    def _assume(self, literal: int, allowed: dict[int, frozenset[int]]) -> int | None:
+    def _assume(self, assumption: Assumption, allowed: dict[int, frozenset[int]]) -> int | None:
         """Narrow `allowed` by a leaf, and return what that costs, or `None` if it cannot hold."""
-        if (assumption := self._assumptions[literal]) is None:
-            return 0
         choice, outcomes = assumption
         if choice not in allowed:
             allowed[choice] = outcomes
-            return self._estimates[literal]
+            return self._price(assumption)
         before = self._price((choice, allowed[choice])) or 0
         allowed[choice] &= outcomes
         after = self._price((choice, allowed[choice])) if allowed[choice] else None
@@ -186,20 +198,19 @@ class Prover:
                 break
             passed.add(goals[0])
             node = self._nodes[goals[0]]
-        self._assumptions[literal] = None
-        price: int | None = 0
-        if isinstance(node, Outcome):
-            outcomes = frozenset([node.head])
-            if literal < 0:
-                outcomes ^= frozenset(range(self._outcome_count(node.choice)))
-            self._assumptions[literal] = node.choice, outcomes
-            price = self._price((node.choice, outcomes)) if outcomes else None
-        if price is not None:
+        if not isinstance(node, Outcome):
+            self._assumptions[literal] = None
+            self.negations.append(literal)
+            return
+        outcomes = frozenset([node.head])
+        if literal < 0:
+            outcomes ^= frozenset(range(self._outcome_count(node.choice)))
+        self._assumptions[literal] = node.choice, outcomes
+        if outcomes and (price := self._price((node.choice, outcomes))) is not None:
             self._estimates[literal] = price
 
-    def _estimate(self, nodes: list[int]) -> None:
-        """Knuth's algorithm: each node's least cost if shared assumptions were paid for again."""
-        estimates = self._estimates
+    def _rules(self, nodes: list[int]) -> list[tuple[int, Body]]:
+        """The bodies of some nodes, after taking note of the leaves among and below them."""
         rules: list[tuple[int, Body]] = []
         for node in nodes:
             bodies = self._nodes[node]
@@ -209,6 +220,11 @@ class Prover:
                 rules += [(node, body) for body in bodies]
         for literal in {literal for _, body in rules for literal in body if literal < 0}:
             self._add_leaf(literal)
+        return rules
+
+    def _estimate(self, rules: list[tuple[int, Body]]) -> None:
+        """Knuth's algorithm: each node's least cost if shared assumptions were paid for again."""
+        estimates = self._estimates
 
         def entry(number: int) -> tuple[int, bool, int, int]:
             body = rules[number][1]

@@ -181,8 +181,18 @@ def test_a_deep_proof_among_exponentially_many():
         0.9::e(N, hi). 0.5::e(N, lo).
         p(0).
         p(N) :- N > 0, M is N - 1, p(M), e(N, _)."""
-    why = explained(source, "p(1200)", top=2)
-    best = 1200 * math.log(0.9)
+    why = explained(source, "p(600)", top=2)
+    best = 600 * math.log(0.9)
     assert [p.log_probability for p in why.proofs] == pytest.approx([best, best + math.log(5 / 9)])
     assert max(map(len, str(why).split("\n"))) < 200
+    assert why.is_exact
+
+
+def test_a_search_that_is_cut_short_says_so():
+    source = """
+        0.6::e(N, hi). 0.5::e(N, lo). 0.9::shared.
+        p(0).
+        p(N) :- N > 0, M is N - 1, p(M), e(N, _), shared."""
+    why = explained(source, "p(40)", top=1)
+    assert why.proofs[0].probability == pytest.approx(0.9 * 0.6**40)
     assert not why.is_exact and "cut short" in str(why)

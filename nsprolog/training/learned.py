@@ -94,13 +94,12 @@ def _instance(clause: Clause, entry: Learned) -> Term:
     used = variables(make_list([*clause.heads, clause.body]))
     keys: dict[Term, None] = {}
     choices: list[Term] = []
-    for written, number, head in zip(clause.weights, entry.weights, clause.heads):
+    for written, number, head in zip(clause.weights, _rounded(entry.weights), clause.heads):
         if type(written) is Struct and is_learnable(written):
             start, *rest = written.args
             bound = any(variable in used for variable in variables(start))
             keys |= dict.fromkeys([start] * bound + rest)
-            written = Real(f"{number:.10g}")
-        choices.append(struct("::", (written, head)))
+        choices.append(struct("::", (Real(number), head)))
     values: dict[Term, Term] = {}
     goals = [] if clause.body == "true" else [clause.body]
     for key, value in zip(keys, entry.instance):
@@ -112,6 +111,15 @@ def _instance(clause: Clause, entry: Learned) -> Term:
     if goals:
         term = struct(":-", (term, _joined(",", goals)))
     return substitute(term, lambda variable: values.get(variable, variable))
+
+
+def _rounded(weights: list[float]) -> list[float]:
+    """Eight digits of each weight, but a full disjunction must not gain room for "none"."""
+    numbers = [float(f"{weight:.8g}") for weight in weights]
+    if len(numbers) > 1 and abs(sum(weights) - 1) < 1e-12:
+        largest = numbers.index(max(numbers))
+        numbers[largest] = float(f"{numbers[largest] + 1 - sum(numbers):.15g}")
+    return numbers
 
 
 def _joined(operator: str, terms: list[Term]) -> Term:

@@ -1,8 +1,7 @@
 """Measures a model on examples."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,8 @@ import torch
 from tqdm.auto import tqdm
 
 from nsprolog.model import Goal, Model
-from nsprolog.syntax.reader import read_term
+from nsprolog.model.goals import as_term
+from nsprolog.model.model import evaluation_mode
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
 from nsprolog.training.files import read_examples
@@ -67,7 +67,7 @@ class Measure:
         shared = processes is not None and len(batches) >= processes.count
         if processes is not None and shared:
             batches = batches[processes.rank :: processes.count]
-        with torch.no_grad(), evaluating(self.model):
+        with torch.no_grad(), evaluation_mode(self.model):
             for indices in batches:
                 for name, total in self._sums(indices).items():
                     sums[name] += total
@@ -92,9 +92,7 @@ class Measure:
         """An example's goal with the predicted argument left open, and that argument."""
         assert self.predict is not None
         goal, target = self.examples[index]
-        query = goal.query
-        if isinstance(query, str):
-            query = read_term(query, self.model.program.operators)
+        query = as_term(goal.query, self.model.program.operators)
         if type(query) is not Struct or not 0 < abs(self.predict) <= len(query.args):
             raise self.examples.fault(index, f"it has no argument {self.predict} to predict")
         parts = list(query.args)
@@ -114,15 +112,3 @@ class Measure:
             return None
         values = torch.stack(list(distribution.values())).reshape(len(distribution), -1)
         return list(distribution)[int(values.mean(1).argmax())].args[self._place]
-
-
-@contextmanager
-def evaluating(model: Model) -> Iterator[None]:
-    """Put a model in evaluation mode, and then give each of its parts the mode that it had."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes:
-            module.training = mode

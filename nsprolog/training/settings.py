@@ -9,12 +9,17 @@ from torch import nn
 
 from nsprolog.errors import TrainingError
 from nsprolog.model import Model
+from nsprolog.training.losses import Loss, Squared
 
 NETWORK_LR = 1e-3
 LOGIC_LR = 0.05
 _FEWEST_EPOCHS = 5
 _FEWEST_STEPS = 500
 _WARM_UP = 0.1
+_BETAS = 0.9, 0.99
+# A squared error's gradient shrinks by orders of magnitude as p nears its value, and a long
+# memory of the first gradients would stall it on the way.
+_SHORT_MEMORY = 0.7, 0.8
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Settings:
         return self.epochs or max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / steps_per_epoch))
 
 
-def make_optimizer(model: Model, settings: Settings) -> torch.optim.Optimizer:
+def make_optimizer(model: Model, settings: Settings, loss: Loss) -> torch.optim.Optimizer:
     """AdamW, with each group's highest rate under ``peak``."""
     layers = [part for part in model.semiring.modules() if isinstance(part, nn.Linear)]
     logic = {
@@ -80,9 +85,10 @@ def make_optimizer(model: Model, settings: Settings) -> torch.optim.Optimizer:
             "params": [parameter for parameter in trained if parameter in logic],
             "peak": _first_given(settings.logic_lr, settings.lr, LOGIC_LR),
             "weight_decay": 0.0,
+            "betas": _SHORT_MEMORY if isinstance(loss, Squared) else _BETAS,
         },
     ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), foreach=True)
+    return torch.optim.AdamW(groups, betas=_BETAS, foreach=True)
 
 
 def rate_share(step: int, steps: int) -> float:

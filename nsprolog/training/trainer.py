@@ -17,9 +17,10 @@ from tqdm.auto import tqdm
 
 from nsprolog.errors import Error, TrainingError
 from nsprolog.model import Model
+from nsprolog.model.model import evaluation_mode
 from nsprolog.training.checkpoint import check_writable
 from nsprolog.training.losses import choose_loss
-from nsprolog.training.metrics import Measure, evaluating, prepare_examples
+from nsprolog.training.metrics import Measure, prepare_examples
 from nsprolog.training.processes import Processes, local_device, process_group
 from nsprolog.training.reports import write_metrics
 from nsprolog.training.runs import Run, RunFile
@@ -91,7 +92,7 @@ class Trainer:
         if validation is not None:
             held_out = prepare_examples(model, validation, self.progress)
             self.validate = Measure(model, held_out, self.loss, settings.predict)
-        self.optimizer = make_optimizer(model, settings)
+        self.optimizer = make_optimizer(model, settings, self.loss)
         self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
         self.epoch_steps = math.ceil(len(self.examples) / (settings.batch_size * processes.count))
         self.epochs = settings.epoch_count(self.epoch_steps)
@@ -183,7 +184,11 @@ class Trainer:
         if self.file is not None and self.file.saved_step is not None:
             after += f", and {self.file.path} holds step {self.file.saved_step}"
         cause = failure.cause if failure else "the loss or its gradient is not finite"
-        with evaluating(self.model):  # batch normalisation cannot train on a single example
+        for part in self.model.networks.modules():
+            for name, statistic in part.named_buffers(recurse=False):
+                if name.startswith("running_"):  # the culprit has spoilt them for all examples
+                    statistic.nan_to_num_(1.0, 1.0, 1.0)
+        with evaluation_mode(self.model):  # batch normalisation cannot train on a single example
             for index in suspects:
                 try:
                     if math.isfinite(self._backward([index], 1)):

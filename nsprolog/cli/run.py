@@ -19,6 +19,9 @@ from nsprolog.limits import Budget, Limits
 @options.format_option
 @options.limit_options
 @options.program_argument
+@click.option(
+    "-a", "--arg", "arguments", multiple=True, help="An atom for cmd_args/1. Can be repeated."
+)
 @click.option("--stats", is_flag=True, help="Report the time and size of each stage.")
 def run(
     file: str,
@@ -30,6 +33,7 @@ def run(
     output_format: str,
     timeout: float | None,
     memory: float | None,
+    arguments: tuple[str, ...],
     stats: bool,
 ) -> None:
     """Answer the queries of the program in FILE."""
@@ -42,6 +46,7 @@ def run(
         with budget.stage("reading") as sizes:
             program = Program.from_file(file, allow_python=allow_python, limits=limits)
             sizes["clauses"] = len(program.clauses)
+        program.arguments = list(arguments)
         results = program.solve(
             semiring, queries=queries, evidence=evidence, checkpoint=checkpoint, budget=budget
         )

@@ -135,10 +135,7 @@ class Builder:
         """The term that `item` begins, or the step that builds it. None for a prefix operator."""
         kind, text = item.type, item.value
         if kind == "FLAT":
-            if text[0] == "[":
-                return make_list(self.simple(text[1:-1]))
-            name, _, inner = text[:-1].partition("(")
-            return struct(name, self.simple(inner))
+            return self._flat(text, item.start_pos)
         if kind == "NUMBER":
             return read_number(text)
         if kind == "NAME" and names_variable(text):
@@ -168,6 +165,16 @@ class Builder:
             if text not in self.operators.infix and self._split(item, self.operators.prefix, rest):
                 return None
         return atom
+
+    def _flat(self, text: str, start: int) -> Term:
+        name, _, inner = text[:-1].partition("[" if text[0] == "[" else "(")
+        args = self.simple(inner)
+        if self.offsets is not None:
+            start += len(name) + 1
+            for arg, part in zip(args, inner.split(",")):
+                self.offsets.setdefault(arg, start + part.startswith(" "))
+                start += len(part) + 1
+        return struct(name, args) if name else make_list(args)
 
     def _bracketed(self, group: Group) -> _Step:
         if group.type == "square":

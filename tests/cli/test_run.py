@@ -91,6 +91,11 @@ def test_json_stays_valid(run, capsys):
     assert json.loads(capsys.readouterr().out) == ["nan", "1" + "0" * 5000, 2**70, [True]]
 
 
+def test_arguments_reach_the_program(run):
+    result = run("q(L) :- cmd_args(L). query(q(_)).", "-a", "x", "--arg", "Y z")
+    assert result.stdout == "q([x, 'Y z']):\t1\n"
+
+
 def test_stats(run):
     stages = ["reading", "grounding", "compiling", "evaluating"]
     assert [line.split()[0] for line in run(COINS, "--stats").stderr.splitlines()] == stages

@@ -209,6 +209,11 @@ def test_locate_finds_each_goal():
     assert text[sentence.end :] == " b."
 
 
+def test_locate_finds_atoms():
+    sentence = sentences("a.\np :- rain, call(f, snow), maplist([ok, hail]).\n")[1]
+    assert [sentence.locate(atom).column for atom in ("rain", "snow", "hail")] == [6, 20, 40]
+
+
 def test_long_and_deep_terms_need_no_recursion():
     assert len(split_list(read_term("[" + ",".join(["f(X)"] * 5000) + "]"))[0]) == 5000
     assert len(operands(read_term(", ".join(["a"] * 5000)), ",")) == 5000

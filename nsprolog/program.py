@@ -181,7 +181,7 @@ class Program(Theory):
         is_kept = grounder.trace is None
         self._grounder = None if is_kept else self._grounder  # a failed run may have filled it
         question = pose(grounder, goals, observed, changed)
-        self._grounder = grounder if is_kept else self._grounder
+        self._grounder = grounder if is_kept and not grounder.is_full else self._grounder
         return question
 
     def term(self, goal: Any) -> Term:
@@ -219,7 +219,7 @@ class Program(Theory):
         if checkpoint is not None:
             from nsprolog.training import load_model
 
-            return load_model(self, checkpoint, semiring)
+            return load_model(self, Path(checkpoint), semiring)
         from nsprolog.model import Model
 
         return Model(self, semiring=semiring)

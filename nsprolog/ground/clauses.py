@@ -95,7 +95,8 @@ def negated(term: Term) -> Term | None:
 
 def make_clause(term: Term, sentence: Sentence | None) -> Clause:
     """The clause that a term stands for."""
-    head, body = term, "true"
+    head: Term = term
+    body: Term = "true"
     if type(term) is Struct and len(term.args) == 2:
         if term.name in (":-", "<-"):
             head, body = term.args

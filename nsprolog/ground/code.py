@@ -222,7 +222,15 @@ class _Compiler:
             value = layout.builder([right])
             return self._store(left, lambda env: value(env)[0], goal)
         build = layout.builder([left, right])
-        return lambda then: lambda m: then if unify(*build(m.env), m.trail) else None
+
+        def link(then: Step) -> Step:
+            def unification(machine: Machine) -> Step | None:
+                first, second = build(machine.env)
+                return then if unify(first, second, machine.trail) else None
+
+            return unification
+
+        return link
 
     def _assignment(self, goal: Struct) -> Link:
         calculate = self.layout.calculation(goal.args[1])

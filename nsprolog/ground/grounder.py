@@ -28,6 +28,8 @@ from nsprolog.syntax.terms import (
 )
 
 _MOST_MEMBERS_NAMED = 10
+_MOST_NODES_KEPT = 2_000_000
+_MOST_GOALS_KEPT = 200_000
 
 
 class Answer(NamedTuple):
@@ -70,6 +72,11 @@ class Grounder:
         # The first node of each choice, by its clause, with the values of any variables.
         self.instances = self._solver.choices
         self._answers: dict[tuple[Terms, int], list[Answer]] = {}
+
+    @property
+    def is_full(self) -> bool:
+        """Whether so much has been kept that later goals should get a new grounder."""
+        return len(self.formula.nodes) > _MOST_NODES_KEPT or len(self._answers) > _MOST_GOALS_KEPT
 
     def answers(self, goal: Term, position: Position | None = None) -> list[Answer]:
         """The instances of a goal that have a proof, in standard order.

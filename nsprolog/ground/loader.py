@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from nsprolog.errors import Error, Position, ProgramError, Source
+from nsprolog.errors import Error, LimitError, Position, ProgramError, Source
 from nsprolog.ground.builtins.kinds import atom, integer, items, natural
 from nsprolog.ground.builtins.text import text_of
 from nsprolog.ground.clauses import Clause, make_clause
@@ -129,6 +129,8 @@ class Loader(Database):
             self.add(clause, self.place.module)
             if not self.place.module.is_library:
                 self.clauses.append(clause)
+        except RecursionError:
+            raise LimitError("this is nested too deeply", sentence and sentence.position) from None
         except Error as error:
             raise error.at(sentence and sentence.position) from None
 

@@ -179,7 +179,7 @@ class Machine(ABC):
         """Run a step and all that follows from it, until no alternative is left."""
         self.env, self.cond = [None, None, 1, None, TABLED, 0, None], ()
         self.push(iter(_finish, 0))
-        self._steps = 0
+        self._steps, self.size = 0, -len(self.formula.nodes)  # limits apply to each goal
         while True:
             try:
                 for _ in range(_STEPS_BETWEEN_CHECKS):

@@ -124,7 +124,7 @@ class Solver(Machine):
 
         if self._version != self.database.version:
             self.forget_tables()
-        self.site, self.size, self.sequence = site, 0, 0
+        self.site, self.sequence = site, 0
         self._version_at_start = self.database.version
         self.run(begin)
         return found

@@ -105,8 +105,9 @@ def test_builtins_give_an_answer_or_an_error_on_any_arguments():
     from nsprolog.ground.builtins import BUILTINS
 
     rng = random.Random(0)
-    terms = """X Y _ a '' [] [a,b] [1|T] [X,Y] 0 2 -1 1.5 "s" f(X) a-1 1/0 (a,b) count sum(X) max(X,Y)
-        '~w~c' inf 100000000000000000000 [a-1] member(X,[1,a]) X^p(X) p(X) (p(X):-1)""".split()
+    terms = """X Y _ a '' [] [a,b] [1|T] [X,Y] 0 2 -1 1.5 "s" f(X) a-1 1/0 (a,b) count sum(X)
+        max(X,Y) '~w~c' inf 100000000000000000000 [a-1] member(X,[1,a])
+        X^p(X) p(X) (p(X):-1)""".split()
     program = Program.from_string("0.5::p(1). p(2). a.", limits=Limits(ground_size=300, steps=2000))
     answered = 0
     for name, arity in sorted(BUILTINS) * int(os.environ.get("ROUNDS", 6)):

@@ -68,13 +68,13 @@ def with_answers(
 ) -> Step | None:
     """Like `with_proofs`, but with one solution for each distinct instance of the goal."""
 
-    def finish(_: Machine, table: tables.Table, names: Terms, step: Step) -> Step:
+    def finish(machine: Machine, table: tables.Table, names: Terms, step: Step) -> Step:
         require_finished(table)
         found: Solutions = []
         for values, literal, _ in table.answers:
             instance = substitute(template, dict(zip(names, values)).__getitem__)
             found.append((instance, () if literal == TRUE else solver.uncertain((literal,))))
-        return solver.push(each_success(solver, solver.env, use(found), step))
+        return machine.push(each_success(machine, machine.env, use(found), step))
 
     names = tuple(variables(struct("-", (template, goal))))
     solver.env = tables.start(solver, tables.Table(solver), None, names, finish, then)

@@ -147,7 +147,7 @@ class _Formatter:
 def _in_base(value: int, base: int) -> str:
     if not 2 <= base <= len(_DIGITS):
         raise out_of_domain("radix", base)
-    digits = []
+    digits: list[str] = []
     while value or not digits:
         value, digit = divmod(value, base)
         digits.append(_DIGITS[digit])

@@ -1,6 +1,7 @@
 """Grammar rules (``-->``) as ordinary clauses."""
 
 from nsprolog.ground.faults import callable_parts, wrong_type
+from nsprolog.syntax.operators import joined
 from nsprolog.syntax.terms import (
     CONS,
     NIL,
@@ -16,14 +17,6 @@ from nsprolog.syntax.terms import (
 )
 
 
-def conjunction(goals: list[Term]) -> Term:
-    """The goals joined by commas, or `true` for none."""
-    body = goals[-1] if goals else "true"
-    for goal in reversed(goals[:-1]):
-        body = struct(",", (goal, body))
-    return body
-
-
 def nonterminal(symbol: Term, start: Term, end: Term) -> Term:
     """The goal or head in which `symbol` spans the list from `start` up to `end`."""
     name, args = callable_parts(symbol)
@@ -34,7 +27,7 @@ def grammar_body(body: Term, start: Term, end: Term) -> Term:
     """The goal that holds where `body` spans the list from `start` up to `end`."""
     parts = operands(body, ",")
     points = [start, *(Var() for _ in parts[1:]), end]
-    return conjunction(list(map(_grammar_goal, parts, points, points[1:])))
+    return joined(list(map(_grammar_goal, parts, points, points[1:])), ",")
 
 
 def _grammar_goal(part: Term, start: Term, end: Term) -> Term:
@@ -61,10 +54,7 @@ def _grammar_goal(part: Term, start: Term, end: Term) -> Term:
         return struct("->", (test, then))
     if arguments(part, ";", 2) or arguments(part, "|", 2):
         branches = operands(part, ";" if arguments(part, ";", 2) else "|")
-        goal = grammar_body(branches.pop(), start, end)
-        while branches:
-            goal = struct(";", (grammar_body(branches.pop(), start, end), goal))
-        return goal
+        return joined([grammar_body(branch, start, end) for branch in branches], ";")
     return nonterminal(part, start, end)
 
 
@@ -74,7 +64,7 @@ def grammar_clause(head: Term, body: Term) -> tuple[Term, Term]:
     if pushback := arguments(head, ",", 2):
         head, middle = pushback[0], Var()
         goals = [grammar_body(body, start, middle), grammar_body(pushback[1], end, middle)]
-        return nonterminal(head, start, end), conjunction(goals)
+        return nonterminal(head, start, end), joined(goals, ",")
     if weighted := arguments(head, "::", 2):
         head = struct("::", (weighted[0], nonterminal(weighted[1], start, end)))
     else:

@@ -10,10 +10,10 @@ from nsprolog.ground.builtins.text import text_of
 from nsprolog.ground.clauses import Clause, make_clause
 from nsprolog.ground.database import Database
 from nsprolog.ground.faults import brief, callable_parts, indicator
-from nsprolog.ground.grammar_rules import conjunction
 from nsprolog.ground.store import Key, Module
 from nsprolog.limits import Budget, Limits, collection_paused
 from nsprolog.sources import read_source
+from nsprolog.syntax.operators import joined
 from nsprolog.syntax.reader import Sentence, read_terms
 from nsprolog.syntax.terms import (
     NIL,
@@ -143,7 +143,9 @@ class Loader(Database):
             self._sentence = sentence
             handler(*callable_parts(parts.pop(0))[1])
         if parts:
-            goal = conjunction(parts)
+            goal = joined(parts, ",")
+            if len(parts) > 1 and parts[-1] == "fail":  # a failure-driven loop is meant to fail
+                goal = struct(";", (goal, "true"))
             goal = (arguments(goal, "initialization", 1) or (goal,))[0]
             self.directives.append(Directive(goal, self.place.module, sentence))
 

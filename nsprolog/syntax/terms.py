@@ -8,7 +8,7 @@ recurses, since lists and other terms may be very deep.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from nsprolog.errors import LimitError
 
@@ -79,8 +79,22 @@ class Struct:
 
 Term: TypeAlias = str | int | Real | String | Var | Struct
 
-_shared: WeakValueDictionary[tuple[str, tuple[Term, ...]], Struct] = WeakValueDictionary()
+
+class _Entry(ref[Struct]):
+    """A weak reference to a shared compound, which leaves the table when the compound goes."""
+
+    __slots__ = ("key",)
+    key: tuple[str, tuple[Term, ...]]
+
+
+# Not a WeakValueDictionary, in which two threads could each add their own copy of one term.
+_shared: dict[tuple[str, tuple[Term, ...]], _Entry] = {}
 _ages = count(1)
+
+
+def _forget(entry: Any, shared: dict[Any, _Entry] = _shared) -> None:
+    if shared.get(entry.key) is entry:
+        shared.pop(entry.key, None)
 
 
 def open_struct(name: str, args: tuple[Term, ...]) -> Struct:
@@ -109,12 +123,17 @@ def struct(name: str, args: tuple[Term, ...]) -> Struct:
         elif type(arg) is Var:
             return open_struct(name, args)
     key = (name, args)
-    term = _shared.get(key)
-    if term is None:
+    entry = _shared.get(key)
+    while entry is None or (term := entry()) is None:
+        if entry is not None:
+            _forget(entry)
         if depth >= MAX_DEPTH:
             raise LimitError(f"a term is nested more than {MAX_DEPTH:,} levels deep")
-        term = _shared[key] = open_struct(name, args)
-        term.depth = depth + 1
+        new = open_struct(name, args)
+        new.depth = depth + 1
+        entry = _Entry(new, _forget)
+        entry.key = key
+        entry = _shared.setdefault(key, entry)
     return term
 
 

@@ -59,6 +59,10 @@ CASES = {
         {"a": 1, "s": 0},
     ),
     "asserts in a directive last": (":- assertz(0.3::s). query(s).", {"s": 0.3}),
+    "failure-driven directive": (
+        ":- member(X, [1,2]), assertz(s(X)), fail. query(s(_)).",
+        {"s(1)": 1, "s(2)": 1},
+    ),
     "subquery with evidence": (
         "0.5::a. 0.5::b. c :- a ; b. q :- subquery(a, P, [c]), abs(P - 2/3) < 1.0e-9. query(q).",
         {"q": 1},

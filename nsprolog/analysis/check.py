@@ -28,7 +28,7 @@ class Spread(NamedTuple):
 
 
 class Report(NamedTuple):
-    """What `check` found. `parameters` and `nearest` are empty for a semiring that learns nothing."""
+    """What `check` found. `parameters` and `nearest` are empty for a fixed semiring."""
 
     semiring: str
     laws: dict[str, Law]

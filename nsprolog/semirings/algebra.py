@@ -12,6 +12,7 @@ from nsprolog.semirings.learned import Transported
 from nsprolog.semirings.networks import Invertible
 from nsprolog.semirings.numerics import reduce_segments
 from nsprolog.semirings.options import check_shape, freeze, seeded, write_spec
+from nsprolog.semirings.reuse import reused
 
 
 class Quotient(Semiring):
@@ -40,9 +41,15 @@ class Quotient(Semiring):
         return reduce_segments(elements, index, size)
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
-        product = _shifted_rows(a.unsqueeze(-1) * b.unsqueeze(-2)).sum(-2)
-        low, high = product.split([self.dim, self.dim - 1], dim=-1)
-        return low + high @ self._remainders().to(product.dtype)
+        pairs = (a.unsqueeze(-1) * b.unsqueeze(-2)).flatten(-2)
+        return pairs @ self._table().to(pairs.dtype)
+
+    @reused
+    def _table(self) -> Tensor:
+        """x^(i + j) modulo f, for each i and j: [dim², dim]."""
+        identity = torch.eye(self.dim, dtype=self.modulus.dtype, device=self.modulus.device)
+        degrees = torch.arange(self.dim, device=self.modulus.device)
+        return torch.cat([identity, self._remainders()])[(degrees[:, None] + degrees).flatten()]
 
     def _remainders(self) -> Tensor:
         """x^dim to x^(2 dim - 2) modulo f, as rows. They follow from f, x f, x² f, ... being 0."""

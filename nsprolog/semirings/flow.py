@@ -88,7 +88,7 @@ class Flow(Transported):
         dim: int = 1,
         decomposition: str = "sum",
         layers: int = 1,
-        law_weight: float = 1.0,
+        law_weight: float = 100.0,
         hidden: int = 16,
         classes: int | None = None,
         encoder: nn.Module | None = None,

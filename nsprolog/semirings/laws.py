@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 from nsprolog.errors import SemiringError
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.product import innermost
+from nsprolog.semirings.reuse import fixed_parameters
 from nsprolog.semirings.spec import tensor_semiring
 
 TRIPLES = 64
@@ -66,8 +67,10 @@ def law_loss(semiring: Semiring, elements: Tensor | None = None) -> Tensor:
         return loss
     pool = pool.reshape(-1, inner.dim)
     pool = pool[pool.isfinite().all(-1)]
-    if len(pool):
-        triples = pool[torch.randint(len(pool), (3, TRIPLES))]
+    if not len(pool):
+        return loss
+    triples = pool[torch.randint(len(pool), (3, TRIPLES))]
+    with fixed_parameters():
         for law, sides in _LAWS.items():
             for left, right in sides(inner, *triples) if is_soft(inner, law) else ():
                 loss = loss + _difference(left, right).square().sum(-1).mean()

@@ -6,9 +6,12 @@ Each draws its first parameters from the generator that it is given, never from 
 import sys
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
+
+from nsprolog.semirings.reuse import reused
 
 _BINS = 8
 _BOUND = 5.0
@@ -102,22 +105,32 @@ class _Splines(nn.Module):
         self.keep_zero = keep_zero
         self.knots = nn.Parameter(torch.zeros(stop - start, 3 * _BINS - 1))
         others = dim - (stop - start)
+        # Each hidden unit moves a knot as fast as its own parameter, which would wreck the spline.
+        self.damping = 1 / max(hidden, 1)
         self.shaper = perceptron(others, hidden, self.knots.numel(), generator) if others else None
 
     def forward(self, vectors: Tensor, inverse: bool) -> Tensor:
         before, x, after = vectors.split(self.sizes, dim=-1)
-        knots: Tensor = self.knots
-        if self.shaper is not None:
-            shape = self.shaper(torch.cat([before, after], dim=-1))
-            knots = knots + shape.unflatten(-1, knots.shape)
-        parts = knots.split([_BINS, _BINS, _BINS - 1], dim=-1)
-        spline = _zuko_transforms().MonotonicRQSTransform(*parts, bound=_BOUND)
+        if self.shaper is None:
+            spline = self._unshaped()
+        else:
+            shape = self.shaper(torch.cat([before, after], dim=-1)) * self.damping
+            spline = _spline(self.knots + shape.unflatten(-1, self.knots.shape))
         # The spline is the identity outside its bound, but infinities there spoil its gradient.
         inside = (x.detach().abs().log() if self.keep_zero else x).abs() < _BOUND
         safe = torch.where(inside, x, 1.0)
         bend = spline.inv if inverse else spline
         bent = safe.sign() * bend(safe.abs().log()).exp() if self.keep_zero else bend(safe)
         return torch.cat([before, torch.where(inside, bent, x), after], dim=-1)
+
+    @reused
+    def _unshaped(self) -> Any:
+        return _spline(self.knots)
+
+
+def _spline(knots: Tensor) -> Any:
+    parts = knots.split([_BINS, _BINS, _BINS - 1], dim=-1)
+    return _zuko_transforms().MonotonicRQSTransform(*parts, bound=_BOUND)
 
 
 class _Mixing(nn.Module):
@@ -130,8 +143,12 @@ class _Mixing(nn.Module):
 
     def forward(self, x: Tensor, inverse: bool) -> Tensor:
         if inverse:
-            return (x - self.shift) @ torch.matrix_exp(-self.exponent)
-        return x @ torch.matrix_exp(self.exponent) + self.shift
+            return (x - self.shift) @ self._matrix(-1)
+        return x @ self._matrix(1) + self.shift
+
+    @reused
+    def _matrix(self, power: int) -> Tensor:
+        return torch.matrix_exp(power * self.exponent)
 
 
 @cache

@@ -9,7 +9,7 @@ from nsprolog.training.formulas import WeightedFormula
 
 
 def read_formulas(path: str | PathLike[str]) -> list[WeightedFormula]:
-    """The examples of a CSV file with the columns ``file``, ``target`` and, optionally, ``weights``.
+    """The examples of a CSV file with the columns ``file``, ``target`` and perhaps ``weights``.
 
     A file is a DIMACS or .sdd file, relative to the table, and is compiled once however many rows
     name it. Weights are one number for each variable, separated by spaces. They take the place of

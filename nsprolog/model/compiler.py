@@ -1,5 +1,6 @@
 """Grounding and compiling goal shapes, each once."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -29,7 +30,7 @@ Place: TypeAlias = tuple[Template, range]
 
 _FAMILY_SIZE = 4  # goals that make it worth grounding for all results at once
 _SPARE_ANSWERS = 100  # compiled for each answer that was asked for, as others will soon be
-_MOST_NODES = 500_000  # of a formula whose tables are still kept for the next goal
+_KEEP_SECONDS = 15  # of work after which tables are dropped, as they grow with every goal
 _MOST_SHAPES = 200_000
 
 
@@ -59,6 +60,7 @@ class Compiler:
         # Without the laws a value depends on its circuit, so other goals must not shape that.
         self._shares = not semiring.soft_laws
         self._grounder: Grounder | None = None
+        self._seconds_kept = 0.0
         self.flows = Flows(definitions, evidence)
         self._families = Families(definitions)
         self._asked: Counter[Shape] = Counter()
@@ -165,12 +167,15 @@ class Compiler:
         kept, self._grounder = self._grounder, None
         grounder = kept or Grounder(self._theory, budget)
         grounder.budget = budget
+        started = time.process_time()
         try:
             ground = self._ground_job(grounder, job, budget)
         except Error as error:
             # A limit may have been used up by earlier goals.
             return self._attempt(job, budget) if kept and type(error) is LimitError else error
-        if self._shares and len(grounder.formula.nodes) < _MOST_NODES:
+        # The first goal is not counted: it does the work that the others share.
+        self._seconds_kept = self._seconds_kept + time.process_time() - started if kept else 0.0
+        if self._shares and self._seconds_kept < _KEEP_SECONDS:
             self._grounder = grounder
         return ground
 

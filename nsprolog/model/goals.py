@@ -1,18 +1,24 @@
 """Goals as users give them, and the shapes that they share."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from nsprolog.errors import EvidenceError, Position, ProgramError, suggestion
 from nsprolog.model.flows import Flows
-from nsprolog.model.slots import slot, tensor_slot
+from nsprolog.model.slots import fill, slot, tensor_slot
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import Struct, Term, Var, struct
 
 Evidence: TypeAlias = Iterable[tuple[Term, bool]] | Mapping[Term, bool]
+
+
+_QUOTED = re.compile(r"""['"`%$]|/\*""")
+_INTEGER_ARGUMENT = re.compile(r"(?<=[(\[, ])([0-9]{1,18})(?=[)\],])")
+_MOST_OUTLINES = 1000
 
 
 class Goal(NamedTuple):
@@ -85,6 +91,34 @@ def as_term(goal: Any, operators: Operators) -> Term:
     if type(goal) is not Struct:
         raise ProgramError(f"a goal is text, a term or a Goal, not {type(goal).__name__}")
     return goal
+
+
+class GoalReader:
+    """Reads goals, and parses only once those whose texts differ in nothing but integer arguments.
+
+    >>> reader = GoalReader(Operators())
+    >>> [show(reader.read(text)) for text in ("p(x(1), 20)", "p(x(3), 4)")]
+    ['p(x(1),20)', 'p(x(3),4)']
+    """
+
+    def __init__(self, operators: Operators) -> None:
+        self._operators = operators
+        self._outlines: dict[str, Term] = {}
+
+    def read(self, goal: Any) -> Term:
+        """A goal, read if it is text."""
+        if not isinstance(goal, str) or _QUOTED.search(goal):
+            return as_term(goal, self._operators)
+        parts = _INTEGER_ARGUMENT.split(goal)
+        integers = list(map(int, parts[1::2]))
+        parts[1::2] = [f"'$slot'({number})" for number in range(len(integers))]
+        text = "".join(parts)
+        if text not in self._outlines:
+            term = read_term(goal, self._operators)  # a fault is shown in the text as it was typed
+            if len(self._outlines) < _MOST_OUTLINES and integers:
+                self._outlines[text] = read_term(text, self._operators)
+            return term
+        return fill(self._outlines[text], integers.__getitem__)
 
 
 _slot = lru_cache(maxsize=None)(slot)

@@ -13,7 +13,7 @@ from nsprolog.model.cache import Cache
 from nsprolog.model.compiler import Compiler, Place
 from nsprolog.model.definitions import Definitions
 from nsprolog.model.execution import Resources
-from nsprolog.model.goals import Goal, Shape, abstract, as_term, observations
+from nsprolog.model.goals import Goal, GoalReader, Shape, abstract, observations
 from nsprolog.model.parameters import key_of
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.model.translation import Translator
@@ -41,6 +41,7 @@ class Preparer:
             theory, definitions, evidence, model.semiring, self.translator, cache
         )
         self._version = theory.version
+        self._reader = GoalReader(theory.operators)
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
 
     @property
@@ -114,11 +115,8 @@ class Preparer:
     def _abstract(
         self, goal: Goal, inputs: Sequence[str], each: bool, keep_constants: bool = False
     ) -> tuple[Shape, tuple[Term, ...]]:
-        operators = self._theory.operators
-        query = as_term(goal.query, operators)
-        evidence = [
-            (as_term(atom, operators), truth) for atom, truth in observations(goal.evidence)
-        ]
+        query, read = self._reader.read(goal.query), self._reader.read
+        evidence = [(read(atom), truth) for atom, truth in observations(goal.evidence)]
         return abstract(query, evidence, inputs, each, self.compiler.flows, keep_constants)
 
     def _plain_error(self, goal: Goal, each: bool, budget: Budget) -> Error | None:

@@ -12,7 +12,10 @@ import torch
 
 from nsprolog import Model, Program, errors
 from nsprolog.model import Goal
+from nsprolog.model.goals import GoalReader
 from nsprolog.model.workers import run_jobs
+from nsprolog.syntax.operators import Operators
+from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 
 BASE = "0.3::f(X). 0.6::g(X, Y). "
@@ -104,6 +107,24 @@ def test_a_tensor_that_the_program_names_keeps_its_identity():
 def test_an_error_shows_the_goals_own_constants():
     with pytest.raises(errors.EvidenceError, match=r"f\(7\)"):
         Model(Program.from_string(BASE))([Goal("true", [("f(7)", True), ("f(7)", False)])])
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [
+        "p(#,[#, #|T],T)",
+        "p(-#, - #,(#))",
+        "p(#.#,1.#e#,a#)",
+        "p('(#)',#)",
+        "-(#), \\+ p(#)",
+        "p(0x#,#)",
+    ],
+)
+def test_goals_read_the_same_from_a_known_outline(outline):
+    reader = GoalReader(Operators())
+    for number in "1", "20", "03":
+        text = outline.replace("#", number)
+        assert show(reader.read(text)) == show(read_term(text))
 
 
 CACHED = "t(0.25)::a. nn(identity, [X]) :: on(X). 0.5::'b c'(_). q(X) :- a, on(X), 'b c'(\"s\")."

@@ -60,7 +60,8 @@ class _Folder:
             unsettled = False
             groups: dict[Body, list[list[int]]] = {}
             for body in bodies:
-                own, rest = [], []
+                own: list[int] = []
+                rest: list[int] = []
                 for literal in body:
                     (own if literal in private else rest).append(literal)
                 groups.setdefault(tuple(rest), []).append(own)

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import combinations
+from math import inf, prod
 from typing import TypeAlias
 
 Graph: TypeAlias = dict[int, set[int]]
+
+_MAX_DEGREE = 24
 
 
 def graph_of(cliques: Iterable[Sequence[int]]) -> Graph:
@@ -57,17 +60,17 @@ def _farthest(graph: Graph, start: int) -> int:
     return min(layer, key=lambda vertex: (len(graph[vertex]), vertex))
 
 
-def min_fill(graph: Graph, max_degree: int) -> list[int] | None:
+def min_fill(graph: Graph) -> list[int] | None:
     """Always eliminate the vertex whose neighbours lack the fewest edges between them.
 
-    Gives up once every vertex that is left has more than `max_degree` neighbours.
+    Gives up once every vertex that is left has more than `_MAX_DEGREE` neighbours.
     """
     graph = {vertex: set(neighbours) for vertex, neighbours in graph.items()}
 
     def cost(vertex: int) -> tuple[float, int, int]:
         near = graph[vertex]
-        if len(near) > max_degree:
-            return float("inf"), 0, vertex
+        if len(near) > _MAX_DEGREE:
+            return inf, 0, vertex
         return sum(b not in graph[a] for a, b in combinations(near, 2)), len(near), vertex
 
     costs = {vertex: cost(vertex) for vertex in graph}
@@ -80,7 +83,7 @@ def min_fill(graph: Graph, max_degree: int) -> list[int] | None:
         if costs.get(vertex) is not entry:
             continue
         near = graph.pop(vertex)
-        if len(near) > max_degree:
+        if len(near) > _MAX_DEGREE:
             return None
         del costs[vertex]
         order.append(vertex)
@@ -91,6 +94,35 @@ def min_fill(graph: Graph, max_degree: int) -> list[int] | None:
             costs[other] = cost(other)
             heappush(queue, costs[other])
     return order
+
+
+def along_tree(graph: Graph, order: list[int], states: dict[int, int]) -> tuple[float, list[int]]:
+    """The joint states that an elimination order visits, given each vertex's number of states.
+
+    Also an equivalent order, which finishes one branch before the next and the largest first.
+    """
+    rank = {vertex: at for at, vertex in enumerate(order)}
+    later = {vertex: {x for x in graph[vertex] if rank[x] > rank[vertex]} for vertex in order}
+    children: dict[int, list[int]] = {vertex: [] for vertex in order}
+    size = dict.fromkeys(order, 1)
+    pending, cost = [], 0
+    for vertex in order:
+        near = later.pop(vertex)
+        if len(near) > _MAX_DEGREE:
+            return inf, []
+        cost += states[vertex] * prod(map(states.__getitem__, near))
+        if near:
+            parent = min(near, key=rank.__getitem__)
+            later[parent] |= near - {parent}
+            children[parent].append(vertex)
+            size[parent] += size[vertex]
+        else:
+            pending.append(vertex)
+    backwards = []
+    while pending:
+        backwards.append(pending.pop())
+        pending += sorted(children[backwards[-1]], key=size.__getitem__, reverse=True)
+    return cost, backwards[::-1]
 
 
 def layered(

@@ -1,10 +1,10 @@
 """Choosing between SDDs and tables for each independent part.
 
-Every limit here counts work, not time, so the same formula always gives the same circuit.
+Either can be exponentially better than the other, so they take turns with growing allowances.
+Every allowance counts work, not time, so the same formula always gives the same circuit.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from math import inf
 from typing import TypeAlias
 
@@ -15,57 +15,52 @@ from nsprolog.compile.problem import STAGE, Problem, Solution
 from nsprolog.compile.sdd.task import Task
 from nsprolog.limits import Budget
 
-_Attempt: TypeAlias = Callable[[], Solution | None]
+# An attempt is made on the spot and gives a solution or `None`, or else is a task for the SDDs.
+_Attempts: TypeAlias = Iterator[Solution | Task | None]
 
-_FEW_VARIABLES = 12  # up to here an SDD is quick in any order, and gives the smallest circuit
-_TRIAL_ROWS, _TRIAL_ROWS_PER_RULE = 1000, 8
-_CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 1_000_000, 100
-_SECOND_TRIAL_ROWS = 50_000
+_FEW_VARIABLES, _FEW_BITS = 12, 18  # up to either, an SDD is quick and gives the smallest circuit
+# A row of a table and an element of an SDD each take about a microsecond.
+_NARROW_ROWS_PER_RULE = 8
+_CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 100
 _MAX_ROWS = 5_000_000
-_TRIAL_ELEMENTS = 2_000_000
 
 
 def solve_parts(
     parts: list[Problem], gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
 ) -> list[Solution]:
-    """Solve each part: by the cheap methods first, and by an SDD of any size last."""
+    """Solve each part. Tasks are gathered, so that many parts can share one child process."""
     solved: dict[int, Solution] = {}
-    costly: dict[int, _Attempt] = {}
-    for at, part in enumerate(parts):
-        found = _read_off(part, gates)
-        if not (found or exact_scope) and seed is None and len(part.labels) > _FEW_VARIABLES:
-            found, attempt = _by_tables(part, gates, budget)
-            if attempt:
-                costly[at] = attempt
-        if found:
-            solved[at] = found
-        if at % 1024 == 1023:
-            budget.check(STAGE)
-
-    def by_diagrams() -> None:
-        unsolved = [at for at in range(len(parts)) if at not in solved]
-        if unsolved:
+    pending = {at: _attempts(x, gates, exact_scope, budget, seed) for at, x in enumerate(parts)}
+    while pending:
+        tasks: dict[int, Task] = {}
+        for at, attempts in pending.items():
+            attempt = next(filter(None, attempts))
+            if isinstance(attempt, Task):
+                tasks[at] = attempt
+            else:
+                solved[at] = attempt
+            if at % 256 == 255:
+                budget.check(STAGE)
+        if tasks:
             from nsprolog.compile.sdd.isolation import compile_tasks
-            from nsprolog.compile.sdd.ordering import variable_order
 
-            tasks = [
-                Task(parts[at], variable_order(parts[at], seed), _limit(parts[at], at in costly))
-                for at in unsolved
-            ]
-            results = zip(unsolved, compile_tasks(tasks, gates, budget))
-            solved.update((at, found) for at, found in results if found)
-
-    by_diagrams()
-    while costly:
-        at, attempt = costly.popitem()
-        if at not in solved and (found := attempt()):
-            solved[at] = found
-    by_diagrams()
+            results = compile_tasks(list(tasks.values()), gates, budget)
+            solved.update((at, found) for at, found in zip(tasks, results) if found)
+        pending = {at: pending[at] for at in tasks if at not in solved}
     return [solved[at] for at in range(len(parts))]
 
 
-def _limit(part: Problem, has_alternative: bool) -> float:
-    return _TRIAL_ELEMENTS + 20 * part.rule_count if has_alternative else inf
+def _attempts(
+    part: Problem, gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
+) -> _Attempts:
+    yield _read_off(part, gates)
+    if not (exact_scope or seed is not None or _is_small(part)):
+        yield from _table_attempts(part, gates, budget)
+    yield _task(part, seed, inf)
+
+
+def _is_small(part: Problem) -> bool:
+    return len(part.labels) <= _FEW_VARIABLES or part.bit_count <= _FEW_BITS
 
 
 def _read_off(part: Problem, gates: Gates) -> Solution | None:
@@ -76,26 +71,35 @@ def _read_off(part: Problem, gates: Gates) -> Solution | None:
     return Solution([literal_node(part, gates, answer) for answer in part.answers], observed)
 
 
-def _by_tables(
-    part: Problem, gates: Gates, budget: Budget
-) -> tuple[Solution | None, _Attempt | None]:
-    """The solution if tables give it cheaply, and a costlier attempt for when SDDs fail too."""
+def _task(part: Problem, seed: int | None, limit: float) -> Task:
+    from nsprolog.compile.sdd.ordering import variable_order
+
+    return Task(part, variable_order(part, seed), limit)
+
+
+def _table_attempts(part: Problem, gates: Gates, budget: Budget) -> _Attempts:
     from nsprolog.compile.tables.elimination import eliminate
     from nsprolog.compile.tables.plans import bucket_plan, forward_plan
     from nsprolog.compile.tables.rules import Rules
 
     rules = Rules(part, gates)
-    attempt = partial(eliminate, rules, gates=gates, budget=budget)
-    if found := attempt(forward_plan(rules), allowance=_TRIAL_ROWS, per_rule=_TRIAL_ROWS_PER_RULE):
-        return found, None
     count = len(rules.items)
+    forward = forward_plan(rules)
+
+    def go_forward(rows: float) -> Solution | None:
+        """The rows are granted as the rules go by, so that a bad plan fails early."""
+        return eliminate(rules, forward, gates, budget, 1000 + rows / 8, rows / count)
+
+    yield eliminate(rules, forward, gates, budget, 1000, _NARROW_ROWS_PER_RULE)
     buckets, estimate = bucket_plan(rules)
-    cheap = estimate <= _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count
-    # Going forward guesses nothing, so it may still beat the buckets by far.
-    second_trial = estimate if cheap else _SECOND_TRIAL_ROWS
-    worth_trying = second_trial > _TRIAL_ROWS + 2 * _TRIAL_ROWS_PER_RULE * count and not part.cycles
-    if worth_trying and (found := attempt(forward_plan(rules), allowance=second_trial)):
-        return found, None
-    plan = buckets if estimate < 20 * _MAX_ROWS else forward_plan(rules)
-    last = partial(attempt, plan, allowance=_MAX_ROWS + _CHEAP_ROWS_PER_RULE * count)
-    return (last(), None) if cheap else (None, last)
+    cheap = _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count
+    # Going forward guesses nothing outside cycles, so it may still beat the buckets by far.
+    if not part.cycles and estimate > 1000 + 2 * _NARROW_ROWS_PER_RULE * count:
+        yield go_forward(min(estimate, 4 * cheap))
+    if estimate > cheap:
+        rows = min(estimate, _MAX_ROWS + cheap)
+        yield _task(part, None, rows / 3)
+        if not part.cycles:
+            yield go_forward(rows)
+    if estimate < 20 * _MAX_ROWS:
+        yield eliminate(rules, buckets, gates, budget, _MAX_ROWS + cheap)

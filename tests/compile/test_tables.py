@@ -27,9 +27,9 @@ def test_each_plan_matches_enumeration(monkeypatch, planner, make, count):
         rules = Rules(part, gates)
         found = eliminate(rules, planner(rules), gates, budget, inf)
         assert found
-        return found, None
+        yield found
 
-    monkeypatch.setattr(strategy, "_FEW_VARIABLES", -1)
-    monkeypatch.setattr(strategy, "_by_tables", by_tables)
+    monkeypatch.setattr(strategy, "_is_small", lambda part: False)
+    monkeypatch.setattr(strategy, "_table_attempts", by_tables)
     for seed in range(count):
         check(make(random.Random(seed)), exact_scope=False)

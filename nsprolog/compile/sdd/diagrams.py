@@ -6,9 +6,10 @@ from math import inf
 from typing import Any
 
 from nsprolog.compile.gates import Gates
-from nsprolog.compile.problem import Problem, Solution, nodes_in
+from nsprolog.compile.problem import Solution, nodes_in
 from nsprolog.compile.sdd.encoding import AND, OR, Encoding
 from nsprolog.compile.sdd.factoring import Factoring
+from nsprolog.compile.sdd.linear import without_linear_cycles
 from nsprolog.compile.sdd.lowering import Sdd
 from nsprolog.compile.sdd.ordering import places
 from nsprolog.compile.sdd.task import Task
@@ -21,12 +22,19 @@ _WIDE = 8
 
 
 class _TooLarge(Exception):
-    pass
+    """An attempt has used up its allowance."""
+
+
+class _TooRisky(Exception):
+    """The next operation might take longer than the task allows."""
 
 
 def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
-    """The task's result, or `None` if it goes past its limit. `check` is called now and then."""
-    compiler = _finished(task, check)
+    """The task's result, or `None` if it goes past a limit. `check` is called now and then."""
+    try:
+        compiler = _finished(task, check)
+    except _TooRisky:
+        return None
     if compiler is None:
         return None
     if task.as_text:
@@ -38,24 +46,26 @@ def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
 def _finished(task: Task, check: Callable[[], None]) -> "_Compiler | None":
     """An order that suits one problem can be exponentially worse than its reverse on another of
     the same shape, so once a compile grows large the two take turns."""
-    problem, order, limit, as_text = task
-    forward, backward = _Compiler(problem, order, check), None
-    allowance = _HEAD_START + 20 * problem.rule_count
-    while not forward.run(min(allowance, limit)):
-        if allowance >= limit:
-            return None
-        if not as_text:
-            backward = backward or _Compiler(problem, order[::-1], check)
-            if backward.run(allowance / 2):
-                return backward
-        allowance *= 2
-    return forward
+    head_start = _HEAD_START + 20 * task.problem.rule_count
+    rivals = [_Compiler(task, check)]
+    if rivals[0].run(min(head_start, task.limit)):
+        return rivals[0]
+    if not task.as_text:
+        rivals.append(_Compiler(task._replace(order=task.order[::-1]), check))
+    while (left := task.limit - sum(rival.made for rival in rivals)) > 0:
+        best = min(rivals, key=_Compiler.forecast)
+        if best.run(best.made + min(left, max(best.made, head_start) / 2)):
+            return best
+    return None
 
 
 class _Compiler:
     """One attempt in one variable order. It can be resumed after it runs out of its allowance."""
 
-    def __init__(self, problem: Problem, order: list[int], check: Callable[[], None]) -> None:
+    def __init__(self, task: Task, check: Callable[[], None]) -> None:
+        problem, order, self.max_pairs = task.problem, task.order, task.max_pairs
+        if problem.cycles:
+            problem = without_linear_cycles(problem, places(problem, order))
         self.problem = problem
         self.check = check
         self.encoding = Encoding([problem.labels[variable] for variable in order])
@@ -72,6 +82,16 @@ class _Compiler:
         self.factoring = Factoring(self.encoding, self._apply)
         self.handles: dict[int, int] = {}
 
+    @property
+    def made(self) -> int:
+        """The number of elements made so far."""
+        return self.collected + self.manager.size()
+
+    def forecast(self) -> float:
+        """The elements that it will have made in the end, if they grow with the square."""
+        steps = len(self.problem.rules) + len(self.problem.answers) + 1
+        return self.made * (steps / (1 + len(self.solved) + len(self.roots))) ** 2
+
     def run(self, allowance: float) -> bool:
         """Set `roots` to the evidence and then each answer with it, if the allowance suffices."""
         problem, values = self.problem, self.values
@@ -86,18 +106,23 @@ class _Compiler:
                     wide = len(bodies) > _WIDE and set(map(len, bodies)) == {2}
                     values[atom] = self._any_pair(bodies) if wide else self._any(bodies)
                     self.solved.add(atom)
-            evidence = self._all(tuple(problem.evidence))
-            joint = [self._apply(values[answer], evidence, AND) for answer in problem.answers]
+            roots = self.roots
+            if not roots:
+                roots.append(self._all(tuple(problem.evidence)))
+            for answer in problem.answers[len(roots) - 1 :]:
+                roots.append(self._apply(values[answer], roots[0], AND))
         except _TooLarge:
             return False
-        self.roots = [evidence, *joint]
         return True
 
     def _apply(self, first: Sdd, second: Sdd, operation: int) -> Sdd:
         manager = self.manager
-        if manager.size() >= self.next_check:
+        size = manager.size()
+        if size * size > self.max_pairs and first.size() * second.size() > self.max_pairs:
+            raise _TooRisky
+        if size >= self.next_check:
             self.check()
-            if self.collected + manager.size() > self.allowance:
+            if self.made > self.allowance:
                 raise _TooLarge
             if manager.dead_size() > max(_COLLECT_ABOVE, manager.live_size()):
                 self.collected += manager.dead_size()

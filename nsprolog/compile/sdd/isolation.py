@@ -6,8 +6,9 @@ interpreter, which shares no threads, locks or libraries with this one.
 """
 
 import os
-import pickle
 import sys
+from math import inf
+from mmap import mmap
 from typing import Any
 
 from nsprolog.compile.gates import Gates
@@ -17,10 +18,9 @@ from nsprolog.errors import LimitError
 from nsprolog.limits import MEGABYTE, Budget
 
 # One operation visits at most one pair of nodes per assignment, and at most every pair of nodes.
-# So it is short if there are few variables, or else while there are few nodes. Its stack grows by
-# 50 kB per variable.
-_FEW_BITS, _ELEMENTS_IF_FEW_BITS = 18, 500_000
-_SHALLOW_BITS, _ELEMENTS_IF_SHALLOW = 64, 4_000
+_FEW_BITS, _MAX_PAIRS = 18, 4_000_000
+_SHALLOW_BITS = 64  # its stack grows by 50 kB per variable
+_SMALL_ELEMENTS, _SMALL_BYTES = 300_000, 600 * MEGABYTE
 _POLL_SECONDS = 0.1
 _START_UP_BYTES = 400 * MEGABYTE  # address space that Python and PySDD reserve but hardly touch
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import main; main()"
@@ -39,15 +39,26 @@ def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
 
 def _compile_here(task: Task, gates: Gates, budget: Budget) -> Any:
     bits = task.problem.bit_count
-    limit = _ELEMENTS_IF_FEW_BITS if bits <= _FEW_BITS else _ELEMENTS_IF_SHALLOW
-    if bits > _SHALLOW_BITS or task.problem.rule_count > limit:
+    if bits > _SHALLOW_BITS or task.problem.rule_count > _SMALL_ELEMENTS or not _has_room():
         return None
     from nsprolog.compile.sdd.diagrams import compile_task
 
-    return compile_task(task._replace(limit=limit), gates, lambda: budget.check(STAGE))
+    max_pairs = inf if bits <= _FEW_BITS else _MAX_PAIRS
+    small = task._replace(limit=min(task.limit, _SMALL_ELEMENTS), max_pairs=max_pairs)
+    return compile_task(small, gates, lambda: budget.check(STAGE))
+
+
+def _has_room() -> bool:
+    """Whether this process may still reserve the memory for a small compile."""
+    try:
+        mmap(-1, _SMALL_BYTES).close()
+    except OSError:
+        return False
+    return True
 
 
 def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
+    import pickle
     import subprocess
     import tempfile
 

@@ -1,13 +1,15 @@
 """The order of the variables in a decision diagram, chosen from the shape of the problem."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain
+from math import inf
 
-from nsprolog.compile.graphs import graph_of, layered, sweep
+from nsprolog.compile.graphs import along_tree, graph_of, layered, min_fill, sweep
 from nsprolog.compile.problem import Problem
 
 _FEW_VARIABLES = 8
 _DENSE = 50  # rules per variable, above which a second order takes longer to find than it saves
+_NARROW = 8  # cost per variable, at which an order is good enough
 _SHORT_BODY = 4
 _SHUFFLE_WINDOW = 4
 
@@ -19,14 +21,12 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
     """
     order = list(problem.labels)
     if len(order) > _FEW_VARIABLES:
-        inputs = {atom: problem.inputs(atom) for atom in problem.rules}
-        atoms = layered(inputs, problem.cycles)[0]
-        by_layer = chain.from_iterable(map(inputs.__getitem__, atoms))
-        candidates = [_variables(problem, x) for x in (_depth_first(atoms, inputs), by_layer)]
-        if problem.rule_count < _DENSE * len(order):
-            swept = _variables(problem, sweep(graph_of(_cliques(problem))))
-            candidates += swept, swept[::-1]
-        order = min(candidates, key=lambda candidate: _cost(problem, candidate))
+        least = inf
+        for candidate in _candidates(problem):
+            if (cost := _cost(problem, candidate)) < least:
+                order, least = candidate, cost
+            if least <= _NARROW * len(order):
+                break
     if seed is None:
         return order
     from random import Random
@@ -36,24 +36,41 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
     return sorted(order, key=places.__getitem__)
 
 
+def _candidates(problem: Problem) -> Iterator[list[int]]:
+    inputs = {atom: problem.inputs(atom) for atom in problem.rules}
+    atoms, layer = layered(inputs, problem.cycles)
+    yield _inputs_first(problem, reversed(atoms), inputs, layer)
+    yield _inputs_first(problem, atoms, inputs, layer)
+    if problem.rule_count < _DENSE * len(problem.labels):
+        graph = graph_of(_cliques(problem))
+        branches = along_tree(graph, min_fill(graph) or [], dict.fromkeys(graph, 2))[1]
+        for vertices in filter(None, (sweep(graph), branches)):
+            for directed in vertices, vertices[::-1]:
+                yield _variables(problem, directed)
+                yield _inputs_first(problem, filter(inputs.__contains__, directed), inputs, layer)
+
+
 def _variables(problem: Problem, vertices: Iterable[int]) -> list[int]:
     labels = problem.labels
     return [vertex for vertex in dict.fromkeys(chain(vertices, labels)) if vertex in labels]
 
 
-def _depth_first(atoms: list[int], inputs: dict[int, list[int]]) -> Iterable[int]:
-    """Each vertex after its first user, with variables and shallow inputs before deep ones."""
-    size: dict[int, int] = {}
-    for atom in reversed(atoms):
-        size[atom] = 1 + max((size.get(other, 0) for other in inputs[atom]), default=0)
-    seen: dict[int, None] = {}
-    pending = atoms[::-1]
+def _inputs_first(
+    problem: Problem, atoms: Iterable[int], inputs: dict[int, list[int]], layer: dict[int, int]
+) -> list[int]:
+    """Go through `atoms` from the bottom, putting each one's variables above all that it uses."""
+    upwards: list[int] = []
+    seen: set[int] = set()
+    pending = list(atoms)[::-1]
     while pending:
         vertex = pending.pop()
-        if vertex not in seen:
-            seen[vertex] = None
-            pending += sorted(inputs.get(vertex, ()), key=lambda x: size.get(x, 0))[::-1]
-    return seen
+        if vertex not in inputs:
+            upwards.append(vertex)
+        elif vertex not in seen:
+            seen.add(vertex)
+            below = [x for x in reversed(inputs[vertex]) if layer.get(x, -1) < layer[vertex]]
+            pending += sorted(below, key=lambda x: layer.get(x, -1))
+    return _variables(problem, upwards)[::-1]
 
 
 def _cliques(problem: Problem) -> Iterable[tuple[int, ...]]:
@@ -89,8 +106,10 @@ def _cost(problem: Problem, order: list[int]) -> int:
     place = places(problem, order)
     met: dict[int, list[int]] = {node: [at] for node, at in place.items()}
     for atom, bodies in problem.rules.items():
+        cycle = problem.cycles.get(atom, ())
         for body in bodies:
-            at = min([place[abs(literal)] for literal in body], default=place[atom])
+            outside = [x for x in body if problem.cycles.get(x) is not cycle] if cycle else body
+            at = min([place[abs(literal)] for literal in outside or body], default=place[atom])
             met[atom].append(at)
             for literal in body:
                 met[abs(literal)].append(at)

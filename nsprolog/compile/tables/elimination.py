@@ -16,11 +16,13 @@ from nsprolog.limits import Budget
 
 _CHECK_EVERY = 20_000
 _GUESSES_PER_STEP = 8
+_MAX_ROWS_AT_ONCE = 3_000_000
+_CYCLIC_ROW_COST = 4
 _OVERSHOOT = 8  # a step may look at this many times the rows allowed, as most are often refuted
 
 
 def eliminate(
-    rules: Rules, plan: Plan, gates: Gates, budget: Budget, allowance: float, per_rule: int = 0
+    rules: Rules, plan: Plan, gates: Gates, budget: Budget, allowance: float, per_rule: float = 0
 ) -> Solution | None:
     """Solve a problem, unless its tables outgrow `allowance` rows, plus `per_rule` so far."""
     start = gates.next_node
@@ -49,7 +51,7 @@ class _Table:
 
 class _Elimination:
     def __init__(
-        self, rules: Rules, gates: Gates, budget: Budget, allowance: float, per_rule: int
+        self, rules: Rules, gates: Gates, budget: Budget, allowance: float, per_rule: float
     ) -> None:
         self.rules, self.gates, self.budget = rules, gates, budget
         self.allowance, self.per_rule = allowance, per_rule
@@ -237,10 +239,10 @@ class _Elimination:
                 step.leaving |= mask
                 for atom in filter(self.marks.__contains__, self.rules.members.get(vertex, ())):
                     self.marks[atom] = step.marks[self.bit[atom]] = self.gates.add_mark()
-        fan_out = len(step.guesses) * (len(step.labels) or 1)
-        if len(table.rows) * fan_out > _OVERSHOOT * (self.allowance - self.work):
+        room = min(_MAX_ROWS_AT_ONCE, _OVERSHOOT * (self.allowance - self.work))
+        if len(table.rows) * step.fan_out() > room:
             raise TooWide
-        table.rows = step.apply(table.rows)
+        table.rows = step.apply(table.rows, self.budget)
         table.known = (table.known | step.assigned) & ~step.leaving
         table.cyclic &= ~step.leaving
         for vertex in finished:
@@ -251,11 +253,11 @@ class _Elimination:
             self.factors.append(self.gates.add(table.rows.get(0, [])))
             table.rows = {0: [ONE, ONE]}
         self.step, self.touched = Step(self.gates, self.support), {}
-        self._spend(len(table.rows))
+        self._spend(len(table.rows) * (_CYCLIC_ROW_COST if step.cyclic else 1))
 
     def _spend(self, rows: int) -> None:
         self.work += rows
-        if self.work > self.allowance:
+        if self.work > self.allowance or rows > _MAX_ROWS_AT_ONCE:
             raise TooWide
         if self.work > self.next_check:
             self.next_check = self.work + _CHECK_EVERY

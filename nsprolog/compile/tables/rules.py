@@ -73,7 +73,7 @@ class Rules:
     def _simplify(self) -> None:
         """Take observed atoms out of the bodies, which cuts the graph, and split long bodies."""
         cycles = self.problem.cycles
-        holding = set()
+        holding: set[int] = set()
         for name in self.observed:
             states = self.states[name]
             holding.update(-atom for atom in set(self.members[name]).difference(states))
@@ -100,7 +100,7 @@ class Rules:
         """`body`, as the negation of an atom that holds where any one of its literals fails."""
         cycles = self.problem.cycles
         cycle = cycles.get(head, ())
-        outside = [(-x,) for x in body if cycles.get(x) is not cycle]
+        outside: list[Body] = [(-x,) for x in body if cycles.get(x) is not cycle]
         if not outside:
             return body
         return (-self._atom(outside), *(x for x in body if cycles.get(x) is cycle))
@@ -110,7 +110,7 @@ class Rules:
         literals = chain.from_iterable(chain.from_iterable(self._bodies.values()))
         uses = Counter(map(vertex.__getitem__, literals))
         rare = {x: uses[v] for x, v in vertex.items() if v in labels and uses[v] <= len(labels[v])}
-        # Bodies that differ only in the outcome of a rarely used variable may have it to themselves.
+        # Bodies that differ only in the outcome of a rare variable may have it to themselves.
         alike: dict[tuple[int, int, Body], _Draw] = {}
         for atom, bodies in self._bodies.items():
             if not bodies:

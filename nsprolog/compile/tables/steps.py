@@ -6,13 +6,16 @@ from typing import Any, TypeAlias
 
 from nsprolog.circuit import ONE
 from nsprolog.compile.gates import Gates
+from nsprolog.compile.problem import STAGE
 from nsprolog.compile.tables.bits import bits_of
 from nsprolog.compile.tables.support import Support
+from nsprolog.limits import Budget
 
 # For each key, the elements of a gate that is made only once it has to be multiplied.
 Rows: TypeAlias = dict[int, list[int]]
 Move: TypeAlias = tuple[int, int]  # some bits, and the node that weighs them
 Draw: TypeAlias = Sequence[Move]  # its weights sum to one
+_Rule: TypeAlias = tuple[int, int, int, Any]  # read, wanted, effect, and its draw if any
 
 _FEW_RULES = 8
 
@@ -33,7 +36,7 @@ class Step:
         self.own_draws_for = 0
         # A rule fires where `key & read == wanted`. It then sets the bits of its effect, or if it
         # has a draw those of one outcome.
-        self.rules: list[tuple[int, int, int, Any]] = []
+        self.rules: list[_Rule] = []
         self.read = 0
         self.guessed = 0  # heads whose value is known, so that a rule may fire only if it is true
         self.verified = 0  # those of them that now have all their rules
@@ -43,7 +46,12 @@ class Step:
         self.marks: dict[int, int] = {}  # for each answer that leaves, the node that marks it true
         self._weights: dict[tuple[Any, ...], Any] = {}
 
-    def apply(self, rows: Rows) -> Rows:
+    def fan_out(self) -> int:
+        """About the most rows that one row can become."""
+        own = max((len(draw) for *_, draw in self.rules if draw), default=1)
+        return len(self.guesses) * (len(self.labels) or own)
+
+    def apply(self, rows: Rows, budget: Budget) -> Rows:
         """The rows after this step. Those given are used up."""
         self._prepare()
         mask, add = self._mask, self.gates.add
@@ -54,6 +62,8 @@ class Step:
             moves = known.get(local)
             if moves is None:
                 moves = known[local] = self._moves(local)
+                if not len(known) & 8191:
+                    budget.check(STAGE)
             key ^= local
             if len(moves) == 1 and moves[0][1] == ONE:
                 key |= moves[0][0]
@@ -82,7 +92,8 @@ class Step:
         if self.cyclic:
             self._mask |= self.support.mask
         passing: dict[tuple[int, int], list[int]] = {}
-        self._scanned, self._indexed = [], {}
+        self._scanned: list[_Rule] = []
+        self._indexed: dict[int, list[_Rule]] = {}  # by one of the bits that they want
         for read, wanted, effect, detail in self.rules:
             self._mask |= effect
             if test := read & drawn:

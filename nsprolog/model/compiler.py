@@ -130,8 +130,8 @@ class Compiler:
             if wanted and self._asked[family] >= _FAMILY_SIZE:
                 jobs.append(Job(family, tuple(sorted(wanted, key=standard_order))))
         for job, template in self._run(jobs, budget, on_progress):
-            # A goal whose family fails gets its own try, and so its own error.
-            self._asked[job.shape] = 0
+            # Where a family fails, each of its goals gets its own try, and so its own error.
+            self._asked[job.shape] = 0 if isinstance(template, Template) else -_MOST_SHAPES
             if isinstance(template, Template):
                 answered = self._answered.setdefault(job.shape, {})
                 for root, answer in enumerate(template.answers):

@@ -14,7 +14,7 @@ from nsprolog.loading import load_object, users_code
 from nsprolog.model.files import load_tensors
 from nsprolog.model.networks import Elements, Logits
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import NIL, String, Struct, Term, arguments, is_ground, split_list
+from nsprolog.syntax.terms import NIL, String, Struct, Term, Var, arguments, is_ground, split_list
 
 _WRAPPERS = {"logits": Logits, "elements": Elements}
 _CONSTANTS = {"true": True, "false": False, "none": None}
@@ -30,11 +30,14 @@ def tensors(theory: Theory, given: Collection[str]) -> dict[str, Any]:
     return _declared(theory, "tensor", given, _tensors)
 
 
-def embeddings(theory: Theory) -> list[tuple[Term, int]]:
-    """Each term or pattern that has an embedding, with the embedding's size."""
+def embeddings(theory: Theory, default: int | None) -> list[tuple[Term, int]]:
+    """Each term or pattern that has an embedding, with its size. `default` is for all others."""
+    stated = [(arguments(term, "embedding", 2), position) for term, position in theory.declarations]
+    if default is not None:
+        stated.append(((Var(), default), None))
     found = []
-    for term, position in theory.declarations:
-        if parts := arguments(term, "embedding", 2):
+    for parts, position in stated:
+        if parts:
             terms, size = parts
             if type(size) is not int or not 0 < size <= 1_000_000:
                 cause = f"an embedding's size is a number from 1 to 1,000,000, not {show(size)}"

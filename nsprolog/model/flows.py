@@ -92,7 +92,7 @@ class Flows:
         names: dict[Var, Cell] = {}
         for goal in goals:
             self._walk(goal, None, names, symbols)
-        while self._unread or self._callable:
+        while self._unread or self._callable or self._escape_constants(symbols):
             if self._callable:
                 for argument in self._call(self._callable.pop()):
                     self._merge(argument, Cell(_WHOLE))
@@ -229,6 +229,13 @@ class Flows:
             for part in map(Cell.find, cell.parts[functor]):
                 if part.level < cell.level:
                     pending += self._raise(part, cell.level)
+
+    def _escape_constants(self, symbols: list[tuple[Any, Cell | None]]) -> bool:
+        """Whether a goal's own atoms, which no cell records, let builtins call more predicates."""
+        for symbol, cell in symbols:
+            if type(symbol) is str and cell is not None and cell.find().level == _WHOLE:
+                self._escape(symbol)
+        return bool(self._callable)
 
     def _escape(self, name: str) -> None:
         """A builtin sees this name, and so might call a predicate of that name with anything."""

@@ -29,7 +29,7 @@ from nsprolog.model.starting import learnable_choices
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.questions import Question, Results, evidence_error, pose
 from nsprolog.semirings import tensor_semiring
-from nsprolog.syntax.terms import Term, Var, standard_order
+from nsprolog.syntax.terms import Term, standard_order
 
 
 @contextmanager
@@ -97,7 +97,7 @@ class Model(nn.Module):
         self.semiring = tensor_semiring(spec, home, program.allow_python, position)
         first = next((p for p in self.parameters() if p.is_floating_point()), torch.empty(0))
         self.weights = Weights(program.clauses, self.semiring.weighting).to(first.device)
-        patterns = declarations.embeddings(program) + ([(Var(), embeddings)] if embeddings else [])
+        patterns = declarations.embeddings(program, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
         self.elements = Table(first.dtype).to(first.device)
         self._prepared_for: Any = None

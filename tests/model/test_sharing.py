@@ -59,6 +59,10 @@ def test_constants_that_a_program_looks_at_are_kept(rules):
     agree(":- use_module(library(apply)). " + BASE + rules, [f"q({x}, {y})" for x, y in pairs])
 
 
+def test_a_goal_may_name_the_predicate_that_a_library_calls():
+    agree(BASE + "q(P, X) :- maplist(P, [1]), f(X).", ["q(f, 1)", "q(f, 2)"])
+
+
 def random_program(rng):
     def term():
         return rng.choice(["X", "X", "Y", "Y", "s(X)", "[X,Y]", rng.choice(CONSTANTS)])

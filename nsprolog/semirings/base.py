@@ -1,5 +1,6 @@
 """The interface of a tensor semiring."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -117,6 +118,15 @@ class Semiring(nn.Module):
         """
         return self.encode(self.outcome_weights(weights, none))
 
+    def widen(self, weights: Tensor) -> Tensor:
+        """Single numbers [...] as weights [..., weight_size], for a semiring that allows that."""
+        raise SemiringError(f"a weight of this semiring is a list of {self.weight_size} numbers")
+
+    def check_lists(self, weights: Sequence[Sequence[float]]) -> None:
+        """Raise `SemiringError` unless these lists may be the weights of one choice's heads."""
+        if any(len(weight) != self.weight_size for weight in weights):
+            raise SemiringError(f"a weight of this semiring has {self.weight_size} numbers")
+
     def explicit_label(self, label: Term, like: Tensor) -> Tensor:
         """The element [dim] for an argument of ``labels(Pos,Neg)``, on the device of `like`.
 
@@ -166,7 +176,8 @@ class Semiring(nn.Module):
 
 
 _REQUIRED = ("dim", "zero", "one", "add", "mul")
-_METHODS = ("add", "mul", "encode", "decode", "divide", "sum", "labels", "log_prob")
+_METHODS = ("add", "mul", "encode", "decode", "divide", "sum", "log_prob")
+_LABELLING = ("labels", "widen", "check_lists")
 _SETTINGS = ("dim", "weighting", "weight_size", "soft_laws", "law_weight", "has_log_prob")
 
 
@@ -176,7 +187,7 @@ class Adapter(Semiring):
     def __init__(self, module: Any) -> None:
         super().__init__()
         self.module = module
-        for name in _METHODS + _SETTINGS:
+        for name in _METHODS + _LABELLING + _SETTINGS:
             if hasattr(module, name):
                 self.__dict__[name] = getattr(module, name)
         self.training = getattr(module, "training", True)

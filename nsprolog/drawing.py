@@ -12,7 +12,8 @@ from nsprolog.errors import Error
 MAX_NODES = 60
 FORMATS = ("dot", "svg", "png", "pdf")
 
-_LINE_LENGTH, _LONGEST_TEXT = 48, 2_000
+_LONGEST_TEXT = 200
+_MOST_NODES_UPRIGHT = 40
 _RESULT = {"shape": "box", "fillcolor": "#ffe9a8", "penwidth": "1.5"}
 _LABEL = {"shape": "box", "fillcolor": "#dcebfa", "style": "filled,rounded"}
 _SUM = {"fillcolor": "#e3f3dc"}
@@ -83,18 +84,26 @@ def draw_circuit(
 
     if results is None:
         results = [Result([f"root {at}"], root) for at, root in enumerate(circuit.roots)]
-    shown = results[: max(1, max_nodes // 5)]
-    view = _View(circuit, [result.node for result in shown], max_nodes)
+    fits = circuit.node_count + circuit.element_count + len(results) <= 3 * max_nodes
+    shown = results if fits else results[: max(1, max_nodes // 10)]
+    view = _View(circuit, [result.node for result in shown], None if fits else max_nodes)
     nodes = list(view.children)
     values = dict(zip(nodes, evaluate(view.valued(nodes)))) if evaluate and nodes else {}
     names = _numbered(circuit) if label_names is None else label_names
 
-    if view.is_partial or len(shown) < len(results):
+    if view.left_out or len(shown) < len(results):
         sizes = f"{circuit.gate_count:,} gates over {circuit.choice_count:,} choices"
         title += f"{'; ' * bool(title)}the top of a circuit of {sizes}"
+    is_wide = len(nodes) > _MOST_NODES_UPRIGHT  # text takes less room stacked than side by side
     font = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "11"}
     graph = graphviz.Digraph(
-        graph_attr={"label": _text([title], 120), "labelloc": "t", "ranksep": "0.35", **font},
+        graph_attr={
+            "label": _text([title]),
+            "labelloc": "t",
+            "rankdir": "LR" if is_wide else "TB",
+            "ranksep": "0.35",
+            **font,
+        },
         node_attr={
             "style": "filled",
             "margin": "0.08,0.04",
@@ -138,15 +147,13 @@ def _numbered(circuit: Circuit) -> list[str]:
     ]
 
 
-def _text(lines: Sequence[str], width: int = _LINE_LENGTH) -> str:
+def _text(lines: Sequence[str]) -> str:
     """Lines as a label in which Graphviz finds no escape, entity or markup."""
     import graphviz
 
     lines = [line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + "…" for line in lines]
-    pieces = [line[at : at + width] for line in lines for at in range(0, len(line), width)]
-    return str(
-        graphviz.nohtml("\\n".join(graphviz.escape(p.replace("&", "&amp;")) for p in pieces))
-    )
+    escaped = (graphviz.escape(line.replace("&", "&amp;")) for line in lines)
+    return str(graphviz.nohtml("\\n".join(escaped)))
 
 
 class _View:
@@ -155,19 +162,18 @@ class _View:
     left_out: for a gate, how many of its terms are not drawn.
     """
 
-    def __init__(self, circuit: Circuit, tops: Sequence[int], max_nodes: int) -> None:
+    def __init__(self, circuit: Circuit, tops: Sequence[int], max_nodes: int | None) -> None:
         self._circuit = circuit
         self._products: dict[tuple[int, int], int] = {}
         self.children: dict[int, list[int]] = {top: [] for top in tops}
         self.left_out: dict[int, int] = {}
-        fits = circuit.node_count + circuit.element_count <= 3 * max_nodes
-        most_terms = circuit.element_count if fits else max(3, max_nodes // 15)
+        most_terms = circuit.element_count if max_nodes is None else max(3, max_nodes // 15)
         queue = list(self.children)
         for node in queue:
             if node < circuit.first_gate:
                 continue
             terms = self._circuit.elements(node)
-            is_full = len(self.children) >= max_nodes and not fits
+            is_full = max_nodes is not None and len(self.children) >= max_nodes
             drawn = [] if is_full else terms if len(terms) <= most_terms + 1 else terms[:most_terms]
             if len(drawn) < len(terms):
                 self.left_out[node] = len(terms) - len(drawn)
@@ -185,7 +191,6 @@ class _View:
                     if factor not in self.children:
                         self.children[factor] = []
                         queue.append(factor)
-        self.is_partial = bool(self.left_out)
 
     def is_product(self, node: int) -> bool:
         """Whether a node that is not a label has just one term."""

@@ -16,6 +16,7 @@ from nsprolog.limits import Budget, Limits
 from nsprolog.questions import Question, Results, pose
 from nsprolog.semirings import scalar_semiring
 from nsprolog.semirings.scalar import ScalarSemiring
+from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import CONS, Struct, Term, subterms
 
@@ -158,8 +159,13 @@ class Program(Theory):
             return Subject(self, ask, scalar, budget)
         from nsprolog.analysis.neural import ModelSubject
 
-        model = self.model(semiring, checkpoint) if model is None else model
-        return ModelSubject(self, ask, model, budget)
+        if model is not None:
+            return ModelSubject(self, ask, model, budget)
+        subject = ModelSubject(self, ask, self.model(semiring, checkpoint), budget)
+        stated = self.semiring.term if semiring is None and self.semiring else semiring
+        if isinstance(stated, str | Struct):
+            subject.stated = stated if isinstance(stated, str) else show(stated)
+        return subject
 
     def ask(
         self,

@@ -63,7 +63,7 @@ def test_a_large_circuit_is_summarised():
     source = "0.5::x(N) :- between(1, 300, N). q(K) :- between(1, 40, K), x(N), N > K. query(q(_))."
     dot = Program.from_string(source).draw().dot
     assert dot.count("[label=") < 100
-    assert "28 more results" in dot and "the top of a circuit of" in dot
+    assert "34 more results" in dot and "the top of a circuit of" in dot
 
 
 def test_a_bare_circuit_names_its_variables():

@@ -142,8 +142,10 @@ def dimacs_text(subject: Subject) -> str:
         for _ in component:
             for node in component:
                 bodies = formula.nodes[node]
-                is_choice = isinstance(bodies, Outcome)
-                known[node] = bodies.choice + 1 if is_choice else cnf.any_of(bodies, known)
+                if isinstance(bodies, Outcome):
+                    known[node] = bodies.choice + 1
+                else:
+                    known[node] = cnf.any_of(bodies, known)
             if len(component) > 1:
                 subject.budget.check("unrolling a cycle")
     clauses = [*cnf.clauses, *((_signed(known, literal),) for literal in boolean.evidence)]

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from nsprolog.analysis.worlds import in_source_order
 from nsprolog.ground.clauses import Clause
+from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.formula import Outcome
 from nsprolog.ground.grounder import Grounder
-from nsprolog.syntax.operators import Operators
+from nsprolog.syntax.operators import Operators, joined
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Term, arguments, make_list, struct, substitute
+from nsprolog.syntax.terms import Struct, Term, arguments, make_list, operands, struct, substitute
 
 
 def show_operand(term: Term, operators: Operators) -> str:
@@ -24,8 +25,8 @@ def show_operand(term: Term, operators: Operators) -> str:
 def head_names(grounder: Grounder, numbers: Sequence[int]) -> list[list[str]]:
     """A distinct name for each head of the grounder's choices with these numbers.
 
-    It is the head itself for a fact, and the ground rule for a rule. Where names would be equal,
-    the later ones are numbered.
+    It is the head itself for a fact, and for a rule its ground instance without the arithmetic.
+    Where names would be equal, the later ones are numbered.
     """
     formula, operators = grounder.formula, grounder.theory.operators
     rules: dict[int, tuple[Clause, tuple[Term, ...]]] = {}
@@ -37,8 +38,7 @@ def head_names(grounder: Grounder, numbers: Sequence[int]) -> list[list[str]]:
     names = {}
     for number in in_source_order(formula, numbers):
         heads = formula.choices[number].heads
-        if number in rules:
-            body = _body(*rules[number])
+        if number in rules and (body := _body(*rules[number])) != "true":
             texts = [f"({show(struct(':-', (head, body)), operators)})" for head in heads]
         else:
             texts = [show(head, operators) for head in heads]
@@ -53,4 +53,10 @@ def head_names(grounder: Grounder, numbers: Sequence[int]) -> list[list[str]]:
 def _body(clause: Clause, values: tuple[Term, ...]) -> Term:
     output = arguments(clause.weights[0], "nn", 4)[2:3]
     bound = dict(zip((v for v in clause.choice_variables() if v not in output), values))
-    return substitute(clause.body, lambda variable: bound.get(variable, variable))
+    goals = [goal for goal in operands(clause.body, ",") if not _is_arithmetic(goal)]
+    body = joined(goals, ",") if goals else "true"
+    return substitute(body, lambda variable: bound.get(variable, variable))
+
+
+def _is_arithmetic(goal: Term) -> bool:
+    return type(goal) is Struct and (goal.name, len(goal.args)) in IN_PLACE - CONTROL

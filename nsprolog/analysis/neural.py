@@ -40,13 +40,17 @@ class ModelSubject(Subject):
     def weighting(self) -> Weighting:
         return self.model.semiring.weighting
 
+    @property
+    def _spec(self) -> str | None:
+        return self.model.semiring.spec
+
     def outcome_count(self, choice: Choice) -> int:
         return self.model.outcome_count(choice)
 
     def weights(self, choices: Sequence[Choice]) -> list[list[float]]:
         rows = []
         for choice, tensor in zip(choices, self._tensors(choices)):
-            if explicit_labels(choice.weights):
+            if _is_written(choice):
                 rows += super().weights([choice])
             elif self.model.is_labelled(choice):
                 cause = f"{brief(choice.heads[0])} has semiring elements, not numbers, as weights"
@@ -59,7 +63,7 @@ class ModelSubject(Subject):
         rows: list[Sequence[Term]] = []
         for choice, tensor in zip(choices, self._tensors(choices)):
             is_labelled = self.model.is_labelled(choice)
-            if explicit_labels(choice.weights) or all(type(w) is Real for w in choice.weights):
+            if _is_written(choice):
                 rows.append(choice.weights)
             elif is_labelled and len(choice.heads) == 1 < len(tensor):
                 rows.append([struct("labels", tuple(map(to_term, tensor.tolist())))])
@@ -125,3 +129,7 @@ class ModelSubject(Subject):
     def _tensors(self, choices: Sequence[Choice]) -> list[Tensor]:
         with torch.no_grad(), evaluation_mode(self.model):
             return self.model.choice_weights(choices)
+
+
+def _is_written(choice: Choice) -> bool:
+    return bool(explicit_labels(choice.weights)) or all(type(w) is Real for w in choice.weights)

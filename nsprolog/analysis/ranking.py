@@ -48,6 +48,7 @@ class Ranker:
     ) -> None:
         self._distribution, self._shares = distribution, max(1, len(roots))
         self._costs = {} if subject.weighting.complement else weights
+        self._has_gains = any(min(row) < 0 for row in self._costs.values())  # these count as 0
         self._marginals: dict[int, list[float]] = {}
         if distribution is not None:
             self._marginals = dict(zip(distribution.numbers, distribution.marginals()))
@@ -76,7 +77,8 @@ class Ranker:
 
         candidates = sorted(found.values(), key=lambda derivation: derivation.cost)
         if (distribution := self._distribution) is None:
-            return Ranking([(None, each) for each in candidates[:top]], bound < math.inf)
+            is_exact = bound < math.inf and not self._has_gains
+            return Ranking([(None, each) for each in candidates[:top]], is_exact)
         logs = [distribution.log_probability(d.allowed, d.negations) for d in candidates]
         ranked = [(log, each) for log, each in zip(logs, candidates) if log > -math.inf]
         ranked.sort(key=lambda pair: -round(pair[0], 11))

@@ -45,7 +45,7 @@ class Rules:
             clause = self._trace.clauses.get(body[0]) if body else None
             goals = tuple(dict.fromkeys(g for g in map(self.literal, body) if g != TRUE))
             if FALSE not in goals and node not in goals:
-                bodies.setdefault(goals, clause and clause.number)
+                bodies.setdefault(goals, None if clause is None else clause.number)
         if () in bodies or node in self._trace.certain:
             self._replace(node, TRUE)
         elif not bodies:

@@ -9,7 +9,7 @@ from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.worlds import World
 from nsprolog.circuit import ONE
 
-_OUTCOMES_PER_BATCH = 2_000_000
+_OUTCOMES_PER_BATCH = 20_000_000
 _LARGEST_BATCH = 10_000
 
 

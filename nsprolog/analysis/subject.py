@@ -23,7 +23,6 @@ from nsprolog.semirings.weighting import (
     explicit_labels,
     written_number,
 )
-from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term
 
 # For some of a circuit's choices, the derivative of a value by the weight of each head.
@@ -37,7 +36,12 @@ def check_count(name: str, count: object, least: int = 1) -> None:
 
 
 class Subject:
-    """A question to a program in a scalar semiring. `ask` grounds it with a given grounder."""
+    """A question to a program in a scalar semiring. `ask` grounds it with a given grounder.
+
+    `stated` is the text that asked for the semiring, if there was any.
+    """
+
+    stated: str | None = None
 
     def __init__(
         self, program: Theory, ask: Callable[[Grounder], Question], semiring: Any, budget: Budget
@@ -67,6 +71,10 @@ class Subject:
         """Which weights the semiring allows."""
         is_fixed = isinstance(self.semiring, FixedScalar)
         return self.semiring.rules.weighting if is_fixed else PROBABILITIES
+
+    @property
+    def _spec(self) -> str | None:
+        return self.semiring.spec if isinstance(self.semiring, FixedScalar) else None
 
     def outcome_count(self, choice: Choice) -> int:
         """The number of heads of a choice, and one more if it may pick none of them."""
@@ -106,10 +114,8 @@ class Subject:
 
     def semiring_lines(self) -> list[str]:
         """The lines with which a program states this semiring."""
-        spec, declared = self.semiring.spec, self.program.semiring
-        if spec is None and declared is not None:
-            spec = show(declared.term)
-        elif spec is None:
+        spec = self.stated if self._spec is None else self._spec
+        if spec is None:
             raise SemiringError("this semiring is a Python object, which a program cannot state")
         return [] if spec == "probability" else [f":- semiring({spec})."]
 

@@ -1,6 +1,7 @@
 """The relevant ground program, as text that gives the same answers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
 from random import Random
 
@@ -9,6 +10,7 @@ from nsprolog.analysis.rules import Rules
 from nsprolog.analysis.subject import Subject
 from nsprolog.analysis.worlds import bits_where, reached_choices, where_true
 from nsprolog.circuit import ZERO
+from nsprolog.errors import SemiringError
 from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
@@ -29,7 +31,8 @@ _SPLIT_PREDICATES = "given ", "not "
 def ground_text(subject: Subject) -> str:
     """The program's ground rules, choices, evidence and queries, with the semiring."""
     question, grounder = subject.traced()
-    question = question._replace(answers=_possible_answers(subject, question))
+    with suppress(SemiringError):  # a program can be grounded before its weights are trained
+        question = question._replace(answers=_possible_answers(subject, question))
     with subject.budget.stage("writing"):
         parts = [list(_directives(subject)), *_Writer(subject, question, grounder).sections()]
     return "\n".join("".join(f"{line}\n" for line in part) for part in parts if part)
@@ -110,6 +113,7 @@ class _Writer:
         self.names: dict[int, Term] = {TRUE: "true"}
         self.taken = set(self.defined)
         self.made = 0
+        self.facts = {c.number for c in grounder.trace.clauses.values() if c.body == "true"}
         self.weighted: set[tuple[int, Body]] = set()  # rules that a choice's clause stands for
         for term, literal in self.defined.items():
             node = self.rules.literal(literal)
@@ -117,9 +121,7 @@ class _Writer:
                 self.names[node] = term
         for node in self.rules.bodies:
             if node not in self.names:
-                atom = self.atoms.get(node)
-                self.names[node] = atom if self._is_free(atom) else self._new_name("aux", atom)
-                self.taken.add(self.names[node])
+                self.names[node] = self._claim(self.atoms.get(node), "aux")
 
     def sections(self) -> list[list[str]]:
         """The lines of the clauses, in the order of their source, and those of the question."""
@@ -169,8 +171,12 @@ class _Writer:
 
     def _place(self, number: int, uses: list[tuple[int, Body, int]]) -> tuple[list[Term], Body]:
         """The heads and the body with which a choice is written."""
-        heads = self.formula.choices[number].heads
-        head_of = {literal: self.formula.nodes[abs(literal)][1] for _, _, literal in uses}
+        choice = self.formula.choices[number]
+        head_of = {
+            literal: outcome.head
+            for _, _, literal in uses
+            if isinstance(outcome := self.formula.nodes[abs(literal)], Outcome)
+        }
         rests = {body[:-1] for _, body, _ in uses}
         if (
             len(rests) == 1
@@ -178,24 +184,23 @@ class _Writer:
             and all(node and 0 < literal == body[-1] for node, body, literal in uses)
         ):
             self.weighted.update((node, body) for node, body, _ in uses)
-            names = {head_of[literal]: self.names[node] for node, _, literal in uses}
-            spare = (h if self._is_free(h) else None for h in heads)
-            found = [names.get(at) or free for at, free in enumerate(spare)]
+            used = {head_of[literal]: self.names[node] for node, _, literal in uses}
+            heads = enumerate(choice.heads)
             return [
-                name or self._new_name("choice", h) for name, h in zip(found, heads)
+                used[at] if at in used else self._claim(h, "choice") for at, h in heads
             ], rests.pop()
-        own = [self._new_name("choice", head) for head in heads]
+        own = [self._claim(head, "choice", choice.clause in self.facts) for head in choice.heads]
         self.names.update((abs(literal), own[head]) for literal, head in head_of.items())
         return own, ()
 
-    def _is_free(self, atom: Term | None) -> bool:
-        if atom is None or atom in self.taken:
-            return False
-        return _can_be_head(atom) and _key(atom) not in self.open
-
-    def _new_name(self, kind: str, atom: Term | None) -> Term:
+    def _claim(self, atom: Term | None, kind: str, may_be_itself: bool = True) -> Term:
+        """A name that nothing else has: the atom itself, or else one of a kind with a number."""
+        is_free = atom is not None and atom not in self.taken and _key(atom) not in self.open
+        if atom is not None and may_be_itself and is_free and _can_be_head(atom):
+            self.taken.add(atom)
+            return atom
         self.made += 1
-        return make_term(kind + self.suffix, [self.made, *[atom] * (atom is not None)])
+        return make_term(kind + self.suffix, [self.made] if atom is None else [self.made, atom])
 
     def _clause(self, head: str, body: Body) -> str:
         goals = [self.names[g] if g > 0 else struct("\\+", (self.names[-g],)) for g in body]

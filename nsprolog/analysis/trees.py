@@ -1,6 +1,7 @@
 """A proof as a tree of source clauses."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from nsprolog.display import show_value
@@ -9,9 +10,10 @@ from nsprolog.ground.clauses import Clause
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import Body, Formula, Outcome
 from nsprolog.ground.machine import Trace
-from nsprolog.syntax.operators import Operators
+from nsprolog.ground.unify import fresh_copy, unifiable
+from nsprolog.syntax.operators import Operators, joined
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Term, struct
+from nsprolog.syntax.terms import Term, make_term, struct
 
 _DEEPEST_DRAWN = 20
 _WIDEST_ALIGNED = 60
@@ -50,6 +52,7 @@ class Narrator:
     ) -> None:
         self._formula, self._trace, self._operators = formula, trace, operators
         self._weights = weights
+        self._by_number = {clause.number: clause for clause in trace.clauses.values()}
         self._sources: dict[Clause, tuple[str, str | None, int | None]] = {}
 
     def steps(self, goal: Term, root: int, bodies: dict[int, Body]) -> list[Step]:
@@ -73,7 +76,9 @@ class Narrator:
             if isinstance(node, Step):
                 steps.append(node._replace(depth=depth))
                 continue
-            step, children = self._expand(atoms[node], self._spelt_out(bodies[node], bodies))
+            step, children = self._expand(
+                self._term(node, 0), self._spelt_out(bodies[node], bodies)
+            )
             steps.append(step._replace(depth=depth, repeated=node in told))
             if node not in told:
                 told.add(node)
@@ -98,7 +103,7 @@ class Narrator:
         steps: list[int | Step] = []
         places: dict[int, list[int]] = {}  # where each clause stands while it awaits its outcome
         first = self._trace.clauses.get(parts[0]) if parts else None
-        if first is None or not any(_same_predicate(head, goal) for head in first.heads):
+        if first is None or not any(unifiable(fresh_copy(head), goal) for head in first.heads):
             first = None
             steps.append(Step(0, self._show(goal)))
         for literal in parts:
@@ -114,7 +119,9 @@ class Narrator:
                 choice = self._formula.choices[node.choice]
                 if not (waiting := places.get(choice.clause)):
                     waiting = [len(steps)]
-                    steps.append(Step(0, "", None, *place_of(choice.position)))
+                    clause = self._by_number.get(choice.clause)
+                    source = self._source(clause) if clause else (None, *place_of(choice.position))
+                    steps.append(Step(0, "", *source))
                 weights = self._weights.get(node.choice)
                 at = waiting.pop()
                 steps[at] = steps[at]._replace(  # type: ignore[union-attr]
@@ -132,7 +139,7 @@ class Narrator:
             return struct("\\+", (self._term(-literal, depth),))
         node = self._formula.nodes[literal]
         if literal in self._trace.atoms:
-            return self._trace.atoms[literal]
+            return _as_written(self._trace.atoms[literal])
         if isinstance(node, Outcome):
             return self._formula.choices[node.choice].heads[node.head]
         if depth == _DEEPEST_NEGATION:
@@ -140,29 +147,22 @@ class Narrator:
 
         def conjunction(body: Body) -> Term:
             goals = [goal for goal in body if goal not in self._trace.clauses]
-            return _joined(",", (self._term(goal, depth + 1) for goal in goals), "true")
+            return _shortened(",", (self._term(goal, depth + 1) for goal in goals), "true")
 
-        return _joined(";", map(conjunction, node), "fail")
+        return _shortened(";", map(conjunction, node), "fail")
 
     def _source(self, clause: Clause) -> tuple[str, str | None, int | None]:
         if clause not in self._sources:
             sentence = clause.sentence
-            if sentence is not None and sentence.end:
+            written = ""
+            if sentence is not None:
                 written = sentence.position.source.text[sentence.position.offset : sentence.end]
-                text = " ".join(line.strip() for line in written.split("\n"))
-                if "%" in written and "\n" in written:  # a comment would swallow the next lines
-                    text = self._show(sentence.term) + "."
-            else:
+            text = " ".join(line.strip() for line in written.split("\n"))
+            if not written or ("%" in written and "\n" in written):  # a comment would swallow lines
                 weighted = [struct("::", pair) for pair in zip(clause.weights, clause.heads)]
-                head = (
-                    weighted[0]
-                    if len(weighted) == 1
-                    else _joined(";", iter(weighted), clause.heads[0])
-                )
-                text = (
-                    self._show(head if clause.body == "true" else struct(":-", (head, clause.body)))
-                    + "."
-                )
+                head = joined(weighted or clause.heads, ";")
+                whole = head if clause.body == "true" else struct(":-", (head, clause.body))
+                text = f"{self._show(whole)}."
             self._sources[clause] = text, *place_of(clause.position)
         return self._sources[clause]
 
@@ -170,19 +170,19 @@ class Narrator:
         return show(term, self._operators)
 
 
-def _same_predicate(head: Term, goal: Term) -> bool:
-    (name, args), (other, others) = callable_parts(head), callable_parts(goal)
-    return len(args) == len(others) and other.removeprefix("given ") == name
+def _as_written(atom: Term) -> Term:
+    """Undo the names under which a predicate with negated heads keeps its two kinds of rules."""
+    name, args = callable_parts(atom)
+    if name.startswith("not "):
+        return struct("\\+", (make_term(name.removeprefix("not "), args),))
+    return make_term(name.removeprefix("given "), args) if name.startswith("given ") else atom
 
 
-def _joined(operator: str, terms: Iterator[Term], empty: Term) -> Term:
-    items = [term for term, _ in zip(terms, range(_WIDEST_NEGATION + 1))]
+def _shortened(operator: str, terms: Iterator[Term], empty: Term) -> Term:
+    items = list(islice(terms, _WIDEST_NEGATION + 1))
     if len(items) > _WIDEST_NEGATION:
         items[-1] = "..."
-    joined = items.pop() if items else empty
-    for term in reversed(items):
-        joined = struct(operator, (term, joined))
-    return joined
+    return joined(items or [empty], operator)
 
 
 def tree_lines(steps: Sequence[Step]) -> list[str]:

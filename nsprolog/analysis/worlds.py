@@ -137,7 +137,8 @@ def where_true(
             node, _ = stale.popitem()
             bodies, found = formula.nodes[node], 0
             if isinstance(bodies, Outcome):
-                bodies, found = [], picks(bodies)
+                found = picks(bodies)
+                bodies = []
             for body in bodies:
                 all_hold = everywhere
                 for literal in body:

@@ -37,8 +37,6 @@ _COMMANDS = re.findall(r":(\w+)", _HELP)
 class Dialogue:
     """A program with the evidence and the semiring that have been typed so far."""
 
-    WORD = re.compile(r"(?:^:)?\w*$")
-
     def __init__(
         self,
         file: str,
@@ -73,10 +71,14 @@ class Dialogue:
         elif line and not line.startswith("%"):
             self._goal(self._program.term(line))
 
-    def words(self) -> list[str]:
-        """What Tab completes: commands, the program's predicates, and semirings."""
-        names = sorted({show(name) for name, _ in self._program.user.predicates})
-        return list(dict.fromkeys([*(f":{name}" for name in _COMMANDS), *names, *CLASSES]))
+    def completions(self, typed: str) -> tuple[str, list[str]]:
+        """The word being typed, and the commands, semirings or predicates that it starts."""
+        if re.fullmatch(r":\w*", typed):
+            return typed, [f":{name}" for name in _COMMANDS if name.startswith(typed[1:])]
+        start = re.split(r"\W", typed)[-1]
+        predicates = {name for name, _ in self._program.user.predicates if name.isidentifier()}
+        names = CLASSES if typed.startswith(":semiring") else sorted(map(show, predicates))
+        return start, [name for name in names if name.startswith(start)]
 
     def status(self) -> str:
         """The semiring and the typed evidence, in one line."""

@@ -22,13 +22,14 @@ out_path = click.Path(dir_okay=False, path_type=Path)
 
 
 def question_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the file and the options that `opened` takes, apart from ``--semiring``."""
+    """Add the file and the options that `opened` takes."""
     for decorator in (
         options.program_argument,
         options.limit_options,
         options.load_option,
         options.evidence_option,
         options.query_option,
+        options.semiring_option,
     ):
         command = decorator(command)
     return command

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from nsprolog.cli import options
 from nsprolog.cli._inspecting import check_out, opened, out_path, question_options
 from nsprolog.drawing import FORMATS, MAX_NODES
 
@@ -22,7 +21,6 @@ from nsprolog.drawing import FORMATS, MAX_NODES
     metavar="N",
     help=f"Summarise what lies below about this many nodes. Default: {MAX_NODES}.",
 )
-@options.semiring_option
 @question_options
 def draw(out: Path | None, max_nodes: int | None, **given: Any) -> None:
     """Draw FILE's circuit with its labels and values."""

@@ -16,7 +16,6 @@ from nsprolog.cli._inspecting import opened, print_explanations, question_option
     metavar="K",
     help="Show K proofs and K influences per answer. Default: 3.",
 )
-@options.semiring_option
 @options.format_option
 @question_options
 def explain(top: int, output_format: str, **given: Any) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from nsprolog.cli import options
 from nsprolog.cli._inspecting import check_out, opened, out_path, print_program, question_options
 from nsprolog.cli.output import print_values
 
@@ -20,7 +19,6 @@ _BY_SUFFIX = {".cnf": "dimacs", ".dimacs": "dimacs", ".sdd": "sdd"}
     help="Default: what the suffix of --out says (.cnf, .dimacs, .sdd), or else pl.",
 )
 @click.option("--out", type=out_path, help="The file to write. Default: standard output.")
-@options.semiring_option
 @question_options
 def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
     """Write the ground program that FILE's queries and evidence need."""

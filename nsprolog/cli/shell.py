@@ -53,9 +53,14 @@ def _piped() -> Iterator[str]:
 
 def _prompted(dialogue: "Dialogue") -> Iterator[str]:
     from prompt_toolkit import PromptSession
-    from prompt_toolkit.completion import WordCompleter
+    from prompt_toolkit.completion import Completer, Completion
     from prompt_toolkit.history import FileHistory
     from prompt_toolkit.output import create_output
+
+    class Words(Completer):
+        def get_completions(self, document: Any, _event: Any) -> Iterator[Completion]:
+            start, words = dialogue.completions(document.text_before_cursor)
+            return (Completion(word, -len(start)) for word in words)
 
     history = None
     with suppress(OSError):  # without a folder to write to, history lasts for this run
@@ -66,7 +71,7 @@ def _prompted(dialogue: "Dialogue") -> Iterator[str]:
     session: PromptSession[str] = PromptSession(
         "?- ",
         history=history,
-        completer=WordCompleter(dialogue.words, pattern=dialogue.WORD),
+        completer=Words(),
         complete_while_typing=False,
         bottom_toolbar=dialogue.status,
         output=create_output(sys.stderr),

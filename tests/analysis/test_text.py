@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from nsprolog import Program
-from nsprolog.errors import EvidenceError
+from nsprolog.errors import EvidenceError, SemiringError
 from tests.oracle import SEMIRINGS, RandomProgram
 
 PROGRAMS = [
     path
     for path in sorted((Path(__file__).parents[2] / "programs").rglob("*.pl"))
-    if not any(sign in path.read_text(encoding="utf-8") for sign in ("nn(", "t(_"))
+    if "nn(" not in path.read_text(encoding="utf-8")
 ]
 FACTS = "0.3::a. 0.6::b. 0.2::p(1). 0.5::p(2). d(1). d(2). d(3). "
 
@@ -41,7 +41,14 @@ def test_random_programs_keep_their_enumerated_values(spec):
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_the_example_programs(path):
-    assert_round_trip(Program.from_file(path))
+    program = Program.from_file(path)
+    if "t(_)" not in program.source.text:
+        assert_round_trip(program)
+        return
+    model = program.model()  # it gives t(_) its starting values
+    goals = {head for clause in program.clauses for head in clause.heads if type(head) is str}
+    again = Program.from_string(program.ground(model=model, queries=goals)).solve()
+    assert again == pytest.approx(model.solve(goals)) and again
 
 
 @pytest.mark.parametrize(
@@ -68,6 +75,25 @@ def test_the_example_programs(path):
 )
 def test_unusual_queries_and_clauses(source):
     assert_round_trip(Program.from_string(FACTS + source))
+
+
+def test_untrained_weights_stay_as_written():
+    assert (
+        Program.from_string("t(_)::p(1). query(p(_)).").ground() == "t(_)::p(1).\n\nquery(p(1)).\n"
+    )
+
+
+def test_a_semiring_of_ones_own_is_stated_as_it_was_given(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "class Sum:\n dim, zero, one = 1, 0.0, 1.0\n"
+        " def add(self, a, b): return a + b + a * b\n def mul(self, a, b): return a * b\n"
+    )
+    program = Program.from_string(FACTS + "query((a; b)).")
+    spec = f"\"{(tmp_path / 'mine.py').as_posix()}\":'Sum'"
+    assert program.ground(semiring=spec).startswith(':- semiring("')
+    assert_round_trip(program, semiring=spec)
+    with pytest.raises(SemiringError, match="cannot state"):
+        program.ground(model=program.model(spec))
 
 
 def test_the_text_reads_like_the_source():

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from nsprolog import Limits
+from nsprolog.cli._dialogue import Dialogue
 from nsprolog.cli.group import nsprolog
 
 COINS = "0.3::a.\n0.6::b.\nq :- a.\nq :- write(noise), b.\nquery(q).\n"
@@ -130,6 +132,19 @@ def test_the_shell_inspects(run):
         ":reload",
     ):
         assert part in out
+
+
+@pytest.mark.parametrize(
+    "typed, expected",
+    [
+        (":e", (":e", [":evidence", ":explain"])),
+        (":semiring maxt", ("maxt", ["maxtimes"])),
+        (":evidence \\+b", ("b", ["b"])),
+        ("a, ", ("", ["a", "b", "q", "query"])),
+    ],
+)
+def test_completion(run, typed, expected):
+    assert Dialogue("p.pl", True, Limits(), None, None, None, "text").completions(typed) == expected
 
 
 def test_plain_programs_need_no_torch(run):

@@ -106,7 +106,7 @@ class Algebra(Transported):
         unit, generator = torch.eye(size)[0], seeded(seed)
         super().__init__(Chart(), unit, hidden, classes, encoder, decoder, generator)
         self.network = Invertible(size, layers, hidden, generator, keep_zero=True)
-        self.inner = Quotient(-unit if start is None else start)
+        self.inner = Quotient(0 - unit if start is None else start)
         self.spec = write_spec("algebra", Algebra, locals())
         freeze(self, frozen)
 

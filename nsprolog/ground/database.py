@@ -12,6 +12,8 @@ from nsprolog.limits import Budget
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.terms import Struct, Term, Var, make_term, struct, subterms
 
+# A predicate with negated heads keeps its two kinds of rules under names with these prefixes.
+GIVEN, DENIED = "$given ", "$denied "
 # What a goal has changed: each predicate's earlier rules, or None if the goal made it.
 Journal = dict[Predicate, list[Rule] | None]
 
@@ -76,7 +78,7 @@ class Database(ABC):
             key = (name, len(args))
             # Scopes are open: the library's clauses for `:` join the program's own.
             home = self.user if name == ":" else module
-            if denied is not None or (f"not {name}", len(args)) in home.predicates:
+            if denied is not None or (DENIED + name, len(args)) in home.predicates:
                 key = self._split(key, home, journal)[denied is not None]
             predicate = self.declare(key, home, journal)
             rule = Rule(args, clause, number, module)
@@ -88,7 +90,7 @@ class Database(ABC):
     def _split(self, key: Key, module: Module, journal: Journal | None) -> tuple[Key, Key]:
         """Make a predicate hold where a rule gives it and no rule with a negated head denies it."""
         name, arity = key
-        given, denied = (f"given {name}", arity), (f"not {name}", arity)
+        given, denied = (GIVEN + name, arity), (DENIED + name, arity)
         if denied not in module.predicates:
             whole = self.declare(key, module, journal)
             self.declare(denied, module, journal)

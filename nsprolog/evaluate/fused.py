@@ -107,19 +107,27 @@ def _kernel() -> Any:
 def _run(circuit: _Prepared, mode: int, width: int, table: Floats, seeds: Floats) -> bool:
     """Run the kernel on all columns, on as many threads as torch would use."""
 
-    def run(start: int, stop: int) -> bool:
-        work = np.zeros(((3 if mode & WIDE else 2) * circuit.nodes + 8, width))
-        return _kernel()(circuit.arrays, mode, (0,) * width, start, stop, table, work, seeds)
-
     columns = table.shape[1]
     threads = min(columns * circuit.elements // _WORK_PER_THREAD, columns // width)
-    if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
-        return run(0, columns)
-    cuts = [columns // width * share // threads * width for share in range(threads + 1)]
+    threads = 1 if threads < 2 else min(threads, torch.get_num_threads())
+    # Threads take short runs of tiles as they come, so one that the system holds up delays little.
+    step = columns if threads == 1 else width * max(1, columns // (8 * threads * width))
+    starts = iter(range(0, columns, step or 1))
+
+    def run() -> bool:
+        work = np.zeros(((3 if mode & WIDE else 2) * circuit.nodes + 8, width))
+        for start in starts:
+            span = start, min(start + step, columns)
+            if not _kernel()(circuit.arrays, mode, (0,) * width, *span, table, work, seeds):
+                return False
+        return True
+
+    if threads == 1:
+        return run()
     # The pool lives for one call, so a fork never inherits it.
     with ThreadPoolExecutor(threads - 1) as pool:
-        others = pool.map(run, cuts[1:-1], cuts[2:])
-        return all([run(0, cuts[1]), *others])
+        others = [pool.submit(run) for _ in range(threads - 1)]
+        return all([run(), *(other.result() for other in others)])
 
 
 def _numbers(tensor: Tensor) -> Any:

@@ -42,13 +42,13 @@ def roads(size, rng):
     return reachability([[pair, pair[::-1]] for pair in pairs], [0], rng)
 
 
-def hidden_markov(size, rng, states=3):
+def hidden_markov(size, rng):
     case = Case()
-    now = case.choice(states, none=False)
+    now = case.choice(3, none=False)
     for _ in range(size):
         seen = case.formula.define([(state, case.coin()) for state in now])
         case.evidence.append(seen * rng.choice([1, -1]))
-        moves = [case.choice(states, none=False) for _ in now]
+        moves = [case.choice(3, none=False) for _ in now]
         now = [case.formula.define(list(zip(now, into))) for into in zip(*moves)]
     case.answers = now
     return case
@@ -64,7 +64,7 @@ def bayesian(size, rng):
     return case
 
 
-def tally(size, rng):
+def tally(size):
     """An atom for each number of coins that come up."""
     case = Case()
     counts = [1]
@@ -76,7 +76,7 @@ def tally(size, rng):
     return case
 
 
-def sums(size, rng):
+def sums(size):
     """An atom for each sum of two numbers with `size` uncertain digits."""
     case = Case()
     numbers = []
@@ -93,7 +93,7 @@ def sums(size, rng):
     return case
 
 
-def carries(size, rng):
+def carries(size):
     """Whether two numbers with `size` uncertain digits add up to a third."""
     case = Case()
     carry = [1, -1]
@@ -107,7 +107,7 @@ def carries(size, rng):
     return case
 
 
-def chain(size, rng):
+def chain(size):
     case = Case()
     case.answers = [case.coin()]
     for _ in range(size - 1):

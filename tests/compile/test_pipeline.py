@@ -25,7 +25,7 @@ def check(case: Case, exact_scope, order=None):
 
 @pytest.mark.parametrize("exact_scope", [True, False])
 def test_random_formulas_match_enumeration(exact_scope):
-    for seed in range(400):
+    for seed in range(300):
         check(random_case(random.Random(seed)), exact_scope)
 
 

@@ -2,38 +2,28 @@
 
 from collections.abc import Callable
 from itertools import chain
-from math import inf
 from typing import Any
 
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import Solution, nodes_in
-from nsprolog.compile.sdd.encoding import AND, OR, Encoding
+from nsprolog.compile.sdd.encoding import Encoding
 from nsprolog.compile.sdd.factoring import Factoring
 from nsprolog.compile.sdd.linear import without_linear_cycles
 from nsprolog.compile.sdd.lowering import Sdd
+from nsprolog.compile.sdd.meter import AND, OR, Meter, TooLarge, TooRisky
 from nsprolog.compile.sdd.ordering import places
 from nsprolog.compile.sdd.task import Task
 from nsprolog.ground.formula import TRUE, Body
 
-_CHECK_EVERY = 100_000  # these three count the elements of SDD nodes
-_COLLECT_ABOVE = 3_000_000
-_HEAD_START = 50_000
-_WIDE = 8
-
-
-class _TooLarge(Exception):
-    """An attempt has used up its allowance."""
-
-
-class _TooRisky(Exception):
-    """The next operation might take longer than the task allows."""
+_HEAD_START = 50_000  # elements
+_WIDE = 8  # bodies
 
 
 def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
     """The task's result, or `None` if it goes past a limit. `check` is called now and then."""
     try:
         compiler = _finished(task, check)
-    except _TooRisky:
+    except TooRisky:
         return None
     if compiler is None:
         return None
@@ -44,8 +34,8 @@ def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
 
 
 def _finished(task: Task, check: Callable[[], None]) -> "_Compiler | None":
-    """An order that suits one problem can be exponentially worse than its reverse on another of
-    the same shape, so once a compile grows large the two take turns."""
+    # An order that suits one problem can be exponentially worse than its reverse on another of the
+    # same shape, so once a compile grows large the two compete.
     head_start = _HEAD_START + 20 * task.problem.rule_count
     rivals = [_Compiler(task, check)]
     if rivals[0].run(min(head_start, task.limit)):
@@ -63,11 +53,10 @@ class _Compiler:
     """One attempt in one variable order. It can be resumed after it runs out of its allowance."""
 
     def __init__(self, task: Task, check: Callable[[], None]) -> None:
-        problem, order, self.max_pairs = task.problem, task.order, task.max_pairs
+        problem, order = task.problem, task.order
         if problem.cycles:
             problem = without_linear_cycles(problem, places(problem, order))
         self.problem = problem
-        self.check = check
         self.encoding = Encoding([problem.labels[variable] for variable in order])
         self.manager = self.encoding.manager
         self.true, self.false = self.manager.true(), self.manager.false()
@@ -76,16 +65,14 @@ class _Compiler:
         self.values[TRUE] = self.true
         self.solved: set[int] = set()
         self.roots: list[Sdd] = []
-        self.allowance = inf
-        self.collected = 0
-        self.next_check: float = 0
-        self.factoring = Factoring(self.encoding, self._apply)
+        self.meter = Meter(self.manager, task.max_pairs, check)
+        self.factoring = Factoring(self.encoding, self.meter.apply)
         self.handles: dict[int, int] = {}
 
     @property
     def made(self) -> int:
         """The number of elements made so far."""
-        return self.collected + self.manager.size()
+        return self.manager.size()
 
     def forecast(self) -> float:
         """The elements that it will have made in the end, if they grow with the square."""
@@ -95,7 +82,7 @@ class _Compiler:
     def run(self, allowance: float) -> bool:
         """Set `roots` to the evidence and then each answer with it, if the allowance suffices."""
         problem, values = self.problem, self.values
-        self.allowance, self.next_check = allowance, 0
+        self.meter.allow(allowance)
         try:
             for atom, bodies in problem.rules.items():
                 if atom in self.solved:
@@ -110,25 +97,10 @@ class _Compiler:
             if not roots:
                 roots.append(self._all(tuple(problem.evidence)))
             for answer in problem.answers[len(roots) - 1 :]:
-                roots.append(self._apply(values[answer], roots[0], AND))
-        except _TooLarge:
+                roots.append(self.meter.apply(values[answer], roots[0], AND))
+        except TooLarge:
             return False
         return True
-
-    def _apply(self, first: Sdd, second: Sdd, operation: int) -> Sdd:
-        manager = self.manager
-        size = manager.size()
-        if size * size > self.max_pairs and first.size() * second.size() > self.max_pairs:
-            raise _TooRisky
-        if size >= self.next_check:
-            self.check()
-            if self.made > self.allowance:
-                raise _TooLarge
-            if manager.dead_size() > max(_COLLECT_ABOVE, manager.live_size()):
-                self.collected += manager.dead_size()
-                manager.garbage_collect()
-            self.next_check = min(manager.size() + _CHECK_EVERY, self.allowance - self.collected)
-        return manager.apply(first, second, operation)
 
     def _top(self, literal: int) -> int:
         return self.place[abs(literal)]
@@ -140,7 +112,7 @@ class _Compiler:
         literals = iter(sorted(body, key=self._top, reverse=True) if len(body) > 2 else body)
         result = self.values[next(literals)]
         for literal in literals:
-            result = self._apply(result, self.values[literal], AND)
+            result = self.meter.apply(result, self.values[literal], AND)
         return result
 
     def _any(self, bodies: list[Body]) -> Sdd:
@@ -149,7 +121,7 @@ class _Compiler:
             bodies = sorted(bodies, key=lambda body: -min(map(self._top, body), default=bottom))
         result = self.false
         for body in bodies:
-            result = self._apply(result, self._all(body), OR)
+            result = self.meter.apply(result, self._all(body), OR)
         return result
 
     def _any_pair(self, bodies: list[Body]) -> Sdd:

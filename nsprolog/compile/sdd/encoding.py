@@ -16,8 +16,6 @@ from pysdd.sdd import SddManager, Vtree
 from nsprolog.compile.gates import Gates
 from nsprolog.compile.sdd.lowering import Sdd, lower
 
-AND, OR = 0, 1  # the operations of `SddManager.apply`
-
 
 class Encoding:
     """A manager with one block for each variable, given as the circuit nodes of its outcomes."""

@@ -8,8 +8,9 @@ different atoms share.
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from nsprolog.compile.sdd.encoding import AND, OR, Encoding
+from nsprolog.compile.sdd.encoding import Encoding
 from nsprolog.compile.sdd.lowering import Sdd
+from nsprolog.compile.sdd.meter import AND, OR
 
 _Term: TypeAlias = tuple[int, int]  # the handles of two SDDs, the upper one first
 

@@ -29,8 +29,14 @@ _ADVICE = "the formula is too hard to compile exactly; try fewer or less entangl
 
 def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
     """The result of each task, or `None` where it went past its limit."""
-    results = [_compile_here(task, gates, budget) for task in tasks]
-    large = [at for at, result in enumerate(results) if result is None]
+    results: list[Any] = [None] * len(tasks)
+    large = []
+    for at, task in enumerate(tasks):
+        if _is_safe_here(task):
+            results[at] = _compile_here(task, gates, budget)
+            if results[at] or task.limit <= _SMALL_ELEMENTS:
+                continue
+        large.append(at)
     if large:
         for at, result in zip(large, _compile_apart([tasks[at] for at in large], gates, budget)):
             results[at] = result
@@ -38,19 +44,17 @@ def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
 
 
 def _compile_here(task: Task, gates: Gates, budget: Budget) -> Any:
-    bits = task.problem.bit_count
-    if bits > _SHALLOW_BITS or task.problem.rule_count > _SMALL_ELEMENTS or not _has_room():
-        return None
     from nsprolog.compile.sdd.diagrams import compile_task
 
-    max_pairs = inf if bits <= _FEW_BITS else _MAX_PAIRS
+    max_pairs = inf if task.problem.bit_count <= _FEW_BITS else _MAX_PAIRS
     small = task._replace(limit=min(task.limit, _SMALL_ELEMENTS), max_pairs=max_pairs)
     return compile_task(small, gates, lambda: budget.check(STAGE))
 
 
-def _has_room() -> bool:
-    """Whether this process may still reserve the memory for a small compile."""
-    try:
+def _is_safe_here(task: Task) -> bool:
+    if task.problem.bit_count > _SHALLOW_BITS or task.problem.rule_count > _SMALL_ELEMENTS:
+        return False
+    try:  # under a limit on address space, even a small compile may find no room
         mmap(-1, _SMALL_BYTES).close()
     except OSError:
         return False
@@ -114,10 +118,10 @@ def _import_path() -> list[str]:
 
 
 def _default_memory() -> int:
-    """Half of the machine's memory, which leaves room for the caller and for the result."""
+    """Half of the machine's memory, which leaves room for the caller and the result, up to 8 GB."""
     import psutil
 
-    return int(psutil.virtual_memory().total) // 2
+    return min(int(psutil.virtual_memory().total) // 2, 8192 * MEGABYTE)
 
 
 def _resident_bytes(pid: int) -> int:

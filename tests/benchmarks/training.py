@@ -267,8 +267,8 @@ def main(arguments=None):
         tasks = {
             "1-digit sums": sum_task(1, 512, rng),
             "sorting 4 digits": sorting_task(4, 256, rng),
-            "sorting 6 digits": sorting_task(6, 32, rng),
-            "formulas of length 5": formula_task(5, 32, rng),
+            "sorting 6 digits": sorting_task(6, 8, rng),
+            "formulas of length 5": formula_task(5, 4, rng),  # the peer is slow
         }
         for title, task in tasks.items():
             if options.only in title:

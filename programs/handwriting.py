@@ -13,13 +13,15 @@ from nsprolog import Error, Model, Program
 from nsprolog.model import Logits, load_tensors
 
 
-def options(description: str | None, **numbers: tuple[float, str]) -> argparse.Namespace:
+def options(
+    description: str | None, epochs: int = 12, **numbers: tuple[float, str]
+) -> argparse.Namespace:
     """Read the command line and set the seed. `numbers` are options, each a default and a help."""
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--mnist", type=Path, metavar="FOLDER", help="IDX files (default: scikit-learn's digits)")
     add("--network", choices=NETWORKS, default="convnet", help="default: convnet")
-    add("--epochs", type=int, default=12, help="default: 12")
+    add("--epochs", type=int, default=epochs, help=f"default: {epochs}")
     add("--seed", type=int, default=0, help="default: 0")
     add("--validate", action="store_true", help="test on a sixth of the training images instead")
     add("--quick", action="store_true", help="barely train, as a test of the code")
@@ -48,7 +50,7 @@ class Digits:
         if chosen.validate:
             self.train, self.test = self.train[: count * 5 // 6], self.train[count * 5 // 6 :]
         if chosen.quick:
-            self.train, self.test = self.train[:64], self.test[:64]
+            self.train, self.test = self.train[:100], self.test[:100]
 
     def by_label(self, indices: Sequence[int]) -> dict[int, list[int]]:
         """The indices that show each digit."""
@@ -133,20 +135,30 @@ class Distort(nn.Module):
 def convnet(outputs: int) -> nn.Module:
     """Four convolutions and a dense layer with batch normalisation, on distorted images."""
     layers: list[nn.Module] = [Distort()]
-    for shape in (1, 32, 5, 2, 1), (32, 32, 3, 1), (32, 64, 3, 2), (64, 64, 3, 1):
-        layers += [nn.Conv2d(*shape, bias=False), nn.BatchNorm2d(shape[1]), nn.ReLU(inplace=True)]
+    for before, after, kernel, stride in (
+        (1, 32, 5, 2),
+        (32, 32, 3, 1),
+        (32, 64, 3, 2),
+        (64, 64, 3, 1),
+    ):
+        convolution = nn.Conv2d(before, after, kernel, stride, padding=int(kernel == 5), bias=False)
+        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
     layers += [nn.Flatten(), nn.Linear(576, 128, bias=False), nn.BatchNorm1d(128), nn.ReLU()]
-    network = nn.Sequential(*layers, nn.Linear(128, outputs))
-    return network.to(memory_format=torch.channels_last)
+    return _sequence(*layers, nn.Linear(128, outputs))
 
 
 def lenet(outputs: int) -> nn.Module:
     """LeNet, on the images as they are."""
-    return nn.Sequential(
+    return _sequence(
         *(nn.Conv2d(1, 6, 5), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(6, 16, 5), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten()),
         *(nn.Linear(256, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, outputs)),
-    ).to(memory_format=torch.channels_last)
+    )
+
+
+def _sequence(*layers: nn.Module) -> nn.Module:
+    """The layers in the memory layout whose convolutions are fastest on a CPU."""
+    return nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 NETWORKS = {"convnet": convnet, "lenet": lenet}

@@ -9,10 +9,11 @@ from pathlib import Path
 from nsprolog.errors import DataError, Error, Position, Source, suggestion
 from nsprolog.ground.clauses import negated
 from nsprolog.model import Goal
+from nsprolog.model.goals import GoalReader
 from nsprolog.sources import read_source
-from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators
+from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators, joined
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.reader import Sentence, read_term, read_terms
+from nsprolog.syntax.reader import Sentence, read_terms
 from nsprolog.syntax.terms import (
     NIL,
     Struct,
@@ -44,13 +45,13 @@ def read_examples(path: str | Path, operators: Operators = DEFAULT_OPERATORS) ->
     if Path(path).suffix.lower() in _PROLOG_SUFFIXES:
         examples = _from_prolog(read_source(path), operators)
     else:
-        examples = list(_from_table(read_table(path, goal_column="query"), operators))
+        examples = list(_from_table(read_table(path, goal_column="query"), GoalReader(operators)))
     if not examples:
         raise DataError(f"{path} holds no examples")
     return examples
 
 
-def _from_table(table: Table, operators: Operators) -> Iterator[Example]:
+def _from_table(table: Table, reader: GoalReader) -> Iterator[Example]:
     query, target, evidence = map(table.column, ("query", "target", "evidence"))
     others = [n for i, n in enumerate(table.header.cells) if n and i not in (query, evidence)]
     if target is None and others:
@@ -64,23 +65,25 @@ def _from_table(table: Table, operators: Operators) -> Iterator[Example]:
         text, value, given = ("" if i is None else cells[i] for i in (query, target, evidence))
         if not text:
             raise DataError("this row has no query", position)
-        observed = _cell(given, operators, position) if given else "true"
-        goal = _goal(_cell(text, operators, position), observed, position)
-        yield Example(goal, _target_in_cell(value, table, position))
+        observed = _cell(given, reader, position) if given else "true"
+        goal = _goal(_cell(text, reader, position), observed, position)
+        yield Example(goal, _target_in_cell(value, table, reader, position))
 
 
-def _cell(text: str, operators: Operators, position: Position) -> Term:
+def _cell(text: str, reader: GoalReader, position: Position) -> Term:
     try:
-        return read_term(text, operators)
+        return reader.read(text)
     except Error as error:
         raise DataError(f"cannot read {text[:60]}: {error.cause}", position) from None
 
 
-def _target_in_cell(cell: str, table: Table, position: Position) -> Target | None:
+def _target_in_cell(
+    cell: str, table: Table, reader: GoalReader, position: Position
+) -> Target | None:
     if not cell:
         return None
     if cell.startswith("["):
-        return _target(_cell(cell, DEFAULT_OPERATORS, position), position)
+        return _target(_cell(cell, reader, position), position)
     number = _TRUTHS.get(cell.lower(), table.number(cell, position))
     if number is None:
         raise DataError(f"the target {cell[:60]} is not a number, true or false", position)
@@ -177,7 +180,5 @@ def _interpretation(sentences: list[Sentence]) -> list[Example]:
     if not literals:
         return []
     # In one order, equal interpretations share a circuit.
-    query, *rest = (literals[name] for name in sorted(literals, reverse=True))
-    for literal in rest:
-        query = struct(",", (literal, query))
+    query = joined([literals[name] for name in sorted(literals)], ",")
     return [Example(_goal(query, "true", sentences[0].position))]

@@ -12,6 +12,7 @@ from nsprolog.ground.clauses import Clause
 from nsprolog.model import Model
 from nsprolog.model.parameters import Learned, is_learnable
 from nsprolog.semirings import PNorm
+from nsprolog.syntax.operators import joined
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_terms
 from nsprolog.syntax.terms import (
@@ -107,9 +108,9 @@ def _instance(clause: Clause, entry: Learned) -> Term:
             values[key] = value
         elif not is_ground(key):
             goals.append(struct("=", (key, value)))
-    term = _joined(";", choices)
+    term = joined(choices, ";")
     if goals:
-        term = struct(":-", (term, _joined(",", goals)))
+        term = struct(":-", (term, joined(goals, ",")))
     return substitute(term, lambda variable: values.get(variable, variable))
 
 
@@ -120,13 +121,6 @@ def _rounded(weights: list[float]) -> list[float]:
         largest = numbers.index(max(numbers))
         numbers[largest] = float(f"{numbers[largest] + 1 - sum(numbers):.15g}")
     return numbers
-
-
-def _joined(operator: str, terms: list[Term]) -> Term:
-    whole = terms.pop()
-    while terms:
-        whole = struct(operator, (terms.pop(), whole))
-    return whole
 
 
 def _directive(term: Term, model: Model, path: Path) -> Term:

@@ -95,6 +95,8 @@ class Squared(Loss):
         return Scores((values - wanted).square().mean(1), values, wanted)
 
     def objection(self, semiring: Semiring, target: Target | None, possible: bool) -> str | None:
+        if not possible and target != 0 and semiring.fusable:  # others may learn to decode zero
+            return "this goal has no proof, so no training can give it its target"
         if target is None:
             true_is_one = isinstance(semiring.weighting, Probabilities)
             if true_is_one and not isinstance(semiring, LogProbability):

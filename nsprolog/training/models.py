@@ -50,9 +50,9 @@ def load_model(
             semiring = tensor_semiring(spec, allow_python=False)
         except Error as error:
             raise DataError(f"cannot build the semiring of {checkpoint}: {error.cause}") from None
-    elif semiring is None and program.semiring is None:
-        raise DataError(f"{checkpoint} was trained with a semiring of your own; name it again")
     model = Model(program, semiring=semiring, **options)
+    if semiring is None and model.semiring.spec is not None:
+        raise DataError(f"{checkpoint} was trained with a semiring of your own; name it again")
     if not any(key.startswith(_SEMIRING) for key in state):
         state |= model.semiring.state_dict(prefix=_SEMIRING)
     elif spec and model.semiring.spec and _family(spec) != _family(model.semiring.spec):

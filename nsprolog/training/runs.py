@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -58,7 +59,8 @@ class RunFile:
         self._saved_at = time.monotonic()
         self._saving_took = 0.0
         names = {parameter: name for name, parameter in model.named_parameters()}
-        self._names = [names[p] for group in optimizer.param_groups for p in group["params"]]
+        self._parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        self._names = [names[parameter] for parameter in self._parameters]
 
     def is_due(self, epoch_ended: bool) -> bool:
         """Whether it is time to save."""
@@ -100,7 +102,9 @@ class RunFile:
             name, _, slot = key.rpartition(".")
             if name not in numbers:
                 raise DataError(f"{self.path} holds a run that also trains {name}; {_RESTART}")
-            state.setdefault(numbers[name], {})[slot] = tensor.clone()
+            # The fused optimiser needs its moments laid out in memory like their parameter.
+            like = tensor if slot == "step" else self._parameters[numbers[name]]
+            state.setdefault(numbers[name], {})[slot] = torch.empty_like(like).copy_(tensor)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
         run = Run(**saved.header["run"])
         self.saved_step = run.step

@@ -88,7 +88,8 @@ def make_optimizer(model: Model, settings: Settings, loss: Loss) -> torch.optim.
             "betas": _SHORT_MEMORY if isinstance(loss, Squared) else _BETAS,
         },
     ]
-    return torch.optim.AdamW(groups, betas=_BETAS, foreach=True)
+    fused = all(p.is_floating_point() and p.device.type in ("cpu", "cuda") for p in trained)
+    return torch.optim.AdamW(groups, betas=_BETAS, fused=fused)
 
 
 def rate_share(step: int, steps: int) -> float:

@@ -27,6 +27,7 @@ from nsprolog.training.runs import Run, RunFile
 from nsprolog.training.settings import Settings, make_optimizer, rate_share
 
 _JITTER = 0.1
+_LARGE_BLOCK = 30 * 2**20
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
 
 
@@ -120,6 +121,9 @@ class Trainer:
         written = 0
         began = time.monotonic() - run.seconds
         self.model.train()
+        # Once glibc has freed a block this large, it stops handing each step's activations back
+        # to the system only to fault them in again, which takes a tenth of a small network's time.
+        np.empty(_LARGE_BLOCK, np.uint8)
         with self._bar(steps) as bar:
             while not run.finished:
                 epoch, done = divmod(run.step, self.epoch_steps)
@@ -197,10 +201,8 @@ class Trainer:
                     cause = error.cause + (f" (at {error.position})" if error.position else "")
                 return self.examples.fault(index, f"{cause}; {after}", TrainingError)
         if suspects:
-            error = self.examples.fault(
-                suspects[0], f"in its batch, {cause}; {after}", TrainingError
-            )
-            return failure or error
+            cause = f"in its batch, {cause}; {after}"
+            return failure or self.examples.fault(suspects[0], cause, TrainingError)
         return TrainingError(f"a step failed in another process; {after}")
 
     def _end_epoch(self, number: int) -> None:

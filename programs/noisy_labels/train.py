@@ -12,11 +12,12 @@ from nsprolog.training import train
 
 
 def main() -> None:
-    chosen = options(__doc__, noise=(0.3, "the chance that a label is random"))
+    chosen = options(__doc__, epochs=3, noise=(0.3, "the chance that a label is random"))
     digits, reader = Digits(chosen), NETWORKS[chosen.network](10)
     model = digits.model(Path(__file__).with_name("addition.pl"), reader=reader)
     examples, replaced = [], 0
-    for a, b in groups(digits.train, 2):
+    # An image that is in several pairs cannot be bent to fit one wrong label.
+    for a, b in (pair for _ in range(5) for pair in groups(digits.train, 2)):
         noisy = random.random() < chosen.noise
         label = random.randrange(19) if noisy else digits.labels[a] + digits.labels[b]
         examples.append(f"label({image(a)}, {image(b)}, {label})")

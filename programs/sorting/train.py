@@ -6,6 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+import torch
 from handwriting import NETWORKS, Digits, images, options
 from torch import Tensor, nn
 
@@ -21,10 +22,11 @@ class Comparer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.score = nn.Linear(CODE_SIZE, 1, bias=False)
+        self.score = nn.Sequential(nn.Linear(2 * CODE_SIZE, 64), nn.ReLU(), nn.Linear(64, 1))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return self.score(second - first)
+        forwards, backwards = torch.cat([first, second], 1), torch.cat([second, first], 1)
+        return self.score(forwards) - self.score(backwards)
 
 
 def lists(digits: Digits, indices: list[int], lengths: list[int]) -> list[str]:

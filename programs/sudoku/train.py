@@ -31,13 +31,15 @@ def grids(digits: Digits, indices: list[int], count: int) -> list[tuple[str, boo
         if not solved:
             cell = random.randrange(16)
             grid[cell] = random.choice([symbol for symbol in SYMBOLS if symbol != grid[cell]])
-        cells = [random.choice(shown[symbol]) for symbol in grid]
+        # No image is used twice in a grid, so that all grids share one circuit.
+        drawn = {symbol: random.sample(shown[symbol], grid.count(symbol)) for symbol in SYMBOLS}
+        cells = [drawn[symbol].pop() for symbol in grid]
         examples.append((f"solved({images(cells)})", solved))
     return examples
 
 
 def main() -> None:
-    chosen = options(__doc__, grids=(300, "how many grids to learn from, and to test on"))
+    chosen = options(__doc__, epochs=6, grids=(300, "how many grids to learn from, and to test on"))
     digits, count = Digits(chosen), 8 if chosen.quick else chosen.grids
     model = digits.model(Path(__file__).with_name("sudoku.pl"), reader=NETWORKS[chosen.network](4))
     examples, held_out = grids(digits, digits.train, count), grids(digits, digits.test, count)

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from nsprolog import Model, Program
+from nsprolog import Model, Program, semirings
 from nsprolog.errors import DataError
 from nsprolog.training import checkpoint, load_model, save_model, train
 from nsprolog.training.checkpoint import Checkpoint, read_checkpoint
@@ -95,6 +95,17 @@ def test_weights_learned_under_a_fixed_semiring_serve_any_other(tmp_path):
     program = Program.from_string("t(_)::a. 0.6::b. q :- a. q :- b.")
     for semiring, value in ("maxtimes", 0.42), ("pnorm(p=2)", 0.2232**0.5):
         assert load_model(program, tmp_path / "a", semiring)(["q"]).item() == pytest.approx(value)
+
+
+def test_a_semiring_of_ones_own_must_be_named_again(tmp_path):
+    class Mine(semirings.MaxTimes):
+        pass
+
+    program = Program.from_string(":- semiring(log). t(0.3)::a.")
+    save_model(Model(program, semiring=Mine()), tmp_path / "a")
+    with pytest.raises(DataError, match="name it again"):
+        load_model(program, tmp_path / "a")
+    assert load_model(program, tmp_path / "a", Mine())(["a"]).item() == pytest.approx(0.3)
 
 
 def test_tied_weights_are_saved(tmp_path):

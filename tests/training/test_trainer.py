@@ -118,6 +118,8 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path, monkeypatch, life):
 
     def attempt(name, data, seed=0):
         model = tiny_model(nn.BatchNorm1d(4), nn.Dropout(0.2), seed=seed)
+        first = model.networks["net"][0]
+        first.weight.data = first.weight.data.T.contiguous().T  # strided, like channels_last
         files = {"out": tmp_path / f"{name}.ckpt", "metrics": tmp_path / f"{name}.csv"}
         train(model, data, GOALS[:3], epochs=4, batch_size=4, lr=0.3, **files)
         rows = list(csv.DictReader(files["metrics"].read_text().splitlines()))
@@ -200,6 +202,7 @@ def test_a_bad_row_is_reported_before_training(tmp_path, row, message, held_out)
         ("t(_)::a.", ["a"], {"lr": math.nan}, "lr is a number"),
         ("t(_)::a.", ["a"], {"device": "abacus"}, "cannot use the device"),
         ("t(_)::a.", ["a"], {"out": "missing/a.ckpt"}, "no folder missing"),
+        (":- semiring(pnorm(p=1)). 0.5::a(1).", [("a(2)", 0.3)], {}, "has no proof"),
         (":- semiring(tropical). t(_)::a.", ["a"], {}, "needs a target"),
     ],
 )

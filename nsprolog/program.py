@@ -81,7 +81,10 @@ class Program(Theory):
         scalar = None if checkpoint else self.scalar_semiring(semiring)
         if scalar is not None:
             return infer(question, scalar, budget)
-        return self.model(semiring, checkpoint).answer(question, budget)
+        model = self.model(semiring, checkpoint)
+        if isinstance(semiring, str | None) and not list(model.networks.parameters()):
+            model.double()  # as exact as a plain program; a caller's own module stays as it is
+        return model.answer(question, budget)
 
     def mpe(self, top: int = 1, **options: Any) -> "list[World]":
         """The `top` most probable worlds given the evidence. Options are as for `subject`.

@@ -12,6 +12,7 @@ from nsprolog.analysis.worlds import bits_where, reached_choices, where_true
 from nsprolog.circuit import ZERO
 from nsprolog.errors import SemiringError
 from nsprolog.ground.code import CONTROL, IN_PLACE
+from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
 from nsprolog.ground.grounder import Answer, Grounder
@@ -25,7 +26,6 @@ _TRIAL_WORLDS = 256
 _NESTING = CONTROL | {("call", 1)}
 # A clause with one of these heads would be read as something else.
 _RESERVED = {"query", "evidence", ":-", "?-", "<-", "-->", "::"}
-_SPLIT_PREDICATES = "given ", "not "
 
 
 def ground_text(subject: Subject) -> str:
@@ -77,7 +77,7 @@ def _key(term: Term) -> tuple[str, int]:
 def _can_be_head(term: Term) -> bool:
     name, _ = key = _key(term)
     is_special = key in IN_PLACE or key in _NESTING or name in _RESERVED
-    return not (is_special or name.startswith(_SPLIT_PREDICATES))
+    return not (is_special or name.startswith((GIVEN, DENIED)))
 
 
 def _definitions(answers: list[Answer], grounder: Grounder) -> dict[Term, int]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nsprolog.display import show_value
 from nsprolog.errors import Position
 from nsprolog.ground.clauses import Clause
+from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import Body, Formula, Outcome
 from nsprolog.ground.machine import Trace
@@ -173,9 +174,9 @@ class Narrator:
 def _as_written(atom: Term) -> Term:
     """Undo the names under which a predicate with negated heads keeps its two kinds of rules."""
     name, args = callable_parts(atom)
-    if name.startswith("not "):
-        return struct("\\+", (make_term(name.removeprefix("not "), args),))
-    return make_term(name.removeprefix("given "), args) if name.startswith("given ") else atom
+    if name.startswith(DENIED):
+        return struct("\\+", (make_term(name.removeprefix(DENIED), args),))
+    return make_term(name.removeprefix(GIVEN), args) if name.startswith(GIVEN) else atom
 
 
 def _shortened(operator: str, terms: Iterator[Term], empty: Term) -> Term:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nsprolog.cli._inspecting import print_explanations, print_program, print_samples, print_worlds
-from nsprolog.cli.output import print_json, print_values
+from nsprolog.cli.output import print_json, print_values, results_report
 from nsprolog.cli.progress import watched
 from nsprolog.errors import Error, EvidenceError, suggestion
 from nsprolog.ground.clauses import negated
@@ -117,8 +117,7 @@ class Dialogue:
     def _solve(self, queries: list[Any] | None) -> None:
         results = self._results(queries)
         if self._format == "json":
-            answers = [{"query": query, "value": value} for query, value in results.items()]
-            print_json({"semiring": results.semiring, "results": answers})
+            print_json(results_report(results))
         elif results:
             print_values(results)
         else:

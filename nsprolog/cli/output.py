@@ -20,6 +20,12 @@ def print_values(values: Mapping[str, Any]) -> None:
     click.echo("".join(lines), nl=False)
 
 
+def results_report(results: Any) -> dict[str, Any]:
+    """The JSON form of `Results`."""
+    answers = [{"query": query, "value": value} for query, value in results.items()]
+    return {"semiring": results.semiring, "results": answers}
+
+
 def print_json(data: Any) -> None:
     """Print valid JSON. What JSON has no number for becomes a string.
 

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli.output import print_json, print_values
+from nsprolog.cli.output import print_json, print_values, results_report
 from nsprolog.cli.progress import watched
 from nsprolog.limits import Budget, Limits
 
@@ -51,8 +51,7 @@ def run(
             semiring, queries=queries, evidence=evidence, checkpoint=checkpoint, budget=budget
         )
     if output_format == "json":
-        answers = [{"query": query, "value": value} for query, value in results.items()]
-        report = {"semiring": results.semiring, "results": answers}
+        report = results_report(results)
         print_json({**report, "stats": _stages(budget)} if stats else report)
         return
     print_values(results)

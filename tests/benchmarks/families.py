@@ -71,3 +71,72 @@ def queens(size, rng):
         f"corner(Q) :- place({list(range(1, size + 1))},[],[Q|_]), lucky(Q).",
         "query(corner(_)).",
     ]
+
+
+# The compiler was not tuned on the families below.
+
+
+def adder(size, rng):
+    """Which gates of a ripple-carry adder are broken, given a wrong sum."""
+    clauses = ["0.02::broken(G).", "0.5::noise(G).", "0.5::high(c0)."]
+    for at in range(size):
+        a, b, carry = f"a{at}", f"b{at}", f"c{at}"
+        clauses += [
+            f"{weight(rng)}::high({a}).",
+            f"{weight(rng)}::high({b}).",
+            f"gate(x{at},differ,{a},{b}).",
+            f"gate(s{at},differ,x{at},{carry}).",
+            f"gate(g{at},both,{a},{b}).",
+            f"gate(p{at},both,x{at},{carry}).",
+            f"gate(c{at + 1},either,g{at},p{at}).",
+            f"evidence(high(s{at}),{rng.choice(['true', 'false'])}).",
+            f"evidence(high({a}),{rng.choice(['true', 'false'])}).",
+        ]
+    return clauses + [
+        "high(G) :- gate(G,Kind,X,Y), \\+broken(G), gives(Kind,X,Y).",
+        "high(G) :- gate(G,_,_,_), broken(G), noise(G).",
+        "gives(both,X,Y) :- high(X), high(Y).",
+        "gives(either,X,Y) :- high(X); high(Y).",
+        "gives(differ,X,Y) :- high(X), \\+high(Y); \\+high(X), high(Y).",
+        "query(broken(G)) :- gate(G,_,_,_).",
+    ]
+
+
+def epidemic(size, rng):
+    """An infection that spreads and fades among four households, over some days."""
+    contacts = [(0, 1), (1, 2), (2, 3), (3, 1)]
+    return [f"contact(h{a},h{b})." for pair in contacts for a, b in (pair, pair[::-1])] + [
+        "0.9::ill(h0,0).",
+        "0.6::ill(H,T) :- T > 0, S is T-1, ill(H,S).",
+        f"{weight(rng)}::ill(H,T) :- T > 0, S is T-1, contact(H,G), ill(G,S).",
+        f"evidence(ill(h2,{size // 2})).",
+        *(f"query(ill(h{at},{size}))." for at in range(4)),
+    ]
+
+
+def pattern(size, rng):
+    """Whether a noisily read string holds a motif, by a nondeterministic automaton."""
+    clauses = []
+    for at in range(size):
+        a, c = rng.randint(5, 45) / 100, rng.randint(5, 45) / 100
+        clauses.append(f"{a}::base({at},a); {c}::base({at},c); {1 - a - c:.2f}::base({at},g).")
+    motif = "acgaca"
+    return clauses + [
+        *(f"step({at},{letter},{at + 1})." for at, letter in enumerate(motif)),
+        *(f"step({at},{letter},{at})." for at in (0, len(motif)) for letter in "acg"),
+        f"accepts({size},{len(motif)}).",
+        "accepts(I,Q) :- step(Q,L,R), base(I,L), J is I+1, accepts(J,R).",
+        "query(accepts(0,0)).",
+    ]
+
+
+def knockout(size, rng):
+    """Who wins a knockout tournament of `size` players, a power of two."""
+    return [f"skill({at},{rng.randint(1, 9)})." for at in range(size)] + [
+        "P::beats(X,Y) :- skill(X,A), skill(Y,B), P is A/(A+B).",
+        "wins(X,1,X).",
+        "wins(F,N,W) :- N > 1, H is N//2, M is F+H, wins(F,H,X), wins(M,H,Y), game(X,Y,W).",
+        "game(X,Y,X) :- beats(X,Y).",
+        "game(X,Y,Y) :- \\+beats(X,Y).",
+        f"query(wins(0,{size},_)).",
+    ]

@@ -7,20 +7,20 @@ import argparse
 import math
 import os
 import random
+import resource
 import runpy
-import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmarks import families
 
 SHARED = ["grid:7", "smokers:12", "hmm:120", "bayes:150", "join:20000", "addition:2", "walk:4000"]
-OWN = ["network:20", "pedigree:60", "counting:40", "queens:8"]
+OWN = ["network:17", "pedigree:60", "counting:70", "queens:8"]
+UNTUNED = ["adder:18", "epidemic:12", "pattern:14", "knockout:16"]
 REACH = ["grid:10", "smokers:40", "addition:3"]
 GROWTH = ["hmm:100", "bayes:150", "join:10000", "walk:10000", "network:100", "pedigree:200"]
 PARTS = ["peer", "reach", "growth", "shuffle"]
@@ -40,12 +40,9 @@ def run(command, path, timeout):
             [Path(sys.executable).with_name(name), *arguments, path],
             stdout=output,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (timeout, timeout)),
         )
-        timer = threading.Timer(timeout, os.killpg, (process.pid, signal.SIGKILL))
-        timer.start()
         _, process.returncode, usage = os.wait4(process.pid, 0)
-        timer.cancel()
         output.seek(0)
         lines = [line.rpartition(":") for line in output]
     answers = None
@@ -88,11 +85,11 @@ class Bench:
         ratios = []
         for workload in workloads:
             ours = self.ours(workload)
-            best, compiler, patience = Run(self.timeout, 0, None), "", self.timeout
+            best, compiler, patience = Run(math.inf, 0, None), "", self.timeout
             for name in "sdd", "ddnnf":
                 theirs = run(f"problog -k {name}", self.write(workload), patience)
                 if theirs.answers is not None and theirs.seconds < best.seconds:
-                    best, compiler, patience = theirs, name, min(patience, 4 * theirs.seconds + 2)
+                    best, compiler, patience = theirs, name, math.ceil(theirs.seconds)
             if best.answers is None:
                 row(workload, *usage(ours), "no answer", "", "", "")
                 continue
@@ -145,13 +142,13 @@ def main(arguments=None):
     parser.add_argument("--workloads", help="a Python file whose FAMILIES adds families by name")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--only", nargs="+", metavar="FAMILY:SIZE", help="in place of the defaults")
-    parser.add_argument("--timeout", type=float, default=60, help="seconds for each process")
+    parser.add_argument("--timeout", type=int, default=20, help="CPU seconds for each process")
     options = parser.parse_args(arguments)
     makers = dict(vars(families))
     if options.workloads:
         makers.update(runpy.run_path(options.workloads)["FAMILIES"])
     defaults = {
-        "peer": [SHARED, OWN],
+        "peer": [SHARED, OWN, UNTUNED],
         "reach": [REACH],
         "growth": [GROWTH],
         "shuffle": [SHARED + OWN + REACH[:2]],

@@ -75,9 +75,10 @@ def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _column(values: tuple) -> Column:
-    if not any(isinstance(value, Tensor) for value in values):
+    are_tensors = [issubclass(kind, Tensor) for kind in set(map(type, values))]
+    if not any(are_tensors):
         return values
-    if not all(isinstance(value, Tensor) for value in values):
+    if not all(are_tensors):
         raise Ragged
     if len({(value.shape, value.dtype, value.device) for value in values}) > 1:
         raise Ragged

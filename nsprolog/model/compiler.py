@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from typing import NamedTuple, TypeAlias
 
 from nsprolog.circuit import ZERO
@@ -154,14 +155,16 @@ class Compiler:
                 cache.save(key, ground)
             return ground
 
-        finished = run_jobs(work, len(jobs), lambda: budget.check("compiling"))
-        for done, (number, ground) in enumerate(finished, 1):
-            try:
-                result = ground if isinstance(ground, Error) else Template(ground, self._translator)
-            except Error as error:
-                result = error
-            on_progress(done, len(jobs))
-            yield jobs[number], result
+        with closing(run_jobs(work, len(jobs), lambda: budget.check("compiling"))) as finished:
+            for done, (number, ground) in enumerate(finished, 1):
+                on_progress(done, len(jobs))
+                yield jobs[number], self._template(ground)
+
+    def _template(self, ground: Ground | Error) -> Template | Error:
+        try:
+            return ground if isinstance(ground, Error) else Template(ground, self._translator)
+        except Error as error:
+            return error
 
     def _attempt(self, job: Job, budget: Budget) -> Ground | Error:
         kept, self._grounder = self._grounder, None

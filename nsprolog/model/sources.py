@@ -31,7 +31,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
 def fetch(sources: Mapping[str, Any], name: str, indices: Sequence[Index]) -> Tensor | list[Tensor]:
     """The tensors that a source holds at `indices`, stacked where that takes a single step."""
     source = sources.get(name)
-    if isinstance(source, _ARRAYS) and all(_is_row(source, index) for index in indices):
+    if isinstance(source, _ARRAYS) and _are_rows(source, indices):
         rows: Any = [index[0] for index in indices]
         if isinstance(source, Tensor):
             return source.index_select(0, torch.tensor(rows, device=source.device))
@@ -42,16 +42,16 @@ def fetch(sources: Mapping[str, Any], name: str, indices: Sequence[Index]) -> Te
 def check(sources: Mapping[str, Any], name: str, index: Index) -> None:
     """Raise an error if the source lacks `index`, reading no data where that can be avoided."""
     source = sources.get(name)
-    if isinstance(source, (*_ARRAYS, Sequence)) and _is_row(source, index):
+    if isinstance(source, (*_ARRAYS, Sequence)) and _are_rows(source, [index]):
         return
     if not (isinstance(source, Mapping) and len(index) == 1 and index[0] in source):
         _fetch_one(sources, name, index)
 
 
-def _is_row(source: Any, index: Index) -> bool:
-    if len(index) != 1 or type(index[0]) is not int or getattr(source, "ndim", 1) == 0:
-        return False
-    return 0 <= index[0] < len(source)
+def _are_rows(source: Any, indices: Sequence[Index]) -> bool:
+    sizes = source.shape if isinstance(source, _ARRAYS) else [len(source)]
+    size = sizes[0] if sizes else 0
+    return all(len(at) == 1 and type(at[0]) is int and 0 <= at[0] < size for at in indices)
 
 
 def _fetch_one(sources: Mapping[str, Any], name: str, index: Index) -> Tensor:
@@ -75,7 +75,7 @@ def _step(value: Any, keys: list[Any]) -> tuple[Any, list[Any]]:
     key = keys[0]
     with users_code("the source", NetworkError):
         if isinstance(value, (*_ARRAYS, Sequence)):
-            if not _is_row(value, (key,)):
+            if not _are_rows(value, [(key,)]):
                 raise NetworkError(f"the index {key} is not one of 0 to {len(value) - 1}")
             return value[key], keys[1:]
         whole = tuple(keys) if len(keys) > 1 else key

@@ -5,7 +5,7 @@ import os
 import signal
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.1
 
 def run_jobs(
     work: Callable[[int], T], count: int, check: Callable[[], None]
-) -> Iterator[tuple[int, T]]:
+) -> Generator[tuple[int, T], None, None]:
     """Each number below `count` with ``work(number)``, in any order. `check` may stop the wait."""
     started = time.perf_counter()
     for number in range(count):

@@ -133,7 +133,7 @@ def sums(digits, semiring, rounds):
     print(f"{digits}-digit sums, {semiring}: first step {first:.2f} s; " + ", ".join(shares))
 
 
-def trainer(count=4096):
+def trainer(passes, count=4096):
     """`train` on goals as text, all its preparation included, beside a loop over a layer."""
     text, make_networks, images, examples = sum_task(1, count, random.Random(0))
     texts = [written(*example) for example in examples]
@@ -143,17 +143,20 @@ def trainer(count=4096):
         layer, pairs = model.layer("total([A],[B],S)", ["A", "B"]), images.view(-1, 2, 1, 28, 28)
         nll = nn.functional.nll_loss
         step = stepper([model], lambda x, y: nll(layer.log_prob(*x.unbind(1)), y))
-        for _ in range(3):
+        for _ in range(passes):
             for batch in torch.randperm(count).split(BATCH):
                 step(pairs[batch], totals[batch])
 
-    runs = {"train": lambda model: train(model, texts, epochs=3, progress=False), "loop": by_hand}
+    runs = {
+        "train": lambda model: train(model, texts, epochs=passes, progress=False),
+        "loop": by_hand,
+    }
     seconds = {name: [] for name in runs}
     for name in "train", "loop", "loop", "train", "train", "loop":
         model = Model(Program.from_string(text), make_networks(), tensors={"x": images})
         seconds[name].append(timed(partial(runs[name], model))[0])
     ours, theirs = map(statistics.median, seconds.values())
-    print(f"3 epochs of {count} sums: train {ours:.2f} s, a loop by hand {theirs:.2f} s")
+    print(f"{passes} epochs of {count} sums: train {ours:.2f} s, a loop by hand {theirs:.2f} s")
 
 
 def sorting_task(length, count, rng):
@@ -275,7 +278,8 @@ def main(arguments=None):
                 own_goals(title, task, with_peer)
                 gc.collect()
     if "trainer" in parts:
-        trainer()
+        trainer(3)
+        trainer(5)
     if "startup" in parts:
         startup()
     if options.deeplog:

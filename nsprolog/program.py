@@ -18,7 +18,7 @@ from nsprolog.semirings import scalar_semiring
 from nsprolog.semirings.scalar import ScalarSemiring
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
-from nsprolog.syntax.terms import CONS, Struct, Term, subterms
+from nsprolog.syntax.terms import CONS, Struct, Term, Var, subterms
 
 if TYPE_CHECKING:
     from nsprolog.analysis.explain import Explanation
@@ -64,6 +64,7 @@ class Program(Theory):
         evidence: Mapping[Any, bool | None] | None = None,
         weights: Mapping[Any, Any] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        tensors: Mapping[str, Any] | None = None,
         limits: Limits | None = None,
         budget: Budget | None = None,
     ) -> Results:
@@ -74,14 +75,15 @@ class Program(Theory):
         evidence: truth values that add to or replace the program's; `None` drops an observation.
         weights: other weights for ground heads, for this call only.
         checkpoint: a file from ``nsprolog train``.
+        tensors: sources for ``tensor(Name(Index))``, beside those that the program declares.
         limits: for this call. Pass a `budget` instead to read its times and sizes afterwards.
         """
         budget = budget or Budget(limits or self.limits)
         question = self.ask(queries, evidence, weights, budget)
-        scalar = None if checkpoint else self.scalar_semiring(semiring)
+        scalar = None if checkpoint or tensors else self.scalar_semiring(semiring)
         if scalar is not None:
             return infer(question, scalar, budget)
-        model = self.model(semiring, checkpoint)
+        model = self.model(semiring, checkpoint, tensors)
         if isinstance(semiring, str | None) and not list(model.networks.parameters()):
             model.double()  # as exact as a plain program; a caller's own module stays as it is
         return model.answer(question, budget)
@@ -184,6 +186,8 @@ class Program(Theory):
             grounder.budget = budget or Budget(self.limits)
         if isinstance(queries, str | Struct):
             queries = [queries]
+        if not all(isinstance(given or {}, Mapping) for given in (evidence, weights)):
+            raise ProgramError("evidence and weights are dictionaries, such as {'rain': True}")
         goals = None if queries is None else [self.term(query) for query in queries]
         observed = [(self.term(goal), _truth(goal, v)) for goal, v in (evidence or {}).items()]
         changed = {self.term(head): to_term(weight) for head, weight in (weights or {}).items()}
@@ -222,21 +226,24 @@ class Program(Theory):
         return None if self._has_tensors() else scalar
 
     def model(
-        self, semiring: Any = None, checkpoint: str | os.PathLike[str] | None = None
+        self,
+        semiring: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        tensors: Mapping[str, Any] | None = None,
     ) -> "Model":
         """The program as a torch module, with the networks that it declares."""
         if checkpoint is not None:
             from nsprolog.training import load_model
 
-            return load_model(self, Path(checkpoint), semiring)
+            return load_model(self, Path(checkpoint), semiring, tensors=tensors)
         from nsprolog.model import Model
 
-        return Model(self, semiring=semiring)
+        return Model(self, semiring=semiring, tensors=tensors)
 
     def _has_tensors(self) -> bool:
         weights = (w for clause in self.clauses for w in clause.weights if type(w) is Struct)
         return bool(self.declarations) or any(
-            type(part) is Struct and part.name in _TENSOR_WEIGHTS
+            type(part) is Struct and (part.name in _TENSOR_WEIGHTS or _is_unknown(part))
             for weight in weights
             for part in (subterms(weight) if weight.name == "labels" else [weight])
         )
@@ -278,6 +285,11 @@ class Program(Theory):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_grounder": None}
+
+
+def _is_unknown(weight: Struct) -> bool:
+    """Whether this is ``t(_)``, whose starting value is the model's to give."""
+    return weight.name == "t" and type(weight.args[0]) is Var
 
 
 def _truth(goal: Any, value: Any) -> bool | None:

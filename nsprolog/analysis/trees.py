@@ -150,7 +150,8 @@ class Narrator:
             goals = [goal for goal in body if goal not in self._trace.clauses]
             return _shortened(",", (self._term(goal, depth + 1) for goal in goals), "true")
 
-        return _shortened(";", map(conjunction, node), "fail")
+        term = _shortened(";", map(conjunction, node), "fail")
+        return term if len(self._show(term)) <= _LONGEST_CLAUSE_DRAWN else "..."
 
     def _source(self, clause: Clause) -> tuple[str, str | None, int | None]:
         if clause not in self._sources:

@@ -1,6 +1,6 @@
 """What `train` and `evaluate` share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -27,23 +27,6 @@ predict_option = click.option(
 device_option = click.option("--device", metavar="NAME", help="A torch device. Default: cpu.")
 cache_option = click.option(
     "--cache", metavar="FOLDER", help="Keep compiled goals here, so that a rerun starts at once."
-)
-
-
-def _named_files(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[str, str]:
-    pairs = [text.partition("=") for text in texts]
-    if not all(name and path for name, _, path in pairs):
-        raise click.BadParameter("write it as NAME=FILE")
-    return {name: path for name, _, path in pairs}
-
-
-tensor_option = click.option(
-    "--tensor",
-    "tensors",
-    metavar="NAME=FILE",
-    multiple=True,
-    callback=_named_files,
-    help="Read tensor(NAME(...)) from this file or folder. Can be repeated.",
 )
 
 

@@ -14,7 +14,7 @@ from nsprolog.cli.output import print_json, print_values
 @learning.data_option
 @options.load_option
 @options.semiring_option
-@learning.tensor_option
+@options.tensor_option
 @learning.predict_option
 @learning.loss_option
 @learning.device_option

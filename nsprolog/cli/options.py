@@ -33,6 +33,13 @@ def _positive(_ctx: click.Context, _option: Any, value: float | None) -> float |
     return value
 
 
+def _named_files(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if not all(name and path for name, _, path in pairs):
+        raise click.BadParameter("write it as NAME=FILE")
+    return {name: path for name, _, path in pairs}
+
+
 program_argument = _together(
     click.argument("file", type=click.Path(readable=False)),
     click.option(
@@ -84,4 +91,12 @@ limit_options = _together(
         callback=_positive,
         help="Stop on taking more than this much memory.",
     ),
+)
+tensor_option = click.option(
+    "--tensor",
+    "tensors",
+    metavar="NAME=FILE",
+    multiple=True,
+    callback=_named_files,
+    help="Read tensor(NAME(...)) from this file or folder. Can be repeated.",
 )

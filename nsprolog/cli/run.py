@@ -16,6 +16,7 @@ from nsprolog.limits import Budget, Limits
 @options.query_option
 @options.evidence_option
 @options.load_option
+@options.tensor_option
 @options.format_option
 @options.limit_options
 @options.program_argument
@@ -30,6 +31,7 @@ def run(
     queries: list[str] | None,
     evidence: dict[str, bool] | None,
     checkpoint: str | None,
+    tensors: dict[str, str],
     output_format: str,
     timeout: float | None,
     memory: float | None,
@@ -37,6 +39,7 @@ def run(
     stats: bool,
 ) -> None:
     """Answer the queries of the program in FILE."""
+    from nsprolog.analysis.remarks import remarks
     from nsprolog.program import Program
 
     limits = Limits(timeout, memory)
@@ -48,8 +51,15 @@ def run(
             sizes["clauses"] = len(program.clauses)
         program.arguments = list(arguments)
         results = program.solve(
-            semiring, queries=queries, evidence=evidence, checkpoint=checkpoint, budget=budget
+            semiring,
+            queries=queries,
+            evidence=evidence,
+            checkpoint=checkpoint,
+            tensors=_loaded(tensors),
+            budget=budget,
         )
+    for remark in remarks(program, is_trained=checkpoint is not None):
+        click.echo(remark, err=True)
     if output_format == "json":
         report = results_report(results)
         print_json({**report, "stats": _stages(budget)} if stats else report)
@@ -60,6 +70,14 @@ def run(
         click.echo(f"{file}: there are no answers{hint}", err=True)
     if stats:
         _print_stages(budget)
+
+
+def _loaded(files: dict[str, str]) -> dict[str, object] | None:
+    if not files:
+        return None
+    from nsprolog.model import load_tensors
+
+    return {name: load_tensors(path) for name, path in files.items()}
 
 
 def _stages(budget: Budget) -> dict[str, dict[str, float]]:

@@ -21,7 +21,7 @@ _RATE = click.FloatRange(min=0)
 @click.option("--out", required=True, metavar="CHECKPOINT", help="Where to keep the result.")
 @click.option("--validation", metavar="DATA", help="Held-out examples; the best epoch is kept.")
 @options.semiring_option
-@learning.tensor_option
+@options.tensor_option
 @click.option("--epochs", type=_COUNT, metavar="N", help="Default: 5, or enough for 500 steps.")
 @click.option("--batch-size", type=_COUNT, default=32, metavar="N", help="Default: 32.")
 @click.option("--lr", type=_RATE, metavar="X", help="Default: 0.001 for networks, else 0.05.")

@@ -5,6 +5,7 @@ from nsprolog.ground.faults import brief
 from nsprolog.ground.grammar_rules import grammar_clause
 from nsprolog.syntax.reader import Sentence
 from nsprolog.syntax.terms import (
+    Real,
     Struct,
     Term,
     Var,
@@ -114,11 +115,18 @@ def make_clause(term: Term, sentence: Sentence | None) -> Clause:
     else:
         heads = (head,)
     for head in heads:
-        if type(negated(head) or head) not in (str, Struct):
-            raise ProgramError(f"{brief(head)} cannot be the head of a clause")
+        if type(head) is not str:
+            _check_head(head)
     if body != "true" and type(head) is Struct and len(heads) == 1:
         heads, body = _expand_aggregate(head, body)
     return Clause(heads, weights, body, sentence)
+
+
+def _check_head(head: Term) -> None:
+    if type(head) is not Struct or type(negated(head) or head) not in (str, Struct):
+        raise ProgramError(f"{brief(head)} cannot be the head of a clause")
+    if head.name == ":" and type(head.args[0]) is Real:
+        raise ProgramError("a weight is followed by two colons, as in 0.5::heads")
 
 
 def _disjunction(head: Term) -> tuple[tuple[Term, ...], tuple[Term, ...]]:

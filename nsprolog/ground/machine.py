@@ -65,13 +65,17 @@ class Site:
 
 
 class Owner:
-    """What collects the solutions of a goal, apart from the branch that asked for them."""
+    """What collects the solutions of a goal, apart from the branch that asked for them.
 
-    __slots__ = ("caller", "cond", "height", "predicate", "solutions")
+    An `exhaustive` one, and all below it, try every clause even after a goal has been proved.
+    """
+
+    __slots__ = ("caller", "cond", "exhaustive", "height", "predicate", "solutions")
 
     def __init__(self, machine: "Machine", predicate: Predicate | None = None) -> None:
         self.caller = machine.env
         self.cond = machine.cond
+        self.exhaustive: bool = (outer := machine.env[OWNER]) is not None and outer.exhaustive
         self.height = len(machine.stack)
         self.predicate = predicate
         self.solutions: dict[Terms, list[Body]] = {}
@@ -121,6 +125,8 @@ class Machine(ABC):
         self.leaders: list[int] = []
         self.work: list[Any] = []
         self.early_negations: list[int] = []
+        self.loops_met = 0
+        self.recursive: set[Any] = set()  # predicates with a call that was part of a loop
         self.choices: dict[Any, int] = {}
 
     @abstractmethod

@@ -10,12 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nsprolog.errors import Error, ProgramError
-from nsprolog.ground import tables
+from nsprolog.ground import catching, tables
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
 from nsprolog.ground.database import Database, Journal
 from nsprolog.ground.faults import Thrown, callable_parts, indicator
-from nsprolog.ground.formula import Body
 from nsprolog.ground.machine import (
     ALL,
     CALLER,
@@ -34,11 +33,12 @@ from nsprolog.ground.machine import (
     proceed,
 )
 from nsprolog.ground.store import Module, Predicate, Rule
-from nsprolog.ground.unify import Terms, fresh_copy, open_size, undo, unifiable, variant
+from nsprolog.ground.unify import Terms, open_size, undo, variant
 from nsprolog.limits import Budget
 from nsprolog.syntax.terms import Term, Var, make_term, variables
 
-_NEVER, _IF_GROUND, _ALWAYS = range(3)
+# Which calls of a predicate are tabled.
+_NEVER, _IF_GROUND, _IF_LOOPING, _ALWAYS = range(4)
 # Deep enough that a generator such as ``nat(N) :- nat(M), N is M+1`` is not taken for a loop.
 _DEPTH_TO_LOOK_FOR_LOOPS = 600
 
@@ -55,15 +55,6 @@ class _Mark(NamedTuple):
     compare_until: int
 
 
-class Catch(NamedTuple):
-    """The last slot of a catch/3 frame. `caught` gets each ball with its condition."""
-
-    catcher: Term
-    height: int
-    tables: int
-    caught: list[tuple[Term, Body]]
-
-
 class Solver(Machine):
     """Finds the answers of goals in all worlds at once, adding to one formula."""
 
@@ -74,9 +65,9 @@ class Solver(Machine):
         self.output: list[str] = []
         self.scopes: dict[tuple[frozenset[int], int], Module] = {}
         self.sequence = 0
-        self._caches: dict[Predicate, tables.Cache] = {}
+        self._caches: list[dict[Predicate, tables.Cache]] = [{}, {}]  # by `Owner.exhaustive`
         self._policies: list[dict[Predicate, int]] = [{}, {}, {}]
-        self._looping: set[Predicate] = set()
+        self._looping: list[set[Predicate]] = [set(), set(), set()]  # by mode
         self._untabled: set[Predicate] = set()
         self._has_effects = False
         self._markers: dict[Clause, int] = {}
@@ -89,14 +80,19 @@ class Solver(Machine):
 
         Errors point at `site` until a clause is entered. Changes to clauses are undone at the end.
         """
+        if self._looping[FIRST]:  # another goal may find its first solution before any loop
+            self._looping[FIRST].clear()
+            self._policies[FIRST].clear()
         try:
             while True:
                 try:
                     answers = self._attempt(goal, module, site)
                 except _Restart:
-                    self.output.clear()
                     self._reset()
-                    self.forget_tables()
+                    self._policies = [{}, {}, {}]
+                    if self.output or self._has_effects:
+                        self.output.clear()
+                        self.forget_tables()
                 else:
                     if keep_changes:
                         self.journal.clear()
@@ -140,11 +136,9 @@ class Solver(Machine):
 
     def forget_tables(self) -> None:
         """Solve every call anew."""
-        self._caches.clear()
+        self._caches, self._policies = [{}, {}], [{}, {}, {}]
         self.scopes.clear()
         self._version = self.database.version
-        for policies in self._policies:
-            policies.clear()
 
     def call(self, goal: Term, then: Step, mode: int, module: Module) -> Step | None:
         """Run a term as a goal, with a cut in it kept local."""
@@ -186,21 +180,68 @@ class Solver(Machine):
             policy = self._policies[mode][predicate] = self._policy(predicate, mode)
         if policy:
             key, args, unbound = variant(args, self.trail)
+            if policy == _IF_LOOPING:
+                return self._probe(predicate, key, args, unbound, (then, caller), mode)
             if not unbound or (policy == _ALWAYS and self._may_table(predicate, args)):
                 self.env = caller
-                return self._call_tabled(predicate, key, args, unbound, then, mode)
+                take = tables.consume if mode == TABLED else tables.take_finished
+                return self._call_tabled(predicate, key, args, unbound, then, take)
+        return self._call_untabled(predicate, args, then, caller, mode)
+
+    def _call_untabled(
+        self, predicate: Predicate, args: Terms, then: Step, caller: Frame, mode: int
+    ) -> Step | None:
+        env = self.env
         depth, mark = env[DEPTH] + 1, env[MARK]
         if depth > _DEPTH_TO_LOOK_FOR_LOOPS and not predicate.only_facts:
-            mark = self._look_for_loop(predicate, args, depth, mark)
+            mark = self._look_for_loop(predicate, args, mode, depth, mark)
         header = [then, caller, len(self.stack), env[OWNER], mode, depth, mark]
         return self._try(predicate.candidates(args), args, header)
 
+    def _probe(
+        self,
+        predicate: Predicate,
+        key: Terms,
+        args: Terms,
+        unbound: tuple[Var, ...],
+        continuation: tuple[Step, Frame],
+        mode: int,
+    ) -> Step | None:
+        """Use a call's table if it leads to a loop, and otherwise run it as Prolog would.
+
+        So the result depends on the call alone, not on which other calls have been seen to loop.
+        """
+        then, caller = continuation
+
+        def decide(answers: tables.Answers) -> Step | None:
+            if not self.recursive <= self._looping[mode] | {None}:
+                self._looping[mode] |= self.recursive
+                raise _Restart
+            if type(answers) is not tables.LoopedAnswers:
+                return self._call_untabled(predicate, args, then, caller, mode)
+            self.env = caller
+            return tables.take_answers(self, answers, unbound, then)
+
+        if isinstance(known := self._caches[True].get(predicate, {}).get(key), list):
+            return decide(known)
+        return self._call_tabled(
+            predicate,
+            key,
+            args,
+            unbound,
+            then,
+            lambda _, t, *__: decide(tables.finished(t)),
+            probe=True,
+        )
+
     def _needs_table(self, predicate: Predicate) -> bool:
-        return predicate.declared_tabled or predicate in self._looping
+        return predicate.declared_tabled or any(predicate in known for known in self._looping)
 
     def _policy(self, predicate: Predicate, mode: int) -> int:
-        if self._needs_table(predicate):
+        if predicate.declared_tabled or (mode == TABLED and self._needs_table(predicate)):
             return _ALWAYS
+        if predicate in self._looping[mode]:
+            return _IF_LOOPING
         if (
             mode == ALL
             or (predicate.only_facts and self.trace is None)
@@ -226,7 +267,7 @@ class Solver(Machine):
             raise _Restart
 
     def _look_for_loop(
-        self, predicate: Predicate, args: Terms, depth: int, mark: _Mark | None
+        self, predicate: Predicate, args: Terms, mode: int, depth: int, mark: _Mark | None
     ) -> _Mark | None:
         if predicate.module.needs_no_tables:
             return mark
@@ -237,8 +278,8 @@ class Solver(Machine):
             return _Mark(call, depth, depth + max(window, 4))
         if predicate is mark.call[0] and depth <= mark.compare_until:
             call = (predicate, variant(args, self.trail)[0], self.database.version)
-            if call == mark.call:
-                self._looping.add(predicate)
+            if call == mark.call and predicate not in self._looping[mode]:
+                self._looping[mode].add(predicate)
                 raise _Restart
         return mark
 
@@ -249,18 +290,21 @@ class Solver(Machine):
         args: Terms,
         unbound: tuple[Var, ...],
         then: Step,
-        mode: int,
+        take: tables.Then,
+        probe: bool = False,
     ) -> Step | None:
-        cache = self._caches.get(predicate)
+        exhaustive = probe or self.env[OWNER].exhaustive
+        cache = self._caches[exhaustive].get(predicate)
         if cache is None:
-            cache = self._caches[predicate] = {}
+            cache = self._caches[exhaustive][predicate] = {}
         table = cache.get(key)
         if isinstance(table, list):
+            self.loops_met += type(table) is tables.LoopedAnswers
             return tables.take_answers(self, table, unbound, then)
-        take = tables.consume if mode == TABLED else take_finished
         if table is not None:
             return take(self, table, unbound, then)
         table = cache[key] = tables.Table(self, predicate, cache, key)
+        table.exhaustive = exhaustive
         goal = None if self.trace is None else make_term(predicate.key[0], args)
         root = tables.start(self, table, goal, unbound, take, then)
         header = [tables.add_answer, root, len(self.stack), table, TABLED, 0, None]
@@ -321,42 +365,18 @@ class Solver(Machine):
             raise _Restart
         self.forget_tables()
 
+    def before_output(self) -> None:
+        """Make sure that a certain predicate writes at each call, as it would in Prolog."""
+        tabled = set()
+        for owner in self.owners():
+            if (predicate := owner.predicate) is not None:
+                if self._needs_table(predicate) or self.database.seems_uncertain(predicate):
+                    break
+                tabled.add(predicate)
+        if tabled:
+            self._untabled |= tabled
+            raise _Restart
+
     def recover(self, error: Thrown) -> None:
         """Hand an error to the catch/3 that takes it, or raise it."""
-        ball, env, cond = fresh_copy(error.ball), self.env, self.cond
-        crossed: Owner | None = None
-        in_every_world = True
-        while not (type(env[-1]) is Catch and unifiable(env[-1].catcher, ball)):
-            if env[CALLER] is not None:
-                env = env[CALLER]
-            elif (crossed := env[OWNER]) is None:
-                raise error
-            else:
-                in_every_world &= not self.uncertain(cond) and not crossed.solutions
-                env, cond = crossed.caller, crossed.cond
-        if not in_every_world:
-            cause = "an error that is thrown in only some worlds cannot be caught outside"
-            raise ProgramError(f"{cause} a negation, findall or tabled call: {error.cause}")
-        catch = env[-1]
-        if crossed is not None:
-            del self.stack[crossed.height :]
-            tables.abandon(self, catch.tables)
-        self.env, self.cond = env, cond
-        catch.caught.append((ball, cond))
-        self.cut(catch.height + 1)
-
-
-def take_finished(machine: Machine, table: tables.Table, unbound: Terms, then: Step) -> Step | None:
-    """Go on with `then` for each answer of a table whose caller cannot wait for late ones."""
-    require_finished(table)
-    return tables.take_answers(machine, table.answers, unbound, then)
-
-
-def require_finished(table: tables.Table) -> None:
-    """Refuse a goal whose solutions depend on what is done with all of them."""
-    if table.index >= 0:
-        name = "this goal" if table.predicate is None else indicator(*table.predicate.key)
-        raise ProgramError(
-            f"{name} depends on itself through a cut, a condition, catch/3 or a collection of "
-            "its own answers, so it has no definite meaning"
-        )
+        catching.recover(self, error)

@@ -8,6 +8,8 @@ consumers until none is new and then completes the whole group.
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from nsprolog.errors import ProgramError
+from nsprolog.ground.faults import indicator
 from nsprolog.ground.formula import FALSE, TRUE, Body
 from nsprolog.ground.machine import (
     BARRIER,
@@ -31,10 +33,23 @@ Answers: TypeAlias = list[tuple[Terms, int, bool]]
 Cache: TypeAlias = dict[Terms, "Table | Answers"]
 
 
+class LoopedAnswers(list[tuple[Terms, int, bool]]):
+    """The answers of a call that leads to a loop, so that its proofs may have no end."""
+
+
 class Table(Owner):
     """The answers of a call that is still being solved."""
 
-    __slots__ = ("answers", "cache", "consumers", "index", "key", "open", "work_base")
+    __slots__ = (
+        "answers",
+        "cache",
+        "consumers",
+        "index",
+        "key",
+        "loops_before",
+        "open",
+        "work_base",
+    )
 
     def __init__(
         self,
@@ -51,6 +66,7 @@ class Table(Owner):
         self.consumers: list[_Consumer] | None = None
         self.index = len(machine.incomplete)  # negative once complete
         self.work_base = len(machine.work)
+        self.loops_before = machine.loops_met
         machine.incomplete.append(self)
         machine.leaders.append(self.index)
         machine.size += 1
@@ -131,7 +147,7 @@ def add_answer(machine: Machine) -> None:
         if cond := machine.uncertain(cond):
             return
         machine.trace.certain.add(machine.trace.node_of[id(bodies)])
-    if not key and not cond and env[BARRIER] is not None:
+    if not key and not cond and env[BARRIER] is not None and not table.exhaustive:
         del machine.stack[env[BARRIER] :]  # a ground goal that is certain needs no other proof
 
 
@@ -183,6 +199,8 @@ def _finish(
     machine.env = table.caller
     if leaders[-1] == table.index:
         leaders.pop()
+        if table.consumers is not None and table.exhaustive:
+            machine.recursive.update(t.predicate for t in machine.incomplete[table.index :])
         while table.index >= 0:
             _complete(machine, machine.incomplete.pop())
     machine.stack.pop()
@@ -201,6 +219,8 @@ def _complete(machine: Machine, table: Table) -> None:
                     table.answers, table.solutions.values()
                 )
             ]
+    if machine.loops_met != table.loops_before:
+        table.answers = LoopedAnswers(table.answers)
     table.index = -1
     table.consumers = None
     if table.cache is not None:
@@ -247,6 +267,7 @@ def consume(machine: Machine, table: Table, variables: Terms, then: Step) -> Ste
     """Go on with `then` for each answer of `table`, now or as the answers come."""
     if table.index < 0:
         return take_answers(machine, table.answers, variables, then)
+    machine.loops_met += 1
     while machine.leaders[-1] > table.index:
         machine.leaders.pop()
     if table.consumers is None:
@@ -258,6 +279,22 @@ def consume(machine: Machine, table: Table, variables: Terms, then: Step) -> Ste
     table.consumers.append(consumer)
     machine.work.append(consumer)
     return None
+
+
+def take_finished(machine: Machine, table: Table, unbound: Terms, then: Step) -> Step | None:
+    """Go on with `then` for each answer of a table whose caller cannot wait for late ones."""
+    return take_answers(machine, finished(table), unbound, then)
+
+
+def finished(table: Table) -> Answers:
+    """All answers of a table. It is refused if they depend on what is done with all of them."""
+    if table.index >= 0:
+        name = "this goal" if table.predicate is None else indicator(*table.predicate.key)
+        raise ProgramError(
+            f"{name} depends on itself through a cut, a condition, catch/3 or a collection of "
+            "its own answers, so it has no definite meaning"
+        )
+    return table.answers
 
 
 def negate(machine: Machine, table: Table, _: Terms, then: Step) -> Step | None:

@@ -58,6 +58,8 @@ class Theory(Loader):
         cls, text: str, *, allow_python: bool = True, limits: Limits | None = None
     ) -> Self:
         """Read a program from text. Its file names are relative to the working directory."""
+        if not isinstance(text, str):
+            raise ProgramError(f"from_string takes a program's text; for {text!r} try from_file")
         theory = cls(allow_python=allow_python, limits=limits)
         theory.source = Source("<string>", text.removeprefix("\ufeff"))
         theory.files[theory.directory] = theory.user

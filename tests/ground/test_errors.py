@@ -20,6 +20,7 @@ FAULTS = [
     ("a.\nP::b.\nquery(b).", "2:1", "variable P is unbound"),
     ("0.5::a; b.", "1:1", "has no weight"),
     ("a.\n3 :- a.", "2:1", "cannot be the head"),
+    ("0.5:a.", "1:1", "two colons"),
     ("X = X.", "1:1", "is built in"),
     (":- semiring(pnrom).\na. query(a).", "1:", "did you mean pnorm"),
     (":- consult(nowhere).", "1:1", "there is no file"),

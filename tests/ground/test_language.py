@@ -160,6 +160,25 @@ def test_a_solved_program_pickles():
     assert program.solve() == pickle.loads(pickle.dumps(program)).solve() == {"q": 0.75}
 
 
+LOOPS = """e(a,b). e(a,c). e(b,d). e(c,d). e(x,y). e(y,x). e(w,x). e(w,y).
+    p(X,Y) :- e(X,Y). p(X,Y) :- e(X,Z), r(Z,Y). r(X,Y) :- p(X,Y).
+    n(S,T,N) :- aggregate_all(count, p(S,T), N). m(S,N) :- n(S,_,N).
+"""
+
+
+def test_a_loop_in_one_call_does_not_change_the_proofs_of_another():
+    # From a there are four paths, two of them to d. From x and w they have no end.
+    goals = ["m(a,4)", "n(a,d,2)", "m(x,2)", "n(w,x,1)"]
+    for order in itertools.permutations(goals):
+        assert Program.from_string(LOOPS).solve(queries=order) == dict.fromkeys(goals, 1)
+
+
+def test_a_certain_predicate_writes_at_each_call(capsys):
+    text = "h(0). h(N) :- N > 0, M is N-1, h(M), write(N), h(M). query(h(3))."
+    Program.from_string(text).solve()
+    assert capsys.readouterr().out == "1213121"
+
+
 def test_output_is_written_once(capsys):
     text = ":- write(start), nl. :- dynamic s/0. q :- format('~w!', [hi]), assertz(s). query(q)."
     Program.from_string(text).solve()

@@ -143,6 +143,8 @@ numlist(1, 3, L), pairs_keys_values(P, [a], [1]), memberchk(f(X), [g, f(1), f(2)
 length([a|T], 2)
 maplist(add(1), [1, 2], L), foldl(add, [1, 2, 3], 0, S), include([X]>>(X > 1), [1, 2, 3], I)
 length(L, -1)
+dif(a, b), dif(f(X, 1), f(Y, 2)), \+ dif(X, X)
+member(C, `a7_B +`), member(K, [csym, digit(_), upper, space, punct]), code_type(C, K)
 succ(X, 3), succ(3, Y), plus(1, Z, 5), \+ succ(_, 0)
 X is -7 // 2, Y is -7 mod 2, Z is -7 rem 2, W is -7 div 2, V is 7 / 2
 X is 2 ** 3, Y is 2 ** -1, Z is 2 ^ 100, W is 2.0 ** 3, V is 0 ** 0

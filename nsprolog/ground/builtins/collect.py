@@ -19,7 +19,7 @@ from nsprolog.ground.machine import (
     Step,
     each_success,
 )
-from nsprolog.ground.solver import Solver, require_finished
+from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import Terms, fresh_copy, unifiable, unify, variant
 from nsprolog.syntax.terms import (
     NIL,
@@ -69,9 +69,8 @@ def with_answers(
     """Like `with_proofs`, but with one solution for each distinct instance of the goal."""
 
     def finish(machine: Machine, table: tables.Table, names: Terms, step: Step) -> Step:
-        require_finished(table)
         found: Solutions = []
-        for values, literal, _ in table.answers:
+        for values, literal, _ in tables.finished(table):
             instance = substitute(template, dict(zip(names, values)).__getitem__)
             found.append((instance, () if literal == TRUE else solver.uncertain((literal,))))
         return machine.push(each_success(machine, machine.env, use(found), step))

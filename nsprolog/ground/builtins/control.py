@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 
 from nsprolog.errors import ProgramError
 from nsprolog.ground.builtins.kinds import Builtins, items
+from nsprolog.ground.catching import Catch
 from nsprolog.ground.faults import brief, callable_parts, thrown, unbound
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.grammar_rules import grammar_body
 from nsprolog.ground.machine import ALL, CALLER, MODE, RETURN, Machine, Site, Step
-from nsprolog.ground.solver import Catch, Solver
+from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import fresh_copy, unify
 from nsprolog.syntax.terms import (
     NIL,

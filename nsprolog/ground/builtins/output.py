@@ -1,4 +1,4 @@
-"""Writing text. It is written while grounding: once for all worlds, and once per tabled call."""
+"""Writing text. It is written while grounding, once for all worlds."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ def _written(solver: Solver, term: Term, quoted: bool = False) -> str:
 
 
 def _emit(solver: Solver, text: str) -> bool:
+    solver.before_output()
     solver.output.append(text)
     solver.size += 1 + len(text) // 100
     return True

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 
 from nsprolog.ground.builtins.kinds import Builtins, atom, integer, items, natural
-from nsprolog.ground.faults import out_of_domain, wrong_type
+from nsprolog.ground.faults import out_of_domain, unbound, wrong_type
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import Trail, fresh_copy, undo, unifiable, unify, unify_all, variant
 from nsprolog.syntax.terms import (
@@ -75,6 +75,18 @@ builtins.test("\\=@=", 2)(lambda *args: not _are_variants(*args))
 builtins.test("unify_with_occurs_check", 2)(lambda s, left, right: unify(left, right, s.trail))
 builtins.test("copy_term", 2)(lambda s, term, copy: unify(copy, fresh_copy(term), s.trail))
 builtins.test("term_variables", 2)(lambda s, t, out: unify(out, make_list(variables(t)), s.trail))
+
+
+@builtins.test("dif", 2)
+def _dif(_: Solver, left: Term, right: Term) -> bool:
+    """Goals cannot be delayed, so the answer must be settled by now."""
+    trail: Trail = []
+    unifies = unify(left, right, trail)
+    bound = list(trail)
+    undo(trail, 0)
+    if unifies and bound:
+        raise unbound(bound[0])
+    return not unifies
 
 
 @builtins.test("compare", 3)

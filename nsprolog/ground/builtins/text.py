@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from nsprolog.errors import LimitError, ParseError
 from nsprolog.ground.builtins.kinds import Builtins, integer, items
-from nsprolog.ground.faults import brief, iso_error, unbound, wrong_type
+from nsprolog.ground.faults import brief, iso_error, out_of_domain, unbound, wrong_type
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import unify, unify_all
 from nsprolog.syntax.printer import show
@@ -18,6 +18,7 @@ from nsprolog.syntax.terms import (
     Struct,
     Term,
     Var,
+    arguments,
     is_ground,
     make_list,
     split_list,
@@ -125,6 +126,30 @@ builtins.test("text_to_string", 2)(lambda s, text, out: unify(out, String(text_o
 def _char_code(solver: Solver, char: Term, code: Term) -> bool:
     letter = character(integer(code) if type(char) is Var else char)
     return unify_all((char, code), (letter, ord(letter)), solver.trail)
+
+
+_CLASSES: dict[Term, Callable[[str], bool]] = {
+    "alnum": str.isalnum,
+    "alpha": lambda char: char.isalnum() or char == "_",
+    "csym": lambda char: char.isalnum() or char == "_",
+    "csymf": lambda char: char.isalpha() or char == "_",
+    "digit": lambda char: "0" <= char <= "9",
+    "lower": str.islower,
+    "punct": lambda char: "!" <= char <= "~" and not char.isalnum(),
+    "space": str.isspace,
+    "upper": str.isupper,
+    "white": lambda char: char in " \t",
+}
+
+
+@builtins.test("char_type code_type", 2)
+def _char_type(solver: Solver, char: Term, kind: Term) -> bool:
+    letter = character(char)
+    if weight := arguments(kind, "digit", 1):
+        return _CLASSES["digit"](letter) and unify(weight[0], int(letter), solver.trail)
+    if kind not in _CLASSES:
+        raise out_of_domain("char_type", kind)
+    return _CLASSES[kind](letter)
 
 
 @builtins.test("atom_number", 2)

@@ -21,7 +21,7 @@ _Attempts: TypeAlias = Iterator[Solution | Task | None]
 _FEW_VARIABLES, _FEW_BITS = 12, 18  # up to either, an SDD is quick and gives the smallest circuit
 # A row of a table and an element of an SDD each take about a microsecond.
 _NARROW_ROWS_PER_RULE = 8
-_CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 100
+_CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 400
 _MAX_ROWS = 5_000_000
 
 
@@ -95,7 +95,7 @@ def _table_attempts(part: Problem, gates: Gates, budget: Budget) -> _Attempts:
     cheap = _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count
     # Going forward guesses nothing outside cycles, so it may still beat the buckets by far.
     if not part.cycles and estimate > 1000 + 2 * _NARROW_ROWS_PER_RULE * count:
-        yield go_forward(min(estimate, 4 * cheap))
+        yield go_forward(min(estimate, 4 * _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count / 4))
     if estimate > cheap:
         rows = min(estimate, _MAX_ROWS + cheap)
         yield _task(part, None, rows / 3)

@@ -7,6 +7,7 @@ variable.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +26,7 @@ class Encoding:
         widths = [(len(labels) - 1).bit_length() for labels in variables]
         self._first_bit = list(accumulate(widths, initial=1))
         self._block_of_bit = [-1] + [at for at, width in enumerate(widths) for _ in range(width)]
-        self.manager = SddManager(vtree=_vtree(widths))
+        self.manager = SddManager(vtree=_vtree(tuple(widths)))
         self._codes: dict[int, list[Sdd]] = {}
         self._sets: dict[int, frozenset[int]] = {}
 
@@ -105,7 +106,8 @@ def _code_bit(outcome: int, count: int, depth: int) -> bool:
         depth -= 1
 
 
-def _vtree(widths: list[int]) -> Vtree:
+@lru_cache(maxsize=256)  # a manager copies its vtree, and small parts often have the same one
+def _vtree(widths: tuple[int, ...]) -> Vtree:
     if max(widths, default=1) == 1:  # a manager with no variable would exit the process
         return Vtree(var_count=len(widths) or 1, vtree_type="right")
     lines: list[str] = []

@@ -48,6 +48,14 @@ class _Table:
         self.known = self.cyclic = 0
         self.joined_into: _Table | None = None
 
+    def current(self) -> "_Table":
+        """The table that this one has become part of. Shortens the way for the next time."""
+        table = self
+        while following := table.joined_into:
+            table.joined_into = following.joined_into or following
+            table = following
+        return table
+
 
 class _Elimination:
     def __init__(
@@ -90,18 +98,11 @@ class _Elimination:
 
     def _gather(self, vertices: Sequence[int]) -> None:
         """Make the join of the tables that hold `vertices` the current table."""
-        tables: dict[_Table, None] = {}
-        for vertex in vertices:
-            holders = self.holders.get(vertex, [])
-            for at, table in enumerate(holders):
-                while table.joined_into:
-                    table = table.joined_into
-                holders[at] = table
-                tables[table] = None
+        tables = {x.current(): None for vertex in vertices for x in self.holders.get(vertex, ())}
         if len(tables) == 1 and self.table in tables:
             return
         self._flush()
-        live = sorted((x for x in tables if x.mentions), key=lambda table: len(table.rows))
+        live = sorted(tables, key=lambda table: len(table.rows))
         self.table = live[0] if live else _Table()
         for other in live[1:]:
             self._join(other)

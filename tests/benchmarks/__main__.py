@@ -1,4 +1,6 @@
-"""Time nsprolog beside its peers: python -m tests.benchmarks [inference|circuits|training] [options]
+"""Time nsprolog beside its peers.
+
+    python -m tests.benchmarks [inference|circuits|training] [options]
 
 With no name, all three run with their defaults. Each takes --help.
 """

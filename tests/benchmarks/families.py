@@ -64,7 +64,7 @@ def queens(size, rng):
     return [
         ":- use_module(library(lists)).",
         "place([],Placed,Placed).",
-        "place(Free,Placed,All) :- select(Q,Free,Rest), safe(Q,1,Placed), place(Rest,[Q|Placed],All).",
+        "place(Free,Qs,All) :- select(Q,Free,Rest), safe(Q,1,Qs), place(Rest,[Q|Qs],All).",
         "safe(_,_,[]).",
         "safe(Q,D,[P|Ps]) :- Q =\\= P+D, Q =\\= P-D, E is D+1, safe(Q,E,Ps).",
         "0.5::lucky(Q).",

@@ -15,7 +15,7 @@ from nsprolog.compile.sdd.ordering import places
 from nsprolog.compile.sdd.task import Task
 from nsprolog.ground.formula import TRUE, Body
 
-_HEAD_START = 50_000  # elements
+_HEAD_START, _HEAD_START_WITH_CYCLES = 50_000, 250_000  # elements
 _WIDE = 8  # bodies
 
 
@@ -36,7 +36,8 @@ def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
 def _finished(task: Task, check: Callable[[], None]) -> "_Compiler | None":
     # An order that suits one problem can be exponentially worse than its reverse on another of the
     # same shape, so once a compile grows large the two compete.
-    head_start = _HEAD_START + 20 * task.problem.rule_count
+    head_start = _HEAD_START_WITH_CYCLES if task.problem.cycles else _HEAD_START
+    head_start += 20 * task.problem.rule_count
     rivals = [_Compiler(task, check)]
     if rivals[0].run(min(head_start, task.limit)):
         return rivals[0]

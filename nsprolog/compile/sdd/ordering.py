@@ -118,6 +118,6 @@ def _cost(problem: Problem, order: list[int]) -> int:
         change[min(levels)] += 1
         change[max(levels)] -= 1
     widths = sorted(accumulate(change))
-    if widths[-1] > 64:  # values that exclude each other are many, and cost far less than 2^width
-        return sum(widths) << 128
+    if widths[-1] > 64:  # so many values must be redundant, and only large differences tell
+        return sum(widths).bit_length() << 128
     return sum(1 << width for width in widths)

@@ -41,7 +41,9 @@ def bucket_plan(rules: Rules) -> tuple[Plan, float]:
     """One atom or variable at a time along a tree decomposition, and an estimate of the work."""
     graph = graph_of(rule.vertices for rule in rules.items)
     states = {group: len(atoms) for group, atoms in rules.states.items()}
-    states.update(dict.fromkeys(rules.problem.cycles, _STATES_IN_A_CYCLE))
+    if cycles := rules.problem.cycles:
+        links = sum(len(cycles.keys() & graph[atom]) for atom in cycles) // len(cycles)
+        states.update(dict.fromkeys(cycles, max(_STATES_IN_A_CYCLE, 2 * links - 2)))
     states.update((variable, len(labels)) for variable, labels in rules.problem.labels.items())
     best: tuple[float, list[int]] = inf, []
     if order := min_fill(graph):

@@ -2,15 +2,19 @@
 
 import gc
 import io
+import os
 import sys
 
 # Collecting at Python's usual pace takes a third of the time of a large run, and frees little.
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
+_INTERRUPTED = 130
 
 
 def main() -> None:
     """Run the command line as a whole process, and exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 20, 20)
+    if sys.argv[1:2] == ["run"]:  # it ends before garbage could pile up
+        gc.disable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -18,6 +22,11 @@ def main() -> None:
 
         nsprolog(prog_name="nsprolog")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:  # freeing a half-done run could take seconds
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     finally:
         gc.freeze()  # spares the interpreter a last collection

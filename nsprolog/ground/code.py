@@ -51,7 +51,7 @@ CONTROL = _BRANCHES | _CONSTANTS | {(",", 2), ("\\+", 1)}
 IN_PLACE = CONTROL | {(name, 2) for name in ("=", "is", *COMPARISONS)}
 
 _DEEPEST_CONTROL = 100
-_BITS_PER_ANSWER = 1024  # a huge integer counts towards the size of the grounding
+_BITS_PER_ANSWER = 256  # a huge integer counts towards the size of the grounding
 
 
 def _fail(_: Machine) -> None:

@@ -118,7 +118,7 @@ class Machine(ABC):
         self.stack: list[list[Any]] = []  # each [alternatives, length of the trail, cond]
         self.site: Site | None = None  # the last goal started in the user's own clauses
         self.size = 0
-        self._steps = 0
+        self.steps = 0
         self._check_due = 0.0
         # The state of tabling; see tables.py.
         self.incomplete: list[Any] = []
@@ -185,7 +185,7 @@ class Machine(ABC):
         """Run a step and all that follows from it, until no alternative is left."""
         self.env, self.cond = [None, None, 1, None, TABLED, 0, None], ()
         self.push(iter(_finish, 0))
-        self._steps, self.size = 0, -len(self.formula.nodes)  # limits apply to each goal
+        self.steps, self.size = 0, -len(self.formula.nodes)  # limits apply to each goal
         while True:
             try:
                 for _ in range(_STEPS_BETWEEN_CHECKS):
@@ -195,7 +195,7 @@ class Machine(ABC):
             except Thrown as error:
                 self.recover(error)
                 step = backtrack
-            self._steps += _STEPS_BETWEEN_CHECKS
+            self.steps += _STEPS_BETWEEN_CHECKS
             self.check_growth()
 
     def culprit(self) -> str:
@@ -224,7 +224,7 @@ class Machine(ABC):
             reached = f"is more than {limits.depth:,} calls deep"
         elif len(self.stack) > 2 * limits.depth:
             reached = f"has more than {2 * limits.depth:,} alternatives left to try"
-        elif self._steps > limits.steps:
+        elif self.steps > limits.steps:
             reached = f"has taken more than {limits.steps:,} steps"
         else:
             return

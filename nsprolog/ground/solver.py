@@ -7,10 +7,9 @@ itself in a loop, the solver notes that and starts the goal again.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from nsprolog.errors import Error, ProgramError
-from nsprolog.ground import catching, tables
+from nsprolog.errors import Error, LimitError, ProgramError
+from nsprolog.ground import catching, loops, tables
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
 from nsprolog.ground.database import Database, Journal
@@ -33,26 +32,16 @@ from nsprolog.ground.machine import (
     proceed,
 )
 from nsprolog.ground.store import Module, Predicate, Rule
-from nsprolog.ground.unify import Terms, open_size, undo, variant
+from nsprolog.ground.unify import Terms, undo, variant
 from nsprolog.limits import Budget
 from nsprolog.syntax.terms import Term, Var, make_term, variables
 
 # Which calls of a predicate are tabled.
 _NEVER, _IF_GROUND, _IF_LOOPING, _ALWAYS = range(4)
-# Deep enough that a generator such as ``nat(N) :- nat(M), N is M+1`` is not taken for a loop.
-_DEPTH_TO_LOOK_FOR_LOOPS = 600
 
 
 class _Restart(Exception):
     pass
-
-
-class _Mark(NamedTuple):
-    """An ancestor with which deeper calls are compared, to find loops by Brent's method."""
-
-    call: tuple[Predicate, Terms, int]
-    depth: int
-    compare_until: int
 
 
 class Solver(Machine):
@@ -88,7 +77,7 @@ class Solver(Machine):
                 try:
                     answers = self._attempt(goal, module, site)
                 except _Restart:
-                    self._reset()
+                    self._roll_back()
                     self._policies = [{}, {}, {}]
                     if self.output or self._has_effects:
                         self.output.clear()
@@ -96,13 +85,18 @@ class Solver(Machine):
                 else:
                     if keep_changes:
                         self.journal.clear()
+                    self._clear_search()
                     return answers
-        except Error as error:
+        except (Error, MemoryError) as error:
+            self._clear_search()
             self.forget_tables()  # their negations have not been checked for cycles
             self.early_negations.clear()
-            raise self.blame(error) from None
+            fault = (
+                error if isinstance(error, Error) else LimitError("out of memory while grounding")
+            )
+            raise self.blame(fault) from None
         finally:
-            self._reset()
+            self._roll_back()  # the rest can wait for the next goal, which keeps Ctrl-C quick
             if self._has_effects:
                 self._has_effects = False
                 self.forget_tables()
@@ -118,6 +112,7 @@ class Solver(Machine):
         def keep(_: Machine, table: tables.Table, *unused: object) -> None:
             found.extend(table.answers)
 
+        self._clear_search()
         if self._version != self.database.version:
             self.forget_tables()
         self.site, self.sequence = site, 0
@@ -125,11 +120,13 @@ class Solver(Machine):
         self.run(begin)
         return found
 
-    def _reset(self) -> None:
+    def _clear_search(self) -> None:
         self.stack.clear()
         self.env = []
         undo(self.trail, 0)
         tables.abandon(self, 0)
+
+    def _roll_back(self) -> None:
         if self.journal:
             self.database.roll_back(self.journal)
             self.database.version = self._version_at_start
@@ -192,10 +189,13 @@ class Solver(Machine):
         self, predicate: Predicate, args: Terms, then: Step, caller: Frame, mode: int
     ) -> Step | None:
         env = self.env
-        depth, mark = env[DEPTH] + 1, env[MARK]
-        if depth > _DEPTH_TO_LOOK_FOR_LOOPS and not predicate.only_facts:
-            mark = self._look_for_loop(predicate, args, mode, depth, mark)
-        header = [then, caller, len(self.stack), env[OWNER], mode, depth, mark]
+        depth, marks = env[DEPTH] + 1, env[MARK]
+        if not (predicate.only_facts or predicate.module.needs_no_tables):
+            marks = loops.watch(self, marks, (predicate, args, self.database.version), mode, depth)
+            if marks is None and predicate not in self._looping[mode]:
+                self._looping[mode].add(predicate)
+                raise _Restart
+        header = [then, caller, len(self.stack), env[OWNER], mode, depth, marks]
         return self._try(predicate.candidates(args), args, header)
 
     def _probe(
@@ -265,23 +265,6 @@ class Solver(Machine):
         if not self._needs_table(predicate):
             self._untabled.add(predicate)
             raise _Restart
-
-    def _look_for_loop(
-        self, predicate: Predicate, args: Terms, mode: int, depth: int, mark: _Mark | None
-    ) -> _Mark | None:
-        if predicate.module.needs_no_tables:
-            return mark
-        if mark is None or depth >= 2 * mark.depth:
-            # Comparing big calls is costly, so do only as much of it as the depth has paid for.
-            window = 8 * depth // (1 + open_size(args, 8 * depth))
-            call = (predicate, variant(args, self.trail)[0], self.database.version)
-            return _Mark(call, depth, depth + max(window, 4))
-        if predicate is mark.call[0] and depth <= mark.compare_until:
-            call = (predicate, variant(args, self.trail)[0], self.database.version)
-            if call == mark.call and predicate not in self._looping[mode]:
-                self._looping[mode].add(predicate)
-                raise _Restart
-        return mark
 
     def _call_tabled(
         self,

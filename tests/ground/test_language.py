@@ -41,6 +41,11 @@ CASES = {
         "q(S) :- findall(Y, p(a,Y), L), msort(L, S). query(q(_)).",
         {"q([a, b])": 1},
     ),
+    "findall over a loop that branches": (
+        "e(X,Y) :- between(1,40,X), between(1,40,Y). r(X,Y) :- e(X,Y). r(X,Y) :- r(X,Z), e(Z,Y)."
+        "n(N) :- findall(Y, r(1,Y), L), length(L, N). query(n(_)).",
+        {"n(40)": 1},
+    ),
     "count by group": (
         "0.5::in(a,1). 0.5::in(a,2). in(b,3). n(G,N) :- aggregate(count, X^in(G,X), N)."
         "query(n(_,_)).",

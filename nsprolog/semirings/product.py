@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nsprolog.errors import SemiringError
+from nsprolog.errors import EvidenceError, SemiringError
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.spec import tensor_semiring
 
@@ -62,8 +62,13 @@ class Product(Semiring):
         return torch.cat([innermost(f).mul(x, y) for f, x, y in self._split(a, b)], dim=-1)
 
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
-        pieces = self._split(*torch.broadcast_tensors(a, b))
-        return torch.cat([innermost(f).divide(x, y) if f.divides else x for f, x, y in pieces], -1)
+        parts = []
+        for factor, x, y in self._split(*torch.broadcast_tensors(a, b)):
+            inner = innermost(factor)
+            if factor.divides and (y == inner.constants(y)[0]).all(-1).any():
+                raise EvidenceError("the evidence is impossible in one factor of the product")
+            parts.append(inner.divide(x, y) if factor.divides else x)
+        return torch.cat(parts, dim=-1)
 
     def round_trips(self, a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The pairs that are equal if the factors' networks invert each other."""

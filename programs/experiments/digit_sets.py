@@ -25,7 +25,8 @@ SYMBOLS = 24
 TRAINING_SIZE, TEST_SIZES = 5, (5, 20, 50)
 IMAGES_PER_STEP, SETS_PER_STEP = 128, 128
 VALIDATION_IMAGES = 5000
-TRIAL_SHARE = 0.4  # of the steps, after which only the best candidate goes on
+# After these shares of the steps, those larger than the winner drop out, and then all but it.
+HEAT, FINAL = 0.3, 0.8
 TIE = 1.25  # a smaller candidate wins if its validation loss is within this factor of the best
 
 
@@ -125,11 +126,12 @@ def train(
     peaks = [group["lr"] for group in optimiser.param_groups]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peaks, steps, pct_start=0.15)
     for step in range(steps):
-        if step == int(TRIAL_SHARE * steps) and len(heads) > 1:
+        if step in (int(HEAT * steps), int(FINAL * steps)) and len(heads) > 1:
             with torch.no_grad():
                 trial = losses(heads, network.eval()(held_images), held_digits, task, 2000)
             log("   validation:", *trial.tolist())
-            heads = [heads[int((trial <= TIE * trial.min()).nonzero()[0])]]
+            winner = int((trial <= TIE * trial.min()).nonzero()[0])
+            heads = heads[: winner + 1] if step == int(HEAT * steps) else [heads[winner]]
         batch = torch.randint(len(images), (IMAGES_PER_STEP,))
         optimiser.zero_grad()
         symbols = network.train()(images[batch])

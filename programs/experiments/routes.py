@@ -105,4 +105,5 @@ def examples(
 def error(values: Tensor, targets: Tensor | None) -> float:
     """The root-mean-square error over the targets' standard deviation: 1 for the best constant."""
     assert targets is not None
-    return ((values - targets).square().mean().sqrt() / targets.std()).nan_to_num(torch.inf).item()
+    ratio = (values - targets).square().mean().sqrt() / targets.std()
+    return torch.inf if ratio.isnan() else ratio.item()

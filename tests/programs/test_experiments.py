@@ -12,7 +12,7 @@ from programs.experiments import routes
 @pytest.mark.parametrize("name", routes.OPERATORS)
 def test_hidden_operators_agree_with_enumeration(name):
     edges, weights = ((0, 1), (1, 2), (2, 3), (0, 2), (1, 3)), [0.3, 0.8, 0.6, 0.1, 0.5]
-    program = "".join(f"{w}::edge{edge}." for w, edge in zip(weights, edges)) + routes.RULES
+    program = "".join(f"{w}::edge{edge}. " for w, edge in zip(weights, edges)) + routes.RULES
     worlds = []
     for world in product([True, False], repeat=5):
         reached = {0}

@@ -53,6 +53,9 @@ def test_each_factor_of_a_product_treats_evidence_as_it_would_alone():
     circuit = graph.build([graph.mul(a, b)], [b])
     weights = torch.tensor([[0.25, 3.0], [0.5, 4.0]])
     assert value(Product("probability", "tropical"), circuit, weights).tolist() == [0.25, 7]
+    weights[1, 0] = 0
+    with pytest.raises(Error, match="evidence is impossible"):
+        value(Product("probability", "tropical"), circuit, weights)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def name_algebra(modulus: Tensor) -> str:
 
 @cache
 def _probes() -> FormulaBatch:
-    random, formulas = Random(0), []
+    random, formulas = Random(0), list[WeightedFormula]()
     while len(formulas) < 48:
         clauses = [
             tuple(v * random.choice((1, 1, -1)) for v in random.sample(range(1, 5), 2))

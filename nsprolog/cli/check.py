@@ -53,7 +53,7 @@ def check(
     with watched(limits) as budget, redirect_stdout(sys.stderr):
         program = Program.from_file(file, allow_python=allow_python, limits=limits)
         model = program.model(semiring, checkpoint)
-        report = check_model(model, queries, evidence, vtrees, budget)
+        report = check_model(model, queries, list((evidence or {}).items()), vtrees, budget)
     if output_format == "json":
         print_json(_as_data(report))
     else:

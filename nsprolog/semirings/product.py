@@ -23,6 +23,8 @@ class Product(Semiring):
     [[0.25, 3.0], [0.75, 0.0]]
     """
 
+    like: Tensor
+
     def __init__(self, *factors: Semiring | str) -> None:
         super().__init__()
         if len(factors) < 2:

@@ -110,7 +110,9 @@ class _NotFinite(Exception):
     """The line search tried parameters at which the objective overflows."""
 
 
-def _polish(parameters: list[Tensor], objective: Callable[[], Tensor], evaluations: int) -> None:
+def _polish(
+    parameters: Sequence[Tensor], objective: Callable[[], Tensor], evaluations: int
+) -> None:
     """Run L-BFGS, and leave the parameters at the best point that it saw."""
     best, best_value = [p.detach().clone() for p in parameters], torch.inf
     scale = 0.0

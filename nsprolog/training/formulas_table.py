@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from nsprolog.errors import DataError, Error
+from nsprolog.errors import DataError, Error, suggestion
 from nsprolog.tables import read_table
 from nsprolog.training.formulas import WeightedFormula
 
@@ -19,6 +19,9 @@ def read_formulas(path: str | PathLike[str]) -> list[WeightedFormula]:
     file, target, weights = map(table.column, ("file", "target", "weights"))
     if file is None or target is None:
         raise DataError("no column is named target", table.header.position)
+    for name in table.header.cells if weights is None else ():
+        if hint := suggestion(name.lower(), ["weights"]):
+            raise DataError(f"the column {name} would be ignored{hint}", table.header.position)
     if not table.rows:
         raise DataError("the table has no rows", table.header.position)
     compiled: dict[str, WeightedFormula] = {}

@@ -77,6 +77,9 @@ def test_a_table_of_dimacs_and_sdd_files(tmp_path):
     )
     batch = FormulaBatch(read_formulas(table))
     torch.testing.assert_close(batch.evaluate("probability"), batch.targets)
+    table.write_text("file,target,Weight\nor.cnf,0.75,0.5 0.5\n")
+    with pytest.raises(Error, match="did you mean weights"):
+        read_formulas(table)
     for row, cause in [
         ("or.cnf,high,", "expected a number, not 'high'"),
         ("or.cnf,1,0.5", r"the weights have shape \[1\], for 2 variables"),

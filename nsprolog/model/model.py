@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.circuit import Circuit
-from nsprolog.errors import Error, ProgramError
+from nsprolog.errors import Error, NetworkError, ProgramError
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.ground.formula import TRUE, Choice
 from nsprolog.ground.grounder import Answer, Grounder
@@ -42,6 +42,15 @@ def evaluation_mode(module: nn.Module) -> Iterator[None]:
     finally:
         for part, training in modes:
             part.training = training
+
+
+def _by_name(given: Any, argument: str) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping | nn.ModuleDict):
+        raise NetworkError(
+            f'{argument} is a dictionary by the names in the program, such as {{"name": ...}}, '
+            f"not a {type(given).__name__}"
+        )
+    return {} if given is None else dict(given.items())
 
 
 class Model(nn.Module):
@@ -88,7 +97,7 @@ class Model(nn.Module):
         self.program = program
         self.limits = limits or program.limits
         self.cache = None if cache is None else Path(cache)
-        networks, tensors = dict(networks or {}), dict(tensors or {})
+        networks, tensors = _by_name(networks, "networks"), _by_name(tensors, "tensors")
         self.networks = Networks(declarations.networks(program, networks) | networks)
         self.tensors = declarations.tensors(program, tensors) | tensors
         spec, position = program.semiring or ("probability", None)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import NetworkError, suggestion
+from nsprolog.ground.faults import brief
 from nsprolog.ground.values import to_python
 from nsprolog.loading import users_code
 from nsprolog.syntax.printer import show
@@ -76,7 +77,9 @@ class Networks(nn.Module):
         first = next(network.parameters(), None)
         like = first if first is not None and first.is_floating_point() else like
         arguments = [_argument(column, like) for column in inputs]
-        with users_code(f"the network {name}", NetworkError):
+        terms = [column[0] for column, given in zip(inputs, arguments) if isinstance(given, list)]
+        note = f", given {brief(terms[0])}, which is not a tensor(...) term," if terms else ""
+        with users_code(f"the network {name}{note}", NetworkError):
             output = network(*arguments)
         if not isinstance(output, Tensor):
             raise NetworkError(

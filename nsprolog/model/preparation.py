@@ -17,7 +17,7 @@ from nsprolog.model.goals import Goal, GoalReader, Shape, abstract, observations
 from nsprolog.model.parameters import key_of
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.model.translation import Translator
-from nsprolog.syntax.terms import Term
+from nsprolog.syntax.terms import Term, variables
 
 Progress = Callable[[int, int], None]
 
@@ -86,6 +86,11 @@ class Preparer:
         shape, _ = self._abstract(goal, inputs, each=True, keep_constants=True)
         place = self._places([shape], budget)[shape]
         if isinstance(place, Error):
+            free = [
+                v.name for v in variables(self._reader.read(goal.query)) if v.name not in inputs
+            ]
+            if free and "unbound" in place.cause:
+                place.cause += f"; if one of {', '.join(free)} is a tensor, add it to inputs"
             raise place
         return place[0]
 

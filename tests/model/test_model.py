@@ -259,6 +259,12 @@ def test_a_bad_goal_is_reported_at_its_row(x, query, cause):
 def test_misuse_is_explained(x):
     with pytest.raises(errors.NetworkError, match=":1:1: unknown network net; did you mean nett"):
         Model(Program.from_string(SUMS), {"nett": Counted()}).layer("digit(X, D)", ["X"])
+    with pytest.raises(errors.NetworkError, match="networks is a dictionary"):
+        Model(Program.from_string(SUMS), Counted())
+    with pytest.raises(errors.ProgramError, match="if one of B, S is a tensor"):
+        sums(x).layer("total([A, B], S)", ["A"])
+    with pytest.raises(errors.NetworkError, match=r"given x\(0\), which is not a tensor"):
+        sums(x)(["digit(x(0), 1)"])
     layer = sums(x).layer("total([A, B], S)", ["A", "B"])
     with pytest.raises(errors.NetworkError, match="takes the inputs"):
         layer(A=x)

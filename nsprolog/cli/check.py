@@ -1,15 +1,13 @@
 """`nsprolog check`: measure a semiring's laws, and their effect on a program."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli.output import print_json, print_values, show_value
-from nsprolog.cli.progress import watched
-from nsprolog.limits import Limits
+from nsprolog.cli._inspecting import opened, question_options
+from nsprolog.cli.output import print_json, print_values
+from nsprolog.display import show_value
 
 if TYPE_CHECKING:
     from nsprolog.analysis.check import Report
@@ -19,13 +17,8 @@ _BROKEN = 1e-6
 
 
 @click.command()
-@options.semiring_option
-@options.query_option
-@options.evidence_option
-@options.load_option
+@question_options
 @options.format_option
-@options.limit_options
-@options.program_argument
 @click.option(
     "--vtrees",
     type=click.IntRange(1, 1000),
@@ -33,27 +26,14 @@ _BROKEN = 1e-6
     metavar="N",
     help="How many vtrees to compare. Default: 4.",
 )
-def check(
-    file: str,
-    allow_python: bool,
-    semiring: str | None,
-    queries: list[str] | None,
-    evidence: dict[str, bool] | None,
-    checkpoint: str | None,
-    output_format: str,
-    timeout: float | None,
-    memory: float | None,
-    vtrees: int,
-) -> None:
+def check(output_format: str, vtrees: int, **given: Any) -> None:
     """Measure the semiring's laws, and how FILE's values depend on the vtree."""
     from nsprolog.analysis.check import check as check_model
-    from nsprolog.program import Program
 
-    limits = Limits(timeout, memory)
-    with watched(limits) as budget, redirect_stdout(sys.stderr):
-        program = Program.from_file(file, allow_python=allow_python, limits=limits)
-        model = program.model(semiring, checkpoint)
-        report = check_model(model, queries, list((evidence or {}).items()), vtrees, budget)
+    with opened(**given) as (program, asked):
+        model = program.model(asked["semiring"], asked["checkpoint"])
+        evidence = list((asked["evidence"] or {}).items())
+        report = check_model(model, asked["queries"], evidence, vtrees, asked["budget"])
     if output_format == "json":
         print_json(_as_data(report))
     else:

@@ -281,7 +281,7 @@ class Builder:
             if names_variable(previous.value):
                 return ParseError(
                     f"{previous.value} is a variable, so it cannot take arguments; "
-                    "begin the name in lower case, or use call/N",
+                    "begin the name in lower case, put it in quotes, or use call/N",
                     Position(self.source, previous.start_pos),
                 )
             if item.start_pos == previous.start_pos + len(previous.value) + 1:

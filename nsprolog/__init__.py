@@ -1,7 +1,8 @@
 """ProbLog with neural predicates and learnable semirings.
 
->>> Program.from_string("0.3::a. 0.6::b. q :- a, b. query(q).").solve()  # doctest: +ELLIPSIS
-{'q': 0.18...}
+>>> from nsprolog import Program
+>>> Program.from_string("0.3::a. 0.6::b. q :- a, b. query(q).").solve()
+{'q': 0.18}
 """
 
 from importlib import import_module

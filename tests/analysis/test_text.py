@@ -77,9 +77,9 @@ def test_unusual_queries_and_clauses(source):
     assert_round_trip(Program.from_string(FACTS + source))
 
 
-def test_untrained_weights_stay_as_written():
+def test_untrained_weights_are_written_with_their_starting_values():
     assert (
-        Program.from_string("t(_)::p(1). query(p(_)).").ground() == "t(_)::p(1).\n\nquery(p(1)).\n"
+        Program.from_string("t(_)::p(1). query(p(_)).").ground() == "0.5::p(1).\n\nquery(p(1)).\n"
     )
 
 

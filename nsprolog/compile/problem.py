@@ -114,7 +114,7 @@ def extract(
             same[node], same[-node] = literal, -literal
     labels: dict[int, Sequence[int]] = dict(zip(variables.values(), label_nodes(counts)))
     answers = [same.get(literal, literal) for literal in answers]
-    evidence = list(dict.fromkeys(same.get(literal, literal) for literal in evidence))
+    evidence = [x for x in dict.fromkeys(map(same.get, evidence, evidence)) if x != TRUE]
     return Problem(rules, cycles, leaves, labels, answers, evidence), list(variables)
 
 
@@ -139,10 +139,7 @@ def _connected(problem: Problem) -> Iterable[list[int]]:
         if node in expanded:
             continue
         expanded.add(node)
-        near = (
-            set(map(abs, chain.from_iterable(rules[node]))) if node in rules else {leaves[node][0]}
-        )
-        near.add(node)
+        near = {node, *nodes_in(rules[node])} if node in rules else {node, leaves[node][0]}
         new = near.difference(group_of)
         met = set(map(group_of.__getitem__, near - new))
         largest = max(met, key=lambda group: len(groups[group])) if met else node

@@ -32,8 +32,8 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
     from random import Random
 
     random = Random(seed).random
-    places = {variable: at + _SHUFFLE_WINDOW * random() for at, variable in enumerate(order)}
-    return sorted(order, key=places.__getitem__)
+    moved = {variable: at + _SHUFFLE_WINDOW * random() for at, variable in enumerate(order)}
+    return sorted(order, key=moved.__getitem__)
 
 
 def _candidates(problem: Problem) -> Iterator[list[int]]:

@@ -1,11 +1,12 @@
 """Examples, and checked sets of them that give batches."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from torch.utils.data import IterableDataset
 
+from nsprolog.circuit import ONE
 from nsprolog.errors import DataError, Error
 from nsprolog.loading import users_code
 from nsprolog.model import Goal, Model
@@ -59,26 +60,35 @@ class Examples:
     it may augment its items or hold more than fits in memory.
 
     targets, possible: for each example, its target and whether its goal has a proof.
+    certain: the indices of the goals that hold in every world.
     digest: a hash of the goals and targets of a list, or of the length of a `Dataset`.
     """
 
     def __init__(
         self, model: Model, data: Any, on_progress: Callable[[int], object] | None = None
     ) -> None:
+        if isinstance(data, Goal | Mapping) or not {"__iter__", "__len__"} & {*dir(data)}:
+            raise DataError(
+                f"data is a file's name, a list or a Dataset, not {type(data).__name__}"
+            )
         if isinstance(data, IterableDataset) or not hasattr(data, "__getitem__"):
             data = list(data)
         if not len(data):
             raise DataError("there are no examples")
-        self._data = data
+        self._data: Any = data
         self._kept: list[Any] | None = [] if isinstance(data, list | tuple) else None
         self.targets: list[Target | None] = []
         self.possible: list[bool] = []
+        self.certain: list[int] = []
         digest = hashlib.sha256(str(len(data)).encode())
         for indices in chunks(range(len(data)), _CHUNK):
             examples = [self[index] for index in indices]
             prepared = model.prepare([example.goal for example in examples])
             self.targets += [example.target for example in examples]
             self.possible += [item.possible for item in prepared]
+            for index, item in zip(indices, prepared):
+                if any(item.template.circuit.roots[root] == ONE for root in item.roots):
+                    self.certain.append(index)
             if self._kept is not None:
                 self._kept += prepared
                 digest.update(_fingerprint(examples))

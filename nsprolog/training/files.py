@@ -1,5 +1,6 @@
 """Reads examples from CSV files, files of goals and ProbLog's evidence files."""
 
+import logging
 import re
 from bisect import bisect
 from collections.abc import Iterator
@@ -61,6 +62,9 @@ def _from_table(table: Table, reader: GoalReader) -> Iterator[Example]:
     for name in others:
         if evidence is None and suggestion(name.lower(), ["evidence"]):
             raise DataError(f"is the column {name} meant to be evidence?", table.header.position)
+    if ignored := [name for name in others if name.lower() != "target"]:
+        notice = "%s: only query, target and evidence are used; ignoring %s"
+        logging.getLogger(__name__).warning(notice, table.header.position, ", ".join(ignored))
     for cells, position in table.rows:
         text, value, given = ("" if i is None else cells[i] for i in (query, target, evidence))
         if not text:
@@ -112,6 +116,8 @@ def _goal(query: Term, observed: Term, position: Position) -> Goal:
 
 
 def _literal(term: Term) -> tuple[Term, bool]:
+    if (stated := arguments(term, "=", 2)) and stated[1] in ("true", "false"):
+        return stated[0], stated[1] == "true"
     inner = negated(term)
     return (term, True) if inner is None else (inner, False)
 

@@ -31,6 +31,7 @@ from nsprolog.syntax.terms import (
     variables,
 )
 from nsprolog.training.checkpoint import portable, write_atomically
+from nsprolog.training.models import check_model
 
 _LOADERS = ("consult", "ensure_loaded", "include", "use_module", "csv_load", "sqlite_load")
 
@@ -41,6 +42,7 @@ def write_program(model: Model, path: str | Path) -> None:
     Numbers replace ``t(...)`` weights, the semiring is declared as it now is, and the weights of
     each declared network go into a file beside `path`. Comments and layout stay.
     """
+    check_model(model)
     check_expressible(model)
     program, path = model.program, Path(path)
     text, edits = program.source.text, {}

@@ -15,6 +15,7 @@ from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
 from nsprolog.training.files import read_examples
 from nsprolog.training.losses import Loss, choose_loss
+from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes
 
 
@@ -35,6 +36,7 @@ def evaluate(
     >>> evaluate(Model(Program.from_string("0.25::a.")), [("a", 0.75)])["absolute_error"]
     0.5
     """
+    check_model(model)
     examples = prepare_examples(model, data, progress=True)
     chosen = choose_loss(loss, model.semiring, examples.targets)
     return Measure(model, examples, chosen, predict)(batch_size)

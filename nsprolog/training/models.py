@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from nsprolog.errors import DataError, Error
+from nsprolog.errors import DataError, Error, TrainingError
 from nsprolog.ground.theory import Theory
 from nsprolog.model import Model
 from nsprolog.semirings import tensor_semiring
@@ -21,8 +21,16 @@ _PARTS = {
 }
 
 
+def check_model(model: object) -> None:
+    """Raise an error if a function's first argument is not a `Model`."""
+    if not isinstance(model, Model):
+        kind = type(model).__name__
+        raise TrainingError(f"the first argument is a Model, such as Model(program), not a {kind}")
+
+
 def save_model(model: Model, path: str | Path) -> None:
     """Write a model, trained by any means, as a checkpoint for `load_model` and ``--load``."""
+    check_model(model)
     saved = Checkpoint({"semiring": model.semiring.spec}, {"model": model.state_dict()})
     write_atomically(path, saved.to_bytes())
 

@@ -1,13 +1,13 @@
 """What can be set about a run, and the optimiser and schedule that follow from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
 from torch import nn
 
-from nsprolog.errors import TrainingError
+from nsprolog.errors import TrainingError, suggestion
 from nsprolog.model import Model
 from nsprolog.training.losses import Loss, Squared
 
@@ -47,15 +47,23 @@ class Settings:
     patience: int | None = None
     seed: int = 0
 
+    @classmethod
+    def from_keywords(cls, given: dict[str, Any]) -> "Settings":
+        """The settings that a caller has typed."""
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - known:
+            raise TrainingError(f"there is no setting {name}{suggestion(name, known)}")
+        return cls(**given)
+
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "patience"):
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int) or value < 1):
-                raise TrainingError(f"{name} is a whole number from 1 up, not {value}")
+                raise TrainingError(f"{name} is a whole number from 1 up, not {value!r}")
         for name in ("lr", "logic_lr", "weight_decay"):
             value = getattr(self, name)
-            if value is not None and not 0 <= value < math.inf:
-                raise TrainingError(f"{name} is a number from 0 up, not {value}")
+            if value is not None and not (isinstance(value, int | float) and 0 <= value < 1e30):
+                raise TrainingError(f"{name} is a number from 0 up, not {value!r}")
 
     def epoch_count(self, steps_per_epoch: int) -> int:
         """How many epochs the run has."""

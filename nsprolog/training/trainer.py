@@ -1,6 +1,7 @@
 """The training loop."""
 
 import hashlib
+import logging
 import math
 import random
 import sys
@@ -21,6 +22,7 @@ from nsprolog.model.model import evaluation_mode
 from nsprolog.training.checkpoint import check_writable
 from nsprolog.training.losses import choose_loss
 from nsprolog.training.metrics import Measure, prepare_examples
+from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes, local_device, process_group
 from nsprolog.training.reports import write_metrics
 from nsprolog.training.runs import Run, RunFile
@@ -58,7 +60,8 @@ def train(
     >>> round(model(["heads"]).item(), 2)
     0.75
     """
-    chosen = Settings(**settings)
+    check_model(model)
+    chosen = Settings.from_keywords(settings)
     if chosen.patience and validation is None:
         raise TrainingError("early stopping needs validation data")
     if device is not None:
@@ -89,6 +92,10 @@ class Trainer:
         self.examples = prepare_examples(model, data, self.progress)
         self.loss = choose_loss(settings.loss, model.semiring, self.examples.targets)
         self.loss.check(model.semiring, self.examples)
+        if (certain := self.examples.certain) and processes.rank == 0:
+            count = f"{len(certain):,} of the {len(self.examples):,} goals"
+            cause = f"it holds in every world, whatever is learned; so do {count}"
+            logging.getLogger(__name__).warning("%s", self.examples.fault(certain[0], cause))
         self.validate = None
         if validation is not None:
             held_out = prepare_examples(model, validation, self.progress)

@@ -30,6 +30,12 @@ def test_csv_holds_evidence_and_vectors(tmp_path):
     assert example.target == (1, 0.5)
 
 
+def test_evidence_may_be_stated_and_unused_columns_are_named(tmp_path, caplog):
+    (example,) = read(tmp_path, "d.csv", "query,evidence,target,weight\nq,a=false,1,3\n")
+    assert example.goal.evidence == (("a", False),)
+    assert "ignoring weight" in caplog.text
+
+
 def test_goal_files_hold_targets_and_evidence(tmp_path):
     examples = read(tmp_path, "d.pl", "f(1).\n0.3::g :- a, \\+b.\n\\+'An atom'.\n")
     assert [(e.text, e.target) for e in examples] == [("f(1)", None), ("g", 0.3), ("'An atom'", 0)]

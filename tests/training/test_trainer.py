@@ -203,12 +203,25 @@ def test_a_bad_row_is_reported_before_training(tmp_path, row, message, held_out)
         ("t(_)::a.", ["a"], {"device": "abacus"}, "cannot use the device"),
         ("t(_)::a.", ["a"], {"out": "missing/a.ckpt"}, "no folder missing"),
         (":- semiring(pnorm(p=1)). 0.5::a(1).", [("a(2)", 0.3)], {}, "has no proof"),
+        ("t(_)::a.", ["a"], {"epoch": 1}, "did you mean epochs"),
+        ("t(_)::a.", ["a"], {"lr": "1e-3"}, "lr is a number"),
+        ("t(_)::a.", None, {}, "not NoneType"),
         (":- semiring(tropical). t(_)::a.", ["a"], {}, "needs a target"),
     ],
 )
 def test_hopeless_runs_are_refused(text, data, settings, message):
     with pytest.raises(Error, match=message):
         train(model_of(text), data, **settings)
+
+
+def test_a_program_is_no_model():
+    with pytest.raises(Error, match="not a Program"):
+        train(Program.from_string("t(_)::a."), ["a"])
+
+
+def test_goals_that_teach_nothing_are_pointed_out(caplog):
+    train(model_of("t(_)::a. b :- a. b :- \\+a."), ["a", "b", "b"], epochs=1)
+    assert "example 1, b: it holds in every world" in caplog.text and "2 of the 3" in caplog.text
 
 
 def test_evaluation_reports_likelihood_accuracy_and_error():

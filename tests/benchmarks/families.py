@@ -18,6 +18,17 @@ def network(size, rng):
     ]
 
 
+def routes(size, rng):
+    """Whether one can get halfway round a one-way ring that has one-way shortcuts of any length."""
+    roads = {(at, (at + 1) % size) for at in range(size)}
+    roads |= {tuple(rng.sample(range(size), 2)) for _ in range(size * 3 // 4)}
+    return [f"{weight(rng)}::road({a},{b})." for a, b in sorted(roads)] + [
+        "route(X,Y) :- road(X,Y).",
+        "route(X,Y) :- road(X,Z), route(Z,Y).",
+        f"query(route(0,{size // 2})).",
+    ]
+
+
 def pedigree(size, rng):
     """Who carries a recessive allele, in a family where relatives sometimes marry."""
     clauses = ["founder(p0).", "founder(p1)."]

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from tests.benchmarks import families
 
 SHARED = ["grid:7", "smokers:12", "hmm:120", "bayes:150", "join:20000", "addition:2", "walk:4000"]
-OWN = ["network:17", "pedigree:60", "counting:70", "queens:8"]
+OWN = ["network:17", "routes:50", "pedigree:60", "counting:70", "queens:8"]
 UNTUNED = ["adder:18", "epidemic:12", "pattern:14", "knockout:16"]
 REACH = ["grid:10", "smokers:40", "addition:3"]
 GROWTH = ["hmm:100", "bayes:150", "join:10000", "walk:10000", "network:100", "pedigree:200"]

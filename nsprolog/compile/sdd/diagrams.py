@@ -15,7 +15,7 @@ from nsprolog.compile.sdd.ordering import places
 from nsprolog.compile.sdd.task import Task
 from nsprolog.ground.formula import TRUE, Body
 
-_HEAD_START, _HEAD_START_WITH_CYCLES = 50_000, 250_000  # elements
+_HEAD_START, _HEAD_START_WITH_CYCLES = 50_000, 600_000  # elements
 _WIDE = 8  # bodies
 
 

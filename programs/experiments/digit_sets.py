@@ -18,7 +18,7 @@ Digits = tuple[Tensor, Tensor]
 TASKS: dict[str, Task] = {
     "sum": lambda digits: digits.cumsum(1).unsqueeze(-1) / SCALE,
     "maximum": lambda digits: digits.cummax(1).values.unsqueeze(-1) / SCALE,
-    "sum modulo 5": lambda digits: nn.functional.one_hot(digits.cumsum(1) % 5, 5).float(),
+    "sum modulo 5": lambda digits: nn.functional.one_hot(digits.cumsum(1) % 5, 5) - 1 / 5,
 }
 SCALE = 10  # numbers are learned in tens
 SYMBOLS = 24
@@ -88,7 +88,10 @@ class DeepSets(nn.Module):
 
 def reasoners(outputs: int) -> list[nn.Module]:
     """The same candidates for every task, from the smallest up."""
-    algebras = [Algebra(dim, layers=0, decoder=nn.Linear(dim, outputs)) for dim in (4, 8)]
+    # Class scores have a mean of 0. An offset for them would outlast the signal in long products.
+    algebras = [
+        Algebra(dim, layers=0, decoder=nn.Linear(dim, outputs, bias=outputs == 1)) for dim in (4, 8)
+    ]
     return [
         Reasoner("pnorm", "plus", PNorm(p=2, dim=outputs)),
         *(Reasoner(f"algebra(dim={algebra.dim})", "times", algebra) for algebra in algebras),

@@ -7,7 +7,7 @@ from common import log, options, plot_seeds, print_table, summary
 from routes import OPERATORS, TEST_SIZES, TRAINING_SIZES, compiled, error, examples, network
 from torch import Tensor
 
-from nsprolog.semirings import Flow, check_laws
+from nsprolog.semirings import Flow, check_laws, law_loss
 from nsprolog.training.formulas import FormulaBatch
 from nsprolog.training.formulas_fit import fit_formulas
 
@@ -20,6 +20,13 @@ VTREES = 4
 def log_loss(values: Tensor, targets: Tensor) -> Tensor:
     """The squared error of the logarithms."""
     return (values.log() - targets).square().mean()
+
+
+def typical_violation(flow: Flow, batch: FormulaBatch) -> float:
+    """The root-mean-square error of distributivity, on the values within unseen programs."""
+    batch.evaluate(flow.train())
+    flow.eval().law_weight = 1
+    return torch.stack([law_loss(flow) for _ in range(50)]).mean().sqrt().item()
 
 
 def under_vtrees() -> list[FormulaBatch]:
@@ -47,7 +54,8 @@ def main() -> None:
             with torch.no_grad():
                 logs = torch.stack([batch.evaluate(flow.eval()).log() for batch in shapes])
                 found = {
-                    "distributivity error": check_laws(flow)["distributivity"],
+                    "typical violation": typical_violation(flow, validation),
+                    "worst violation": check_laws(flow)["distributivity"],
                     "error at 8 or fewer": error(
                         validation.evaluate(flow).log(), validation.targets
                     ),

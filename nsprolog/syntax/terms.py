@@ -92,9 +92,10 @@ _shared: dict[tuple[str, tuple[Term, ...]], _Entry] = {}
 _ages = count(1)
 
 
-def _forget(entry: Any, shared: dict[Any, _Entry] = _shared) -> None:
-    if shared.get(entry.key) is entry:
-        shared.pop(entry.key, None)
+def _forget(entry: Any, shared: dict[Any, Any] = _shared) -> None:
+    key = entry.key
+    if shared.get(key) is entry:
+        shared.pop(key, None)
 
 
 def open_struct(name: str, args: tuple[Term, ...]) -> Struct:

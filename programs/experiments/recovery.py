@@ -25,7 +25,7 @@ EXACT = [
 GOOD_ENOUGH = 1e-3
 BASELINES = ["deepset", "learned(probability)", "learned(probability, hidden=0)"]
 FEW_PARAMETERS = 50
-RESTARTS = 10
+RESTARTS = 25
 
 
 def prediction(semiring: Semiring, operator: Operator, values: Tensor) -> Tensor:

@@ -2,15 +2,19 @@
 
 import os
 from pathlib import Path
+from unicodedata import normalize
 
 from nsprolog.errors import DataError, Error, Position, Source
 
 
 def read_source(path: str | os.PathLike[str], kind: type[Error] = DataError) -> Source:
-    """The text of a UTF-8 file, with ``\\n`` for every line end. A fault is raised as `kind`."""
+    """The text of a UTF-8 file, with ``\\n`` for every line end. A fault is raised as `kind`.
+
+    Accents are joined to their letters, so that a name is the same however an editor stored it.
+    """
     name = os.fspath(path)
     try:
-        return Source(name, Path(name).read_text(encoding="utf-8-sig"))
+        return Source(name, normalize("NFC", Path(name).read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as fault:
         before = fault.object[: fault.start].decode()
         position = Position(Source(name, before), len(before))

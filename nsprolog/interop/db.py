@@ -1,7 +1,6 @@
 """library(db): facts from CSV files and SQLite databases."""
 
 import sqlite3
-import unicodedata
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -55,7 +54,7 @@ def _column(table: Table, index: int) -> list[Any]:
     has_text = False
     for cells, position in table.rows:
         if (cell := cells[index]) not in values:
-            text = unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ")
+            text = cell.replace("\N{NO-BREAK SPACE}", " ")
             try:
                 number = table.number(cell, position)
                 has_text = has_text or (number is None and bool(cell))

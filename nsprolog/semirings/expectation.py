@@ -33,6 +33,10 @@ class _Means(Semiring):
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         return _element(*(a + b).unbind(-1))
 
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        """A mean is conditional already. Having this makes impossible evidence an error."""
+        return a
+
 
 def _share(logs: Tensor, total: Tensor) -> Tensor:
     return (logs - total.masked_fill(total.isneginf(), 0)).exp()

@@ -16,7 +16,7 @@ def options(description: str | None, **arguments: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     for name, text in arguments.items():
         parser.add_argument(name, type=Path, help=text)
-    parser.add_argument("--seeds", type=int, default=5, help="how many seeds to run (default: 5)")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="default: 0 to 4")
     parser.add_argument("--plot", type=Path, help="also draw the results, to this PNG or SVG file")
     parser.add_argument("--quick", action="store_true", help="barely train, as a test of the code")
     torch.set_num_threads(1)

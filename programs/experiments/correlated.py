@@ -50,7 +50,7 @@ def excess(truth: Tensor, dim: int, steps: int) -> float:
 def main() -> None:
     given = options(__doc__)
     results: dict[str, dict[str, list[float]]] = {}
-    for seed in range(given.seeds):
+    for seed in given.seeds:
         torch.manual_seed(seed)
         for name, truth in hidden_distributions().items():
             for dim in DIMS:

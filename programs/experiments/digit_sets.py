@@ -167,7 +167,7 @@ def main() -> None:
     training, (images, digits) = read_mnist(given.mnist, "train"), read_mnist(given.mnist, "t10k")
     results: dict[tuple[str, str], list[list[float]]] = {}
     chosen: dict[str, list[str]] = {name: [] for name in TASKS}
-    for seed in range(given.seeds):
+    for seed in given.seeds:
         for name, task in TASKS.items():
             torch.manual_seed(seed)
             members = torch.randint(len(digits), (2000, max(TEST_SIZES)))

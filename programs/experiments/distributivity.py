@@ -41,7 +41,7 @@ def main() -> None:
     test = FormulaBatch(examples(OPERATOR, Random("test"), TEST_SIZES, 2 if given.quick else 40))
     shapes, steps = under_vtrees(), 2 if given.quick else 200
     results: dict[str, dict[str, list[float]]] = {}
-    for seed in range(given.seeds):
+    for seed in given.seeds:
         random = Random(seed)
         training = examples(OPERATOR, random, TRAINING_SIZES, 128)
         validation = FormulaBatch(examples(OPERATOR, random, TRAINING_SIZES, 128))

@@ -31,7 +31,7 @@ def errors(spec: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     given = options(__doc__)
-    runs = {spec: [errors(spec, seed) for seed in range(given.seeds)] for spec in SPECS}
+    runs = {spec: [errors(spec, seed) for seed in given.seeds] for spec in SPECS}
     panels = {law: {spec: [run[law] for run in runs[spec]] for spec in SPECS} for law in LAWS}
     rows = [[f"`{s}`", *(f"{max(panels[law][s]):.1g}" for law in LAWS)] for s in SPECS]
     print_table(["family", *LAWS], rows)

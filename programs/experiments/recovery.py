@@ -103,7 +103,7 @@ def main() -> None:
         test = FormulaBatch(
             examples(operator, Random("test"), TEST_SIZES, 2 if given.quick else 40)
         )
-        for seed in range(given.seeds):
+        for seed in given.seeds:
             torch.manual_seed(seed)
             random = Random(seed)
             training = examples(operator, random, TRAINING_SIZES, 128)

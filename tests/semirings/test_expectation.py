@@ -3,9 +3,10 @@ import math
 import pytest
 import torch
 
-from nsprolog import Error
+from nsprolog import Error, Program
 from nsprolog.circuits import Circuit
 from nsprolog.compile import compile_cnf
+from nsprolog.errors import EvidenceError
 from nsprolog.evaluate.tensors import evaluate
 from nsprolog.semirings import Entropy, Expectation, Product
 from tests.semirings.shaken import chance, models, random_cnf, uniform
@@ -70,3 +71,9 @@ def test_each_factor_of_a_product_treats_evidence_as_it_would_alone():
 def test_bad_lists_are_refused(semiring, weights, cause):
     with pytest.raises(Error, match=cause):
         semiring().check_lists(weights)
+
+
+@pytest.mark.parametrize("spec", ["expectation", "entropy"])
+def test_evidence_of_probability_zero_is_refused(spec):
+    with pytest.raises(EvidenceError, match="a is true"):
+        Program.from_string("0.0::a. 0.5::b. evidence(a). query(b).").solve(spec)

@@ -14,6 +14,8 @@ SETTINGS = {"epochs": 3, "lr": 0.1, "progress": False}
 def work(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     train(tiny_model(seed=rank), GOALS, GOALS, out=folder / "two", batch_size=1, **SETTINGS)
+    dist.barrier()
+    dist.destroy_process_group()  # gloo aborts if its threads outlive the interpreter
 
 
 def test_two_processes_equal_one_with_the_doubled_batch(tmp_path, monkeypatch):

@@ -21,6 +21,8 @@ FAULTS = [
     ("0.5::a; b.", "1:1", "has no weight"),
     ("a.\n3 :- a.", "2:1", "cannot be the head"),
     ("0.5:a.", "1:1", "two colons"),
+    ("query(tab(inf)).", "1:", "expected an integer"),
+    ("query(aggregate_all(sum(X), member(X, [10**400, 1.5]), _)).", "1:", "too large"),
     ("X = X.", "1:1", "is built in"),
     (":- semiring(pnrom).\na. query(a).", "1:", "did you mean pnorm"),
     (":- consult(nowhere).", "1:1", "there is no file"),

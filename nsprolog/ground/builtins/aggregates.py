@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from nsprolog.ground.arithmetic import Number, as_term, evaluate
+from nsprolog.ground.arithmetic import Number, as_term, evaluate, failure
 from nsprolog.ground.builtins.collect import (
     Solutions,
     as_set,
@@ -86,7 +86,10 @@ def _results(
     outcomes: list[tuple[Term, int]]
     if name in ("count", "sum"):
         amounts = [(evaluate(term) if name == "sum" else 1, literal) for term, literal in present]
-        outcomes = list(_sums(solver, amounts, deref(result)).items())
+        try:
+            outcomes = list(_sums(solver, amounts, deref(result)).items())
+        except OverflowError as error:
+            raise failure(error) from None
     else:
         outcomes = list(_extremes(formula, present, name == "max", len(args) == 2))
         if len(args) == 2:

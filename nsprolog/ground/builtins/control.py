@@ -88,9 +88,10 @@ def _lambda(
     kept = set(variables(shared))
     copies = {v: v if v in kept else Var(v.name) for v in variables(make_list([parameters, body]))}
     names = items(substitute(parameters, copies.__getitem__))
+    body = substitute(body, copies.__getitem__)
     if not all(unify(name, arg, solver.trail) for name, arg in zip(names, args)):
         return None
-    return call(solver, then, site, substitute(body, copies.__getitem__), *args[len(names) :])
+    return call(solver, then, site, body, *args[len(names) :])
 
 
 @builtins.control(":", 2)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from nsprolog.ground.arithmetic import PYTHON_FAULTS, evaluate, failure
+from nsprolog.ground.arithmetic import PYTHON_FAULTS, as_term, evaluate, failure
 from nsprolog.ground.builtins.kinds import Builtins, integer, natural
 from nsprolog.ground.builtins.text import allow_text, character, text_of
 from nsprolog.ground.faults import iso_error, out_of_domain, thrown
@@ -47,7 +47,7 @@ def _write_quoted(solver: Solver, term: Term) -> bool:
 
 @builtins.test("tab", 1)
 def _tab(solver: Solver, expression: Term) -> bool:
-    allow_text(width := int(evaluate(expression)))
+    allow_text(width := max(integer(as_term(evaluate(expression))), 0))
     return _emit(solver, " " * width)
 
 

@@ -17,21 +17,17 @@ _BINS = 8
 _BOUND = 5.0
 
 
-def linear(
-    inputs: int, outputs: int, generator: Generator, gain: float = 1.0, bias: bool = True
-) -> nn.Linear:
+def linear(inputs: int, outputs: int, generator: Generator, gain: float = 1.0) -> nn.Linear:
     """A linear layer whose outputs start at about `gain` times the size of its inputs."""
-    layer = nn.Linear(inputs, outputs, bias=bias, device="meta").to_empty(device="cpu")
+    layer = nn.Linear(inputs, outputs, device="meta").to_empty(device="cpu")
     for parameter in layer.parameters():
         nn.init.normal_(parameter, std=gain / inputs**0.5, generator=generator)
     return layer
 
 
-def perceptron(
-    inputs: int, hidden: int, outputs: int, generator: Generator, gain: float = 0.0
-) -> nn.Module:
-    """A network with one hidden layer. With the default gain it starts as the zero function."""
-    first, last = linear(inputs, hidden, generator), linear(hidden, outputs, generator, gain)
+def perceptron(inputs: int, hidden: int, outputs: int, generator: Generator) -> nn.Module:
+    """A network with one hidden layer, which starts as the zero function."""
+    first, last = linear(inputs, hidden, generator), linear(hidden, outputs, generator, gain=0.0)
     return nn.Sequential(first, nn.Tanh(), last)
 
 
@@ -44,14 +40,12 @@ class Residual(nn.Module):
     [1.0, 2.0]
     """
 
-    def __init__(
-        self, weight: Tensor, hidden: int, generator: Generator, gain: float = 0.0
-    ) -> None:
+    def __init__(self, weight: Tensor, hidden: int, generator: Generator) -> None:
         super().__init__()
         outputs, inputs = weight.shape
         self.weight = nn.Parameter(weight.clone())
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.bend = perceptron(inputs, hidden, outputs, generator, gain) if hidden else None
+        self.bend = perceptron(inputs, hidden, outputs, generator) if hidden else None
 
     def forward(self, x: Tensor) -> Tensor:
         y = nn.functional.linear(x, self.weight, self.bias)

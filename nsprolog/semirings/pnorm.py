@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from nsprolog.errors import SemiringError
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.numerics import LOG_ZERO, log_sum, log_sum_segments, safe_log
+from nsprolog.semirings.options import check_integer
 from nsprolog.semirings.rules import LOG_POWER_OF_ZERO
 from nsprolog.semirings.scalar import MAX_POWER, checked_power
 from nsprolog.syntax.printer import show
@@ -49,8 +50,7 @@ class PNorm(Semiring):
         given: Any = p.tolist() if hasattr(p, "tolist") else p  # type: ignore[operator]
         powers = list(given) if isinstance(given, list | tuple) else [given]
         self.dim = len(powers) if dim is None else dim
-        if type(self.dim) is not int or not 1 <= self.dim <= MAX_DIM:
-            raise SemiringError(f"dim must be an integer from 1 to {MAX_DIM}, not {self.dim}")
+        check_integer("dim", self.dim, 1, MAX_DIM)
         if len(powers) not in (1, self.dim):
             raise SemiringError(f"p has {len(powers)} values, but dim is {self.dim}")
         self.network = p if isinstance(p, nn.Module) else None

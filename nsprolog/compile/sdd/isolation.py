@@ -15,7 +15,7 @@ from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE
 from nsprolog.compile.sdd.task import Task
 from nsprolog.errors import LimitError
-from nsprolog.limits import MEGABYTE, Budget
+from nsprolog.limits import MEGABYTE, Budget, resident_bytes
 
 # One operation visits at most one pair of nodes per assignment, and at most every pair of nodes.
 _FEW_BITS, _MAX_PAIRS = 18, 4_000_000
@@ -89,7 +89,7 @@ def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]
                         break
                     except subprocess.TimeoutExpired:
                         budget.check(STAGE)
-                        if allowed is not None and _resident_bytes(child.pid) > allowed:
+                        if allowed is not None and _child_bytes(child.pid) > allowed:
                             raise LimitError(_out_of_memory(budget)) from None
             finally:
                 child.kill()
@@ -124,11 +124,11 @@ def _default_memory() -> int:
     return min(int(psutil.virtual_memory().total) // 2, 8192 * MEGABYTE)
 
 
-def _resident_bytes(pid: int) -> int:
+def _child_bytes(pid: int) -> int:
     import psutil
 
     try:
-        return int(psutil.Process(pid).memory_info().rss)
+        return resident_bytes(pid)
     except psutil.Error:  # it has just ended
         return 0
 

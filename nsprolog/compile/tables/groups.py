@@ -79,9 +79,8 @@ class Groups:
                 covered *= 1 if literal > 0 else count - 1
             shares[states] += covered
         whole = lcm(*shares)
-        return sum(
-            whole // states * covered for states, covered in shares.items()
-        ) == whole and all(
+        total = sum(whole // states * covered for states, covered in shares.items())
+        return total == whole and all(
             len(set(map(self.vertex.__getitem__, body))) == len(body)
             and group.overlapping(body).bit_count() == 1
             for body in bodies

@@ -13,9 +13,8 @@ from nsprolog.ground.formula import Body
 NO_ATOM = 0
 _SHORT_BODY = 4
 
-_Draw: TypeAlias = list[
-    tuple[int, int]
-]  # atoms, each with the literal of one variable that it needs
+# Atoms, each with the literal of one variable that it needs.
+_Draw: TypeAlias = list[tuple[int, int]]
 
 
 class Rule(NamedTuple):

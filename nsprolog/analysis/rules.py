@@ -43,8 +43,7 @@ class Rules:
         bodies: dict[Body, int | None] = {}
         for body in written:
             clause = self._trace.clauses.get(body[0]) if body else None
-            goals = tuple(dict.fromkeys(g for g in map(self.literal, body) if g != TRUE))
-            if FALSE not in goals and node not in goals:
+            if (goals := self._simplified(node, body)) is not None:
                 bodies.setdefault(goals, None if clause is None else clause.number)
         if () in bodies or node in self._trace.certain:
             self._replace(node, TRUE)
@@ -54,6 +53,11 @@ class Rules:
             self.bodies[node] = bodies
         else:
             self._replace(node, next(iter(bodies))[0])
+
+    def _simplified(self, node: int, body: Body) -> Body | None:
+        """A body without certain or repeated goals, or `None` if it cannot prove its node."""
+        goals = tuple(dict.fromkeys(g for g in map(self.literal, body) if g != TRUE))
+        return None if FALSE in goals or node in goals else goals
 
     def _replace(self, node: int, literal: int) -> None:
         self._same[node], self._same[-node] = literal, -literal
@@ -89,8 +93,7 @@ class Rules:
             if node in self.bodies and node not in kept:
                 kept[node] = {}
                 for body, clause in self.bodies[node].items():
-                    goals = tuple(dict.fromkeys(g for g in map(self.literal, body) if g != TRUE))
-                    if FALSE not in goals and node not in goals:
+                    if (goals := self._simplified(node, body)) is not None:
                         kept[node].setdefault(goals, clause)
                         pending += map(abs, goals)
         self.bodies = kept

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from nsprolog.cli import options
+from nsprolog.cli._inspecting import out_path
 
 _SUFFIXES = ".png", ".svg", ".pdf"
 
@@ -21,7 +22,7 @@ _SUFFIXES = ".png", ".svg", ".pdf"
 )
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=out_path,
     required=True,
     help="The picture to write: a .png, .svg or .pdf file.",
 )

@@ -8,7 +8,7 @@ from nsprolog.ground.formula import Choice
 from nsprolog.model.graph import SLOT, Graph, Node
 from nsprolog.model.networks import IDENTITY, Elements, unknown_network
 from nsprolog.model.parameters import Weights, is_learnable, key_of, plan
-from nsprolog.model.slots import slot_number, slots_in
+from nsprolog.model.slots import slot, slot_number, slots_in
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.weighting import explicit_labels, written_number
 from nsprolog.syntax.printer import show
@@ -205,8 +205,7 @@ def _parse(term: Term) -> tuple[tuple, Sequence[Term], object]:
     if items and tail == NIL and all(arguments(item, "tensor", 1) for item in items):
         return ("builtin", "stack", len(items)), items, None
     if numbers := slots_in(term):
-        slots = [struct("$slot", (number,)) for number in numbers]
-        return ("fill", term, numbers), slots, None
+        return ("fill", term, numbers), list(map(slot, numbers)), None
     return TERM, (), term
 
 

@@ -65,6 +65,7 @@ def train(
     if settings["predict"] is not None and validation is None:
         raise click.UsageError("--predict needs --validation")
     _refuse_clashes([file, data, validation, *tensors.values()], [out, metrics, plot, learned])
+    _refuse_clashes([checkpoint], [metrics, plot, learned])  # only --out may replace it
 
     import torch
 

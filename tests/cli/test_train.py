@@ -90,6 +90,7 @@ def test_the_bayesian_network_example_nears_the_weights_that_made_its_data(cli):
         ("--data d.csv --out a --metrics no/m.csv", 1, "there is no folder no"),
         ("--data d.csv --out a --load d.csv", 1, "d.csv is damaged or is not a checkpoint"),
         ("--data d.csv --out a --learned a.pl", 2, "a.pl is named twice"),
+        ("--data d.csv --out a --load b --metrics b", 2, "b is named twice"),
         ("--data d.csv --out a --patience 2", 2, "needs --validation"),
         ("--data d.csv --out a --tensor x", 2, "NAME=FILE"),
     ],

@@ -3,6 +3,7 @@
 from nsprolog.errors import Position, ProgramError
 from nsprolog.ground.faults import brief
 from nsprolog.ground.grammar_rules import grammar_clause
+from nsprolog.syntax.precedence import AGGREGATE
 from nsprolog.syntax.reader import Sentence
 from nsprolog.syntax.terms import (
     Real,
@@ -10,6 +11,7 @@ from nsprolog.syntax.terms import (
     Term,
     Var,
     arguments,
+    deref,
     make_list,
     operands,
     struct,
@@ -70,7 +72,7 @@ class Clause:
                 pending += reversed(goal.args)
             else:
                 if goal.name in ("bagof", "setof", "aggregate") and len(goal.args) == 3:
-                    local = _bound_by_collection(goal)
+                    local, _ = split_quantifiers(goal.args[0], goal.args[1])
                     found.update({v: None for v in variables(goal) if v not in local})
                     continue
                 skipped = _LOCAL_ARGUMENTS.get((goal.name, len(goal.args)), 0)
@@ -78,13 +80,13 @@ class Clause:
         return list(found)
 
 
-def _bound_by_collection(goal: Struct) -> set[Var]:
-    template, inner, _ = goal.args
+def split_quantifiers(template: Term, goal: Term) -> tuple[set[Var], Term]:
+    """The variables that bagof/3 keeps to itself, and the goal without its leading ``V^``."""
     local = set(variables(template))
-    while quantified := arguments(inner, "^", 2):
+    while quantified := arguments(goal, "^", 2):
         local.update(variables(quantified[0]))
-        inner = quantified[1]
-    return local
+        goal = deref(quantified[1])
+    return local, goal
 
 
 def negated(term: Term) -> Term | None:
@@ -144,10 +146,10 @@ def _disjunction(head: Term) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
 def _expand_aggregate(head: Struct, body: Term) -> tuple[tuple[Term, ...], Term]:
     """Turn ``p(Group, avg<X>) :- Body`` into a call of library(aggregate)."""
     for place, arg in enumerate(head.args):
-        if aggregate := arguments(arg, "$aggregate", 2):
+        if aggregate := arguments(arg, AGGREGATE, 2):
             before, result, after = head.args[:place], Var(), head.args[place + 1 :]
             group = make_list(before + after)
-            if any(arguments(term, "$aggregate", 2) for term in subterms(group)):
+            if any(arguments(term, AGGREGATE, 2) for term in subterms(group)):
                 raise ProgramError("a head may hold only one aggregate")
             body = struct("aggregate", (*aggregate, group, body, struct(",", (group, result))))
             return (struct(head.name, (*before, result, *after)),), body

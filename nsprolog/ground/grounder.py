@@ -99,9 +99,8 @@ class Grounder:
         """The program's own observations."""
         observations = []
         with self._grounding():
-            for args, is_certain, sentence in self._stated("evidence", 1) + self._stated(
-                "evidence", 2
-            ):
+            stated = self._stated("evidence", 1) + self._stated("evidence", 2)
+            for args, is_certain, sentence in stated:
                 goal, value = (*args, "true")[:2]
                 if value not in ("true", "false", "none"):
                     cause = f"the evidence value {brief(value)} is neither true nor false"

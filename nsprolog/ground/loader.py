@@ -16,6 +16,7 @@ from nsprolog.sources import read_source
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.reader import Sentence, read_terms
 from nsprolog.syntax.terms import (
+    CONS,
     NIL,
     Struct,
     Term,
@@ -58,7 +59,7 @@ def _keys(term: Term) -> list[Key]:
     """The predicates that ``a/1, b//2`` or a list of such names."""
     keys = []
     for part in operands(term, ","):
-        if part == NIL or arguments(part, ".", 2):
+        if part == NIL or arguments(part, CONS, 2):
             keys += [key for item in items(part) for key in _keys(item)]
         elif pair := arguments(part, "/", 2) or arguments(part, "//", 2):
             keys.append((atom(pair[0]), natural(pair[1]) + 2 * bool(arguments(part, "//", 2))))

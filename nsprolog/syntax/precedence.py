@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from nsprolog.errors import Error, ParseError, Position, Source
 from nsprolog.syntax.literals import names_variable, read_number, read_quoted
-from nsprolog.syntax.operators import Operator, Operators
+from nsprolog.syntax.operators import MAX_PRIORITY, Operator, Operators
 from nsprolog.syntax.terms import NIL, Real, Term, Var, make_list, struct
 
 AGGREGATE = "$aggregate"
@@ -266,7 +266,7 @@ class Builder:
             raise ParseError(f"the operators '{other}' and '{name}' clash; add brackets")
         return term
 
-    def _reduce(self, pending: list[_Pending], term: Term, priority: int = 1200) -> Term:
+    def _reduce(self, pending: list[_Pending], term: Term, priority: int = MAX_PRIORITY) -> Term:
         """Apply the waiting operators that have at most `priority`."""
         while pending and pending[-1][1].priority <= priority:
             name, _, left, start = pending.pop()

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from nsprolog.ground import tables
 from nsprolog.ground.builtins.kinds import Builtins
+from nsprolog.ground.clauses import split_quantifiers
 from nsprolog.ground.faults import wrong_type
 from nsprolog.ground.formula import TRUE, Body, Outcome
 from nsprolog.ground.machine import (
@@ -26,7 +27,6 @@ from nsprolog.syntax.terms import (
     Term,
     Var,
     arguments,
-    deref,
     is_ground,
     make_list,
     split_list,
@@ -206,10 +206,7 @@ def by_group(
     use: Use,
 ) -> Step | None:
     """Run `use` on the solutions for each value of the goal's free variables, as bagof/3 does."""
-    local = set(variables(template))
-    while quantified := arguments(goal, "^", 2):
-        local.update(variables(quantified[0]))
-        goal = deref(quantified[1])
+    local, goal = split_quantifiers(template, goal)
     witness = make_list(variable for variable in variables(goal) if variable not in local)
 
     def groups(found: Solutions) -> Iterator[bool]:

@@ -5,11 +5,12 @@ from itertools import count, groupby
 from typing import Any
 
 from nsprolog.ground.builtins.kinds import Builtins, atom, integer, items, natural
-from nsprolog.ground.faults import out_of_domain, unbound, wrong_type
+from nsprolog.ground.faults import out_of_domain, wrong_type
 from nsprolog.ground.machine import Site, Step, each_success
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import undo, unify
 from nsprolog.syntax.terms import (
+    CONS,
     NIL,
     Struct,
     Term,
@@ -82,7 +83,7 @@ def _numlist(solver: Solver, low: Term, high: Term, result: Term) -> bool:
 @builtins.test("memberchk", 2)
 def _memberchk(solver: Solver, wanted: Term, rest: Term) -> bool:
     trail, length = solver.trail, len(solver.trail)
-    while cell := arguments(rest, ".", 2):
+    while cell := arguments(rest, CONS, 2):
         if unify(wanted, cell[0], trail):
             return True
         undo(trail, length)
@@ -126,7 +127,7 @@ builtins.test("msort", 2)(lambda solver, *lists: _sort_on(solver, 0, "@=<", *lis
 def _keysort(solver: Solver, unsorted: Term, result: Term) -> bool:
     for pair in items(unsorted):
         if not arguments(pair, "-", 2):
-            raise unbound(pair) if type(pair) is Var else wrong_type("pair", pair)
+            raise wrong_type("pair", pair)
     return _sort_on(solver, 1, "@=<", unsorted, result)
 
 

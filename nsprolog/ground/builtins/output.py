@@ -106,14 +106,10 @@ class _Formatter:
         value = self._next()
         if letter in "wapq":
             return _written(self.solver, value, quoted=letter in "pq")
-        if letter in "sci":
-            return (
-                ""
-                if letter == "i"
-                else text_of(value)
-                if letter == "s"
-                else character(value) * repeats
-            )
+        if letter == "i":
+            return ""
+        if letter in "sc":
+            return text_of(value) if letter == "s" else character(value) * repeats
         if letter in "efg":
             try:
                 return f"{evaluate(value):.{6 if number is None else number}{letter}}"

@@ -12,6 +12,7 @@ from nsprolog.ground.unify import unify, unify_all
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import (
+    CONS,
     NIL,
     Real,
     String,
@@ -55,7 +56,7 @@ def _atomic_text(term: Term) -> str:
 
 def text_of(term: Term) -> str:
     """The text of an atom, string, number, or list of codes or characters."""
-    if term == NIL or (type(term) is Struct and term.name == "."):
+    if term == NIL or (type(term) is Struct and term.name == CONS):
         return "".join(map(character, items(term)))
     return _atomic_text(term)
 

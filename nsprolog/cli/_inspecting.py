@@ -48,10 +48,11 @@ def opened(
         yield program, question | {"budget": budget}
 
 
-def check_out(out: Path | None, file: str) -> None:
-    """Refuse to write over the program itself."""
-    if out is not None and out.exists() and out.samefile(file):
-        raise click.BadParameter("it is the program's own file", param_hint="--out")
+def check_out(out: Path | None, file: str, checkpoint: str | None) -> None:
+    """Refuse to write over the program or the checkpoint that is being read."""
+    for path, name in ((file, "the program's own file"), (checkpoint, "the checkpoint")):
+        if out and path and out.exists() and Path(path).exists() and out.samefile(path):
+            raise click.BadParameter(f"it is {name}", param_hint="--out")
 
 
 def hint_if_empty(is_empty: bool) -> None:

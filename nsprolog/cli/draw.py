@@ -26,7 +26,7 @@ def draw(out: Path | None, max_nodes: int | None, **given: Any) -> None:
     """Draw FILE's circuit with its labels and values."""
     if out and out.suffix[1:].lower() not in FORMATS:
         raise click.BadParameter(f"it must end in .{', .'.join(FORMATS)}", param_hint="--out")
-    check_out(out, given["file"])
+    check_out(out, given["file"], given["checkpoint"])
     with opened(**given) as (program, question):
         drawing = program.draw(max_nodes, **question)
     if out:

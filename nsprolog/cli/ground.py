@@ -28,7 +28,7 @@ def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
         raise click.UsageError("SDDs are written to files, so give --out NAME.sdd")
     if output_format == "json" and out:
         raise click.UsageError("JSON goes to standard output, so leave out --out")
-    check_out(out, given["file"])
+    check_out(out, given["file"], given["checkpoint"])
     with opened(**given) as (program, question):
         if out and output_format == "sdd":
             written = program.save_sdds(out, **question)

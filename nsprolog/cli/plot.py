@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._inspecting import out_path
+from nsprolog.cli._inspecting import check_out, out_path
 
 _SUFFIXES = ".png", ".svg", ".pdf"
 
@@ -37,6 +37,7 @@ def plot(
     """Draw the ⊕ and ⊗ of FILE's semiring beside those of known semirings."""
     if out.suffix.lower() not in _SUFFIXES:
         raise click.BadParameter(f"it must end in {', '.join(_SUFFIXES)}", param_hint="--out")
+    check_out(out, file, checkpoint)
     from nsprolog.analysis.plot import BESIDE, plot_semiring
     from nsprolog.program import Program
     from nsprolog.semirings import tensor_semiring

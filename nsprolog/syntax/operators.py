@@ -72,12 +72,6 @@ class Operators:
         else:
             self._table(kind).pop(name, None)
 
-    def copy(self) -> "Operators":
-        """A table that can change without changing this one."""
-        copy = Operators()
-        copy.prefix, copy.infix, copy.postfix = map(dict, (self.prefix, self.infix, self.postfix))
-        return copy
-
     def is_declaration(self, name: str) -> bool:
         """Whether `name` is a prefix word like ``table``, which is often an ordinary atom too."""
         if name not in self.prefix or name in self.infix or name in self.postfix:

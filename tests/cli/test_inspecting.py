@@ -158,3 +158,13 @@ def test_plain_programs_need_no_torch(run):
     command = [sys.executable, "-c", f"import sys; sys.path.insert(0, {root!r})\n{script}"]
     done = subprocess.run(command, input="a", capture_output=True, text=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("command", ["ground", "draw", "plot"])
+def test_out_never_replaces_the_checkpoint(command, tmp_path):
+    program, checkpoint = tmp_path / "a.pl", tmp_path / "kept.svg"
+    program.write_text("0.5::a. query(a).")
+    checkpoint.write_text("learned")
+    words = [command, str(program), "--load", str(checkpoint), "--out", str(checkpoint)]
+    assert CliRunner().invoke(nsprolog, words).exit_code == 2
+    assert checkpoint.read_text() == "learned"

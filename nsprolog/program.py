@@ -83,7 +83,7 @@ class Program(Theory):
         scalar = None if checkpoint or tensors else self.scalar_semiring(semiring)
         if scalar is not None:
             return infer(question, scalar, budget)
-        model = self.model(semiring, checkpoint, tensors)
+        model = self.model(semiring, checkpoint, tensors=tensors)
         if isinstance(semiring, str | None) and not list(model.networks.parameters()):
             model.double()  # as exact as a plain program; a caller's own module stays as it is
         return model.answer(question, budget)
@@ -229,16 +229,16 @@ class Program(Theory):
         self,
         semiring: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
-        tensors: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> "Model":
-        """The program as a torch module, with the networks that it declares."""
+        """The program as a torch module, with the networks it declares. `options` go to `Model`."""
         if checkpoint is not None:
             from nsprolog.training import load_model
 
-            return load_model(self, Path(checkpoint), semiring, tensors=tensors)
+            return load_model(self, Path(checkpoint), semiring, **options)
         from nsprolog.model import Model
 
-        return Model(self, semiring=semiring, tensors=tensors)
+        return Model(self, semiring=semiring, **options)
 
     def _has_tensors(self) -> bool:
         weights = (w for clause in self.clauses for w in clause.weights if type(w) is Struct)

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from nsprolog.cli.options import loaded_tensors
+
 if TYPE_CHECKING:
     from nsprolog.model import Model
 
@@ -39,12 +41,7 @@ def build_model(
     cache: str | None,
 ) -> "Model":
     """The model of a program file, from a checkpoint if one is named."""
-    from nsprolog.model import Model, load_tensors
     from nsprolog.program import Program
-    from nsprolog.training import load_model
 
     program = Program.from_file(file, allow_python=allow_python)
-    sources = {name: load_tensors(path) for name, path in tensors.items()}
-    if checkpoint is None:
-        return Model(program, semiring=semiring, tensors=sources, cache=cache)
-    return load_model(program, checkpoint, semiring, tensors=sources, cache=cache)
+    return program.model(semiring, checkpoint, tensors=loaded_tensors(tensors), cache=cache)

@@ -100,3 +100,12 @@ tensor_option = click.option(
     callback=_named_files,
     help="Read tensor(NAME(...)) from this file or folder. Can be repeated.",
 )
+
+
+def loaded_tensors(files: dict[str, str]) -> dict[str, Any] | None:
+    """The sources that `tensor_option` names. With none, torch is not imported."""
+    if not files:
+        return None
+    from nsprolog.model import load_tensors
+
+    return {name: load_tensors(path) for name, path in files.items()}

@@ -55,7 +55,7 @@ def run(
             queries=queries,
             evidence=evidence,
             checkpoint=checkpoint,
-            tensors=_loaded(tensors),
+            tensors=options.loaded_tensors(tensors),
             budget=budget,
         )
     for remark in remarks(program, is_trained=checkpoint is not None):
@@ -70,14 +70,6 @@ def run(
         click.echo(f"{file}: there are no answers{hint}", err=True)
     if stats:
         _print_stages(budget)
-
-
-def _loaded(files: dict[str, str]) -> dict[str, object] | None:
-    if not files:
-        return None
-    from nsprolog.model import load_tensors
-
-    return {name: load_tensors(path) for name, path in files.items()}
 
 
 def _stages(budget: Budget) -> dict[str, dict[str, float]]:

@@ -78,13 +78,13 @@ class Grounder:
         """Whether so much has been kept that later goals should get a new grounder."""
         return len(self.formula.nodes) > _MOST_NODES_KEPT or len(self._answers) > _MOST_GOALS_KEPT
 
-    def answers(self, goal: Term, position: Position | None = None) -> list[Answer]:
+    def answers(self, goal: Term) -> list[Answer]:
         """The instances of a goal that have a proof, in standard order.
 
         A ground goal always has its one answer, though its literal may be `FALSE`.
         """
         with self._grounding():
-            return self._answers_of(goal, None if position is None else Sentence(goal, position))
+            return self._answers_of(goal, None)
 
     def queries(self) -> list[Answer]:
         """The answers of the program's own queries."""
@@ -112,11 +112,10 @@ class Grounder:
                     observations.append(self._observe(goal, value == "true", sentence))
         return observations
 
-    def observe(self, goal: Term, value: bool, position: Position | None = None) -> Observation:
+    def observe(self, goal: Term, value: bool) -> Observation:
         """The observation that a goal, or each instance of it, is true or false."""
         with self._grounding():
-            sentence = None if position is None else Sentence(goal, position)
-            return self._observe(goal, value, sentence)
+            return self._observe(goal, value, None)
 
     def _observe(self, goal: Term, value: bool, sentence: Sentence | None) -> Observation:
         while (inner := negated(goal)) is not None:

@@ -14,7 +14,16 @@ from nsprolog.loading import load_object, users_code
 from nsprolog.model.files import load_tensors
 from nsprolog.model.networks import Elements, Logits
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import NIL, String, Struct, Term, Var, arguments, is_ground, split_list
+from nsprolog.syntax.terms import (
+    NIL,
+    String,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    is_ground,
+    one_or_many,
+)
 
 _WRAPPERS = {"logits": Logits, "elements": Elements}
 _CONSTANTS = {"true": True, "false": False, "none": None}
@@ -42,8 +51,7 @@ def embeddings(theory: Theory, default: int | None) -> list[tuple[Term, int]]:
             if type(size) is not int or not 0 < size <= 1_000_000:
                 cause = f"an embedding's size is a number from 1 to 1,000,000, not {show(size)}"
                 raise NetworkError(cause, position)
-            items, tail = split_list(terms)
-            found += [(item, size) for item in (items if tail == NIL else [terms])]
+            found += [(item, size) for item in one_or_many(terms)]
     return found
 
 
@@ -83,9 +91,8 @@ def _network(theory: Theory, origin: Term, options: Term = NIL) -> Any:
     if not (parts := arguments(origin, ":", 2)):
         raise NetworkError(f"expected \"file.py\":'ClassName', not {show(origin)}")
     network = _construct(theory, _text(parts[0]), parts[1])
-    items, tail = split_list(options)
     wrapper = None
-    for option in items if tail == NIL else [options]:
+    for option in one_or_many(options):
         if path := arguments(option, "weights", 1):
             _load_weights(network, _tensors(theory, path[0]), _text(path[0]))
         elif option in _WRAPPERS and wrapper is None:

@@ -12,7 +12,16 @@ from nsprolog.model.slots import slot, slot_number, slots_in
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.weighting import explicit_labels, written_number
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import NIL, Struct, Term, arguments, is_ground, split_list, struct
+from nsprolog.syntax.terms import (
+    NIL,
+    Struct,
+    Term,
+    arguments,
+    is_ground,
+    one_or_many,
+    split_list,
+    struct,
+)
 
 TERM = ("term",)
 
@@ -78,7 +87,7 @@ class Translator:
             return not choice.exhaustive
         if any(map(is_learnable, weights)):
             return plan(weights, self._weighting).none
-        numbers = [_items(weight)[0] if weight != NIL else weight for weight in weights]
+        numbers = [one_or_many(weight)[0] if weight != NIL else weight for weight in weights]
         if all(isinstance(number, int | float) for number in numbers):
             return self._weighting.has_none(numbers)  # type: ignore[arg-type]
         return not self.is_labelled(choice)
@@ -115,7 +124,7 @@ class Translator:
         return ("neural", heads, none, name), (output,), None
 
     def _written(self, weights: Sequence[Term], none: bool, tensors: "_Tensors") -> Node:
-        rows = list(map(_items, weights))
+        rows = list(map(one_or_many, weights))
         parts = [part for row in rows for part in row]
         if any(map(is_learnable, parts)):
             raise SemiringError("t(...) cannot be part of a list of weights")
@@ -149,13 +158,8 @@ def _is_tensor(term: Term) -> bool:
     return bool(arguments(term, "tensor", 1) or arguments(term, "nn", 2))
 
 
-def _items(term: Term) -> list[Term]:
-    items, tail = split_list(term)
-    return items if tail == NIL else [term]
-
-
 def _identity_input(inputs: Term) -> Term:
-    items = _items(inputs)
+    items = one_or_many(inputs)
     if len(items) != 1 or not arguments(items[0], "tensor", 1):
         raise NetworkError(
             f"identity takes one tensor, such as an input or tensor(target(7)), not {show(inputs)}"
@@ -213,7 +217,7 @@ def _parse_tensor(term: Term) -> tuple[tuple, Sequence[Term], object]:
     if call := arguments(term, "nn", 2):
         if type(call[0]) is not str:
             raise NetworkError(f"a network's name is an atom, not {show(call[0])}")
-        return ("network", call[0], len(inputs := _items(call[1]))), inputs, None
+        return ("network", call[0], len(inputs := one_or_many(call[1]))), inputs, None
     if call := arguments(term, "builtin", 2):
         operands, tail = split_list(call[1])
         if tail != NIL or not operands:

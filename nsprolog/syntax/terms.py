@@ -174,6 +174,12 @@ def split_list(term: Term) -> tuple[list[Term], Term]:
     return items, term
 
 
+def one_or_many(term: Term) -> list[Term]:
+    """The items of a proper list, and any other term as the only item."""
+    items, tail = split_list(term)
+    return items if tail == NIL else [term]
+
+
 def operands(term: Term, operator: str) -> list[Term]:
     """The parts of a term that a binary operator joins, such as the goals of a conjunction."""
     parts, pending = [], [term]

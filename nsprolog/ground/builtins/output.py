@@ -10,7 +10,15 @@ from nsprolog.ground.faults import iso_error, out_of_domain, thrown
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import unify
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import NIL, String, Struct, Term, make_list, split_list, substitute
+from nsprolog.syntax.terms import (
+    NIL,
+    String,
+    Struct,
+    Term,
+    make_list,
+    one_or_many,
+    substitute,
+)
 
 builtins = Builtins()
 
@@ -64,9 +72,8 @@ class _Formatter:
     """Runs one format/2 call."""
 
     def __init__(self, solver: Solver, values: Term) -> None:
-        listed, tail = split_list(values)
         self.solver = solver
-        self.values: Iterator[Term] = iter(listed if tail == NIL else [values])
+        self.values: Iterator[Term] = iter(one_or_many(values))
         self.done = ""  # up to the last column stop
         self.pending = ""
         self.fills: list[tuple[int, str]] = []

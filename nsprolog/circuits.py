@@ -7,8 +7,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from nsprolog import circuit
+from nsprolog.circuit.drawing import draw_circuit
 from nsprolog.compile import compile_dimacs, lower_sdd, read_sdd
-from nsprolog.drawing import draw_circuit
 from nsprolog.errors import SemiringError
 from nsprolog.limits import Budget, Limits
 from nsprolog.semirings import tensor_semiring

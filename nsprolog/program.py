@@ -11,11 +11,11 @@ from nsprolog.errors import EvidenceError, LimitError, ProgramError
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_term
-from nsprolog.inference import infer
+from nsprolog.inference.answering import infer
+from nsprolog.inference.questions import Question, Results, pose
 from nsprolog.limits import Budget, Limits
-from nsprolog.questions import Question, Results, pose
 from nsprolog.semirings import scalar_semiring
-from nsprolog.semirings.scalar import ScalarSemiring
+from nsprolog.semirings.fixed.scalar import ScalarSemiring
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import CONS, Struct, Term, Var, subterms
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from nsprolog.analysis.explain import Explanation
     from nsprolog.analysis.subject import Subject
     from nsprolog.analysis.worlds import World
-    from nsprolog.drawing import Drawing
+    from nsprolog.circuit.drawing import Drawing
     from nsprolog.model import Model
 
 _TENSOR_WEIGHTS = {"nn", "tensor", "embed", CONS}

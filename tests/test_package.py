@@ -11,9 +11,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "nsprolog"
 # Each may import only from those before it.
-LAYERS = """grammar errors sources limits loading syntax display tables ground circuit drawing
-    compile semirings evaluate circuits questions inference model training analysis interop program
-    cli __main__""".split()
+LAYERS = """grammar errors limits syntax io ground circuit compile semirings evaluate circuits
+    inference model training analysis interop program cli __main__""".split()
 ONLY_IMPORTERS = {"lark": "syntax/", "pysdd": "compile/", "problog": "interop/", "click": "cli/"}
 FILES = sorted(path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")
 

@@ -6,7 +6,7 @@ import pytest
 
 from nsprolog import Program
 from nsprolog.errors import EvidenceError
-from nsprolog.inference import infer
+from nsprolog.inference.answering import infer
 from nsprolog.limits import Budget
 from tests.oracle import SEMIRINGS, RandomProgram, ground_instances, text
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from nsprolog.compile import Cnf, compile_cnf
-from nsprolog.semirings.algebra import Algebra
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.laws import in_float64
-from nsprolog.semirings.pnorm import PNorm
+from nsprolog.semirings.learnable.algebra import Algebra
+from nsprolog.semirings.learnable.pnorm import PNorm
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 
 KNOWN = (

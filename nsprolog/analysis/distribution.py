@@ -26,10 +26,10 @@ from nsprolog.compile import compile_formula
 from nsprolog.evaluate.scalar import fold
 from nsprolog.ground.formula import TRUE
 from nsprolog.ground.grounder import Grounder
+from nsprolog.inference.questions import Question, evidence_error
 from nsprolog.limits import collection_paused
-from nsprolog.questions import Question, evidence_error
-from nsprolog.semirings.rules import PROBABILITY
-from nsprolog.semirings.scalar import DECIMALS, FixedScalar
+from nsprolog.semirings.fixed.definitions import PROBABILITY
+from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import struct
 

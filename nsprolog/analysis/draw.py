@@ -3,8 +3,8 @@
 from nsprolog.analysis.names import head_names
 from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.circuit import ONE, smooth
-from nsprolog.display import show_value
-from nsprolog.drawing import MAX_NODES, Drawing, Result, draw_circuit
+from nsprolog.circuit.drawing import MAX_NODES, Drawing, Result, draw_circuit
+from nsprolog.io.display import show_value
 from nsprolog.syntax.printer import show
 
 

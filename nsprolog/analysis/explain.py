@@ -10,9 +10,9 @@ from nsprolog.analysis.ranking import Ranker
 from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.trees import Narrator, Step, place_of, tree_lines
 from nsprolog.analysis.worlds import probability_of, reached_choices, show_probability
-from nsprolog.display import show_value
 from nsprolog.errors import SemiringError
 from nsprolog.ground.formula import Choice
+from nsprolog.io.display import show_value
 from nsprolog.syntax.printer import show
 
 _ROUNDING = 1e-13

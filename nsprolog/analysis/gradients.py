@@ -10,8 +10,8 @@ from typing import Any
 from nsprolog.circuit import FIRST_LABEL, ONE, Circuit, smooth
 from nsprolog.evaluate.scalar import fold
 from nsprolog.ground.formula import Choice
-from nsprolog.semirings.rules import Rules
-from nsprolog.semirings.scalar import DECIMALS, FixedScalar
+from nsprolog.semirings.fixed.definitions import Definition
+from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar
 from nsprolog.semirings.weighting import explicit_labels
 
 # Decimals have 28 digits, so a sum of terms that is this much smaller than they are is rounding.
@@ -26,7 +26,7 @@ def scalar_gradients(
     `weights` has those of all outcomes. Choices on which a root does not depend are left out.
     Where a maximum or a minimum is tied, the derivative is that of the first tied term.
     """
-    rules, power = semiring.rules, Decimal(repr(getattr(semiring, "p", 1)))
+    definition, power = semiring.definition, Decimal(repr(getattr(semiring, "p", 1)))
     if not all(map(semiring.sums_to_one, choices)):
         circuit = smooth(circuit)
     owners = [(c, outcome) for c, row in enumerate(weights) for outcome in range(len(row))]
@@ -36,13 +36,13 @@ def scalar_gradients(
     for root, given in zip(circuit.roots, circuit.given):
         gradient: dict[int, list[float]] = {}
         with localcontext(DECIMALS):
-            given = given if rules.divides else ONE
+            given = given if definition.divides else ONE
             if given not in by_given:
                 by_given[given] = _backward(circuit, semiring, values, given)
             above, below = _backward(circuit, semiring, values, root), by_given[given]
-            divisor = values[given] if rules.divides else 1
+            divisor = values[given] if definition.divides else 1
             element = values[root] / divisor
-            outer = _decoding_slope(element, rules, power) / divisor
+            outer = _decoding_slope(element, definition, power) / divisor
             for label in sorted(above.keys() | below.keys()):
                 gain = above.get(label, Decimal(0))
                 slope = gain - element * below[label] if label in below else gain
@@ -55,7 +55,7 @@ def scalar_gradients(
                     row[outcome] = float(slope)
         for choice, row in gradient.items():
             heads = len(choices[choice].heads)
-            if rules.weighting.complement and not explicit_labels(choices[choice].weights):
+            if definition.weighting.complement and not explicit_labels(choices[choice].weights):
                 row = at_constant_sum(row, weights[choice], heads)
             gradient[choice] = row[:heads]
         yield gradient
@@ -89,19 +89,23 @@ def at_constant_sum(slopes: list[float], weights: list[float], heads: int) -> li
     return [0.0 if isclose(gain, loss, rel_tol=1e-13) else gain - loss for gain, loss in pairs]
 
 
-def _decoding_slope(element: Decimal, rules: Rules, power: Decimal) -> Decimal:
-    if not rules.logarithmic and power == 1:
+def _decoding_slope(element: Decimal, definition: Definition, power: Decimal) -> Decimal:
+    if not definition.logarithmic and power == 1:
         return Decimal(1)
     if not element:
         return Decimal(0)  # there is no finite slope
-    return 1 / element if rules.logarithmic else element ** (1 / power - 1) / power
+    return 1 / element if definition.logarithmic else element ** (1 / power - 1) / power
 
 
 def _backward(
     circuit: Circuit, semiring: FixedScalar, values: list[Any], root: int
 ) -> dict[int, Decimal]:
     """The derivative of a node by each label below it."""
-    plus, times, first_gate = semiring.rules.plus, semiring.rules.times, circuit.first_gate
+    plus, times, first_gate = (
+        semiring.definition.plus,
+        semiring.definition.times,
+        circuit.first_gate,
+    )
     slopes, pending = {root: Decimal(1)}, [-root]
     while pending and -pending[0] >= first_gate:
         node = -heappop(pending)

@@ -17,10 +17,10 @@ from nsprolog.ground.formula import Choice
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_term
+from nsprolog.inference.questions import Question, Results
 from nsprolog.limits import Budget
 from nsprolog.model.model import Model, evaluation_mode
-from nsprolog.questions import Question, Results
-from nsprolog.semirings.pnorm import PNorm
+from nsprolog.semirings.learnable.pnorm import PNorm
 from nsprolog.semirings.weighting import Weighting, explicit_labels
 from nsprolog.syntax.terms import Real, Term, struct
 

@@ -13,10 +13,10 @@ from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import TRUE, Choice
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
-from nsprolog.inference import infer
+from nsprolog.inference.answering import infer
+from nsprolog.inference.questions import Question, Results
 from nsprolog.limits import Budget, collection_paused
-from nsprolog.questions import Question, Results
-from nsprolog.semirings.scalar import FixedScalar
+from nsprolog.semirings.fixed.scalar import FixedScalar
 from nsprolog.semirings.weighting import (
     PROBABILITIES,
     Weighting,
@@ -70,7 +70,7 @@ class Subject:
     def weighting(self) -> Weighting:
         """Which weights the semiring allows."""
         is_fixed = isinstance(self.semiring, FixedScalar)
-        return self.semiring.rules.weighting if is_fixed else PROBABILITIES
+        return self.semiring.definition.weighting if is_fixed else PROBABILITIES
 
     @property
     def _spec(self) -> str | None:
@@ -147,6 +147,6 @@ class Subject:
     def gradients(self, circuit: Circuit, choices: Sequence[Choice]) -> Iterator[Gradient]:
         """The gradient of each root's value. It is empty where the semiring has none."""
         semiring = self.semiring
-        if isinstance(semiring, FixedScalar) and semiring.rules.label == "weight":
+        if isinstance(semiring, FixedScalar) and semiring.definition.label == "weight":
             return scalar_gradients(circuit, semiring, choices, self.weights(choices))
         return ({} for _ in circuit.roots)

@@ -6,8 +6,8 @@ from math import inf
 from random import Random
 
 from nsprolog.analysis.names import show_operand
-from nsprolog.analysis.rules import Rules
 from nsprolog.analysis.subject import Subject
+from nsprolog.analysis.traced import TracedProgram
 from nsprolog.analysis.worlds import bits_where, reached_choices, where_true
 from nsprolog.circuit import ZERO
 from nsprolog.errors import SemiringError
@@ -17,7 +17,7 @@ from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.unify import unifiable
-from nsprolog.questions import Question
+from nsprolog.inference.questions import Question
 from nsprolog.syntax.operators import DEFAULT_OPERATORS
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct, Term, is_ground, make_term, struct
@@ -103,7 +103,7 @@ class _Writer:
         traced = grounder.trace.atoms.items()
         self.atoms = {node: t for node, t in traced if is_ground(t) and _can_be_head(t)}
         self.roots = [*self.defined.values(), *(seen.literal for seen in question.observations)]
-        self.rules = Rules(self.formula, grounder.trace, self.atoms, self.roots)
+        self.rules = TracedProgram(self.formula, grounder.trace, self.atoms, self.roots)
         # A clause with a variable would prove other atoms of its predicate too.
         self.open = {_key(term) for term in self.defined if not is_ground(term)}
         used = {_key(term)[0] for term in (*self.atoms.values(), *self.defined)}

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from nsprolog.display import show_value
 from nsprolog.errors import Position
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.database import DENIED, GIVEN
@@ -12,6 +11,7 @@ from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import Body, Formula, Outcome
 from nsprolog.ground.machine import Trace
 from nsprolog.ground.unify import fresh_copy, unifiable
+from nsprolog.io.display import show_value
 from nsprolog.syntax.operators import Operators, joined
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term, make_term, struct

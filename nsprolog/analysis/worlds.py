@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from nsprolog.display import show_value
 from nsprolog.ground.formula import Formula, Outcome
-from nsprolog.semirings.scalar import DECIMALS
+from nsprolog.io.display import show_value
+from nsprolog.semirings.fixed.scalar import DECIMALS
 
 _LOG_OF_SMALLEST_FLOAT = -700
 

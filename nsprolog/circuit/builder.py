@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable
 from itertools import accumulate
 
-from nsprolog.circuit.arrays import FIRST_LABEL, ONE, ZERO, Circuit
+from nsprolog.circuit.circuit import FIRST_LABEL, ONE, ZERO, Circuit
 from nsprolog.errors import DataError
 
 

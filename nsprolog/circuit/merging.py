@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nsprolog.circuit.arrays import FIRST_LABEL, Circuit
+from nsprolog.circuit.circuit import FIRST_LABEL, Circuit
 from nsprolog.circuit.smoothing import smooth
 from nsprolog.errors import DataError
 

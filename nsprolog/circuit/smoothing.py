@@ -8,8 +8,8 @@ from bisect import bisect_right
 from functools import reduce
 from itertools import chain
 
-from nsprolog.circuit.arrays import FIRST_LABEL, ONE, ZERO, Circuit
 from nsprolog.circuit.builder import Builder
+from nsprolog.circuit.circuit import FIRST_LABEL, ONE, ZERO, Circuit
 from nsprolog.circuit.sets import EMPTY, ChoiceSets
 from nsprolog.limits import collection_paused
 

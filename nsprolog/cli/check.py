@@ -7,7 +7,7 @@ import click
 from nsprolog.cli import options
 from nsprolog.cli._inspecting import opened, question_options
 from nsprolog.cli.output import print_json, print_values
-from nsprolog.display import show_value
+from nsprolog.io.display import show_value
 
 if TYPE_CHECKING:
     from nsprolog.analysis.check import Report

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from nsprolog.circuit.drawing import FORMATS, MAX_NODES
 from nsprolog.cli._inspecting import check_out, opened, out_path, question_options
-from nsprolog.drawing import FORMATS, MAX_NODES
 
 
 @click.command()

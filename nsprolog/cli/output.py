@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nsprolog.display import show_value
+from nsprolog.io.display import show_value
 
 _WIDEST_ALIGNED = 80
 # Python's own JSON reader refuses integers of more than 4,300 digits.

@@ -1,4 +1,4 @@
-"""Choosing between SDDs and tables for each independent part.
+"""Choosing between SDDs and factors for each independent part.
 
 Either can be exponentially better than the other, so they take turns with growing allowances.
 Every allowance counts work, not time, so the same formula always gives the same circuit.
@@ -19,7 +19,7 @@ from nsprolog.limits import Budget
 _Attempts: TypeAlias = Iterator[Solution | Task | None]
 
 _FEW_VARIABLES, _FEW_BITS = 12, 18  # up to either, an SDD is quick and gives the smallest circuit
-# A row of a table and an element of an SDD each take about a microsecond.
+# A row of a factor and an element of an SDD each take about a microsecond.
 _NARROW_ROWS_PER_RULE = 8
 _CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 400
 _MAX_ROWS = 5_000_000
@@ -55,7 +55,7 @@ def _attempts(
 ) -> _Attempts:
     yield _read_off(part, gates)
     if not (exact_scope or seed is not None or _is_small(part)):
-        yield from _table_attempts(part, gates, budget)
+        yield from _elimination_attempts(part, gates, budget)
     yield _task(part, seed, inf)
 
 
@@ -77,10 +77,10 @@ def _task(part: Problem, seed: int | None, limit: float) -> Task:
     return Task(part, variable_order(part, seed), limit)
 
 
-def _table_attempts(part: Problem, gates: Gates, budget: Budget) -> _Attempts:
-    from nsprolog.compile.tables.elimination import eliminate
-    from nsprolog.compile.tables.plans import bucket_plan, forward_plan
-    from nsprolog.compile.tables.rules import Rules
+def _elimination_attempts(part: Problem, gates: Gates, budget: Budget) -> _Attempts:
+    from nsprolog.compile.elimination.eliminate import eliminate
+    from nsprolog.compile.elimination.plans import bucket_plan, forward_plan
+    from nsprolog.compile.elimination.rules import Rules
 
     rules = Rules(part, gates)
     count = len(rules.items)

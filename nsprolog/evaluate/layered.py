@@ -1,12 +1,12 @@
-"""The evaluator for any semiring, type and device: one ⊗ and one ⊕ call per layer."""
+"""The evaluator for any semiring, type and device: one ⊗ and one ⊕ call per level."""
 
 import torch
 from torch import Tensor
 
 from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate.plan import Layer, Stage, make_plan
 from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.evaluate.schedule import Level, Stage, make_schedule
 from nsprolog.semirings.base import Semiring
 
 _OBSERVED = 4096
@@ -19,31 +19,33 @@ def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
     batch, _, dim = labels.shape
     if not circuit.roots or not batch:
         return labels[:, :0].sum(1, keepdim=True).expand(-1, len(circuit.outputs), -1)
-    # In steps of 16, so that batches of all sizes need only a few plans.
+    # In steps of 16, so that batches of all sizes need only a few schedules.
     stage_size = _STAGE_NUMBERS >> ((batch * dim).bit_length() + 1) // 4 * 4
-    plan = circuit.derived(make_plan, stage_size, labels.device)
-    if plan.uses_constants:
+    schedule = circuit.derived(make_schedule, stage_size, labels.device)
+    if schedule.uses_constants:
         constants = torch.stack(semiring.constants(labels)).unsqueeze(1).expand(-1, batch, -1)
     else:  # learned ones would run their networks for nothing
         constants = labels.new_zeros(2, batch, dim)
-    inboxes: list[list[Tensor]] = [[] for _ in range(len(plan.stages) + 1)]
+    inboxes: list[list[Tensor]] = [[] for _ in range(len(schedule.stages) + 1)]
     inboxes[0] = [constants, labels.transpose(0, 1)]
     observed = inboxes[0][1:] if semiring.soft_laws and semiring.training else None
     if semiring.fusable and batch * dim == 1:  # torch indexes a single axis much faster
         inboxes[0] = [torch.cat(inboxes[0]).view(-1)]
-    for stage, inbox in zip(plan.stages, inboxes):
+    for stage, inbox in zip(schedule.stages, inboxes):
         values = _collect(inbox)
-        for layer in stage.layers:
-            made = _compute(layer, semiring, values)
+        for level in stage.levels:
+            made = _compute(level, semiring, values)
             if observed is not None:
                 observed += made
-            values = _collect([values, *made] if len(stage.layers) > 1 else made)
+            values = _collect([values, *made] if len(stage.levels) > 1 else made)
         _send(values, stage, inboxes)
     if observed is not None:
         with torch.no_grad():
             seen = torch.cat(observed).flatten(0, 1)
             semiring.observed = seen[torch.randint(len(seen), [_OBSERVED])] if len(seen) else None
-    return _collect(inboxes[-1]).index_select(0, plan.outputs).view(-1, batch, dim).transpose(0, 1)
+    return (
+        _collect(inboxes[-1]).index_select(0, schedule.outputs).view(-1, batch, dim).transpose(0, 1)
+    )
 
 
 def conditioned(circuit: Circuit, semiring: Semiring, outputs: Tensor) -> Tensor:
@@ -64,24 +66,24 @@ def refuse_zero_evidence(zero: Tensor) -> None:
         raise ZeroEvidence(int(zero.nonzero()[0, 0]))
 
 
-def _compute(layer: Layer, semiring: Semiring, values: Tensor) -> list[Tensor]:
-    """A layer's lone products and its sums, where it has them."""
+def _compute(level: Level, semiring: Semiring, values: Tensor) -> list[Tensor]:
+    """A level's lone products and its sums, where it has them."""
     made: list[Tensor] = []
-    terms = [values.index_select(0, layer.rows)]
-    if layer.products:
-        sizes = [layer.products] * 2 + [layer.plain] * (layer.plain > 0)
+    terms = [values.index_select(0, level.rows)]
+    if level.products:
+        sizes = [level.products] * 2 + [level.plain] * (level.plain > 0)
         left, right, *terms = terms[0].split_with_sizes(sizes)
         products = _checked(semiring.mul(left, right), left.shape, "mul")
-        if layer.lone == layer.products:
+        if level.lone == level.products:
             made = [products]
-        elif layer.lone:
-            *made, summed = products.split_with_sizes([layer.lone, layer.products - layer.lone])
+        elif level.lone:
+            *made, summed = products.split_with_sizes([level.lone, level.products - level.lone])
             terms.insert(0, summed)
         else:
             terms.insert(0, products)
-    if layer.sums:
-        sums = semiring.sum(_collect(terms), layer.segments, layer.sums)
-        made.append(_checked(sums, (layer.sums, *values.shape[1:]), "add"))
+    if level.sums:
+        sums = semiring.sum(_collect(terms), level.segments, level.sums)
+        made.append(_checked(sums, (level.sums, *values.shape[1:]), "add"))
     return made
 
 

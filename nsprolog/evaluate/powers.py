@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from nsprolog.circuit import Circuit
-from nsprolog.evaluate import stock
-from nsprolog.evaluate.fused import fuse
+from nsprolog.evaluate import standard
+from nsprolog.evaluate.kernels.fused import fuse
+from nsprolog.evaluate.kernels.modes import FROM_LOGS, NORMALISE, POWER, TO_LOGS
 from nsprolog.evaluate.layered import refuse_zero_evidence
-from nsprolog.evaluate.modes import FROM_LOGS, NORMALISE, POWER, TO_LOGS
 from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.semirings.learnable.pnorm import PNorm, log_power, root
 from nsprolog.semirings.numerics import log_sum, reduce_segments, safe_log
-from nsprolog.semirings.pnorm import PNorm, log_power, root
 
 
 def values(circuit: Circuit, semiring: PNorm, labels: Tensor, fused: bool) -> Tensor:
@@ -50,7 +50,7 @@ def log_prob(
         logs = _by_dimension(circuit, p, labels, from_logs, fused)
         return logs if logs.dim() == 2 else logs.squeeze(-1)
     # Evidence says something about the dimension too, so mixing comes before dividing.
-    mixed = circuit.derived(stock.undivided) if circuit.has_evidence else circuit
+    mixed = circuit.derived(standard.undivided) if circuit.has_evidence else circuit
     logs = _by_dimension(mixed, p, labels, from_logs, fused)
     logs = log_sum(logs + semiring.log_mixture, -1)
     if mixed is circuit:
@@ -98,8 +98,10 @@ def _ratios(
     shape = batch, dim, len(circuit.roots)
     try:
         if signs is None:
-            return stock.ratios(circuit, powers.flatten(0, 1), True, True, fused).view(shape), None
-        logs, signs = stock.signed_ratios(circuit, powers.flatten(0, 1), signs.flatten(0, 1))
+            return standard.ratios(circuit, powers.flatten(0, 1), True, True, fused).view(
+                shape
+            ), None
+        logs, signs = standard.signed_ratios(circuit, powers.flatten(0, 1), signs.flatten(0, 1))
         return logs.view(shape), signs.view(shape)
     except ZeroEvidence as error:
         raise ZeroEvidence((error.example or 0) // dim) from None

@@ -8,7 +8,7 @@ from typing import Any
 from nsprolog.circuit import ONE, Circuit, smooth
 from nsprolog.errors import EvidenceError
 from nsprolog.ground.formula import Choice
-from nsprolog.semirings.scalar import DECIMALS, ScalarSemiring
+from nsprolog.semirings.fixed.scalar import DECIMALS, ScalarSemiring
 
 
 class ZeroEvidence(EvidenceError):

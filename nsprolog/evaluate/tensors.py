@@ -16,12 +16,12 @@ from torch import Tensor
 
 from nsprolog.circuit import Circuit, side_by_side, smooth
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate import layered, powers, stock
-from nsprolog.evaluate.fused import fuse_smoothed
-from nsprolog.evaluate.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, POWER, TO_LOGS
+from nsprolog.evaluate import layered, powers, standard
+from nsprolog.evaluate.kernels.fused import fuse_smoothed
+from nsprolog.evaluate.kernels.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, POWER, TO_LOGS
 from nsprolog.semirings.base import Semiring, adapt
-from nsprolog.semirings.fixed import Fixed
-from nsprolog.semirings.pnorm import PNorm
+from nsprolog.semirings.fixed.tensor import Fixed
+from nsprolog.semirings.learnable.pnorm import PNorm
 from nsprolog.semirings.reuse import fixed_parameters
 
 Circuits: TypeAlias = Circuit | Sequence[Circuit]
@@ -73,11 +73,11 @@ def log_prob(circuit: Circuits, semiring: Any, labels: Tensor, fused: bool = Tru
         _check_shape(labels, joined.label_count, semiring.dim)
         return _cast(powers.log_prob(joined, semiring, labels, False, fused), labels)
     if semiring.fusable and isinstance(semiring, Fixed) and semiring.divides:
-        joined, rules = _joined(circuit, smoothed=True), semiring.rules
+        joined, definition = _joined(circuit, smoothed=True), semiring.definition
         _check_shape(labels, joined.label_count, 1)
-        if rules.plus == "max":
-            return _cast(stock.best_ratios(joined, labels.squeeze(-1), True, fused), labels)
-        return stock.ratios(joined, labels.squeeze(-1), rules.logarithmic, True, fused)
+        if definition.plus == "max":
+            return _cast(standard.best_ratios(joined, labels.squeeze(-1), True, fused), labels)
+        return standard.ratios(joined, labels.squeeze(-1), definition.logarithmic, True, fused)
     with _without_autocast(labels):
         elements = evaluate(circuit, semiring, labels, fused)
         return _cast(semiring.log_prob(_as_parameters(elements, semiring)), labels)
@@ -95,7 +95,7 @@ def evaluate_weights(
     if isinstance(semiring, Fixed) and not needs_exact_scope(semiring):
         joined = _joined(circuit, smoothed=False)
         _check_shape(weights, joined.label_count)
-        return stock.ratios(joined, weights, False, semiring.rules.logarithmic, fused)
+        return standard.ratios(joined, weights, False, semiring.definition.logarithmic, fused)
     with _without_autocast(weights):
         elements = evaluate(circuit, semiring, _encode(semiring, weights), fused)
         return _cast(semiring.decode(elements), weights)
@@ -114,7 +114,7 @@ def log_prob_weights(
     _check_shape(weights, joined.label_count)
     if isinstance(semiring, PNorm):
         return _cast(powers.log_prob(joined, semiring, weights, logs, fused), weights)
-    return stock.ratios(joined, weights, logs, True, fused)
+    return standard.ratios(joined, weights, logs, True, fused)
 
 
 def needs_exact_scope(semiring: Semiring, log: bool = False) -> bool:
@@ -125,7 +125,7 @@ def needs_exact_scope(semiring: Semiring, log: bool = False) -> bool:
     if not (semiring.fusable and semiring.by_outcome):
         return True
     if isinstance(semiring, Fixed):
-        return not semiring.rules.sums_to_one
+        return not semiring.definition.sums_to_one
     return not (log and isinstance(semiring, PNorm))
 
 
@@ -135,8 +135,8 @@ def _in_one_call(circuit: Circuit, semiring: Semiring, *parts: Tensor) -> Tensor
         return None
     if isinstance(semiring, PNorm):
         return fuse_smoothed(circuit, POWER, parts, semiring.p_for(parts[0].shape[0]))
-    if isinstance(semiring, Fixed) and (semiring.rules.divides or not circuit.has_evidence):
-        mode = _MODES.get(semiring.rules.name)
+    if isinstance(semiring, Fixed) and (semiring.definition.divides or not circuit.has_evidence):
+        mode = _MODES.get(semiring.definition.name)
         return None if mode is None else fuse_smoothed(circuit, mode, parts)
     return None
 
@@ -144,7 +144,7 @@ def _in_one_call(circuit: Circuit, semiring: Semiring, *parts: Tensor) -> Tensor
 def _elements(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: bool) -> Tensor:
     if semiring.fusable and isinstance(semiring, PNorm):
         return powers.values(circuit, semiring, labels, fused)
-    if semiring.fusable and isinstance(semiring, Fixed) and semiring.rules.times != "min":
+    if semiring.fusable and isinstance(semiring, Fixed) and semiring.definition.times != "min":
         return _fixed(circuit, semiring, labels.squeeze(-1), fused).unsqueeze(-1)
     labels = _as_parameters(labels, semiring)
     inner = getattr(semiring, "inner", None)
@@ -155,14 +155,16 @@ def _elements(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: bool)
 
 
 def _fixed(circuit: Circuit, semiring: Fixed, labels: Tensor, fused: bool) -> Tensor:
-    rules = semiring.rules
-    if not rules.divides and circuit.has_evidence:
+    definition = semiring.definition
+    if not definition.divides and circuit.has_evidence:
         circuit = circuit.derived(_without_evidence)
-    if rules.plus == "sum":
-        return stock.ratios(circuit, labels, rules.logarithmic, rules.logarithmic, fused)
-    if rules.plus == "max":
-        return stock.best_ratios(circuit, labels, False, fused)
-    return stock.cheapest(circuit, labels, fused)
+    if definition.plus == "sum":
+        return standard.ratios(
+            circuit, labels, definition.logarithmic, definition.logarithmic, fused
+        )
+    if definition.plus == "max":
+        return standard.best_ratios(circuit, labels, False, fused)
+    return standard.cheapest(circuit, labels, fused)
 
 
 def _without_evidence(circuit: Circuit) -> Circuit:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from nsprolog.errors import ProgramError
-from nsprolog.ground import tables
+from nsprolog.ground import tabling
 from nsprolog.ground.faults import Thrown
 from nsprolog.ground.formula import Body
 from nsprolog.ground.machine import CALLER, OWNER, Machine, Owner
@@ -39,7 +39,7 @@ def recover(machine: Machine, error: Thrown) -> None:
     catch = env[-1]
     if crossed is not None:
         del machine.stack[crossed.height :]
-        tables.abandon(machine, catch.tables)
+        tabling.abandon(machine, catch.tables)
     machine.env, machine.cond = env, cond
     catch.caught.append((ball, cond))
     machine.cut(catch.height + 1)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from nsprolog.errors import Error, LimitError
-from nsprolog.ground import tables
+from nsprolog.ground import tabling
 from nsprolog.ground.arithmetic import COMPARISONS, PYTHON_FAULTS, failure
 from nsprolog.ground.choices import Chooser, ground_choice
 from nsprolog.ground.clauses import Clause
@@ -204,10 +204,10 @@ class _Compiler:
 
         def link(then: Step) -> Step:
             def negation(machine: Machine) -> Step:
-                env, table = machine.env, tables.Table(machine)
-                root = tables.start(machine, table, None, (), tables.negate, then)
+                env, table = machine.env, tabling.Table(machine)
+                root = tabling.start(machine, table, None, (), tabling.negate, then)
                 height = len(machine.stack)
-                machine.env = [tables.add_answer, root, height, table, TABLED, 0, None]
+                machine.env = [tabling.add_answer, root, height, table, TABLED, 0, None]
                 machine.env += env[HEADER:]
                 return inner
 

@@ -39,7 +39,7 @@ class PlainFunction:
             raise ProgramError(f"the function for {self.name} takes {self.inputs} arguments")
 
     def __call__(self, args: Terms) -> Iterator[Terms]:
-        from nsprolog.loading import users_code
+        from nsprolog.io.python import users_code
 
         given, outputs = args[: self.inputs], len(args) - self.inputs
         for arg in given:

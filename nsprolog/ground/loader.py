@@ -11,8 +11,8 @@ from nsprolog.ground.clauses import Clause, make_clause
 from nsprolog.ground.database import Database
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.store import Key, Module
+from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
-from nsprolog.sources import read_source
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.reader import Sentence, read_terms
 from nsprolog.syntax.terms import (

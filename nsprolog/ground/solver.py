@@ -9,7 +9,7 @@ itself in a loop, the solver notes that and starts the goal again.
 from collections.abc import Iterator, Sequence
 
 from nsprolog.errors import Error, LimitError, ProgramError
-from nsprolog.ground import catching, loops, tables
+from nsprolog.ground import catching, loops, tabling
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
 from nsprolog.ground.database import Database, Journal
@@ -54,7 +54,7 @@ class Solver(Machine):
         self.output: list[str] = []
         self.scopes: dict[tuple[frozenset[int], int], Module] = {}
         self.sequence = 0
-        self._caches: list[dict[Predicate, tables.Cache]] = [{}, {}]  # by `Owner.exhaustive`
+        self._caches: list[dict[Predicate, tabling.Cache]] = [{}, {}]  # by `Owner.exhaustive`
         self._policies: list[dict[Predicate, int]] = [{}, {}, {}]
         self._looping: list[set[Predicate]] = [set(), set(), set()]  # by mode
         self._untabled: set[Predicate] = set()
@@ -64,7 +64,7 @@ class Solver(Machine):
 
     def solve(
         self, goal: Term, module: Module, site: Site | None, keep_changes: bool = False
-    ) -> tables.Answers:
+    ) -> tabling.Answers:
         """The answers of a goal, as values of its variables.
 
         Errors point at `site` until a clause is entered. Changes to clauses are undone at the end.
@@ -101,15 +101,15 @@ class Solver(Machine):
                 self._has_effects = False
                 self.forget_tables()
 
-    def _attempt(self, goal: Term, module: Module, site: Site | None) -> tables.Answers:
-        found: tables.Answers = []
+    def _attempt(self, goal: Term, module: Module, site: Site | None) -> tabling.Answers:
+        found: tabling.Answers = []
 
         def begin(_: Machine) -> Step | None:
-            table = tables.Table(self)
-            self.env = tables.start(self, table, None, tuple(variables(goal)), keep, None)
-            return self.call(goal, tables.add_answer, TABLED, module)
+            table = tabling.Table(self)
+            self.env = tabling.start(self, table, None, tuple(variables(goal)), keep, None)
+            return self.call(goal, tabling.add_answer, TABLED, module)
 
-        def keep(_: Machine, table: tables.Table, *unused: object) -> None:
+        def keep(_: Machine, table: tabling.Table, *unused: object) -> None:
             found.extend(table.answers)
 
         self._clear_search()
@@ -124,7 +124,7 @@ class Solver(Machine):
         self.stack.clear()
         self.env = []
         undo(self.trail, 0)
-        tables.abandon(self, 0)
+        tabling.abandon(self, 0)
 
     def _roll_back(self) -> None:
         if self.journal:
@@ -181,7 +181,7 @@ class Solver(Machine):
                 return self._probe(predicate, key, args, unbound, (then, caller), mode)
             if not unbound or (policy == _ALWAYS and self._may_table(predicate, args)):
                 self.env = caller
-                take = tables.consume if mode == TABLED else tables.take_finished
+                take = tabling.consume if mode == TABLED else tabling.take_finished
                 return self._call_tabled(predicate, key, args, unbound, then, take)
         return self._call_untabled(predicate, args, then, caller, mode)
 
@@ -213,14 +213,14 @@ class Solver(Machine):
         """
         then, caller = continuation
 
-        def decide(answers: tables.Answers) -> Step | None:
+        def decide(answers: tabling.Answers) -> Step | None:
             if not self.recursive <= self._looping[mode] | {None}:
                 self._looping[mode] |= self.recursive
                 raise _Restart
-            if type(answers) is not tables.LoopedAnswers:
+            if type(answers) is not tabling.LoopedAnswers:
                 return self._call_untabled(predicate, args, then, caller, mode)
             self.env = caller
-            return tables.take_answers(self, answers, unbound, then)
+            return tabling.take_answers(self, answers, unbound, then)
 
         if isinstance(known := self._caches[True].get(predicate, {}).get(key), list):
             return decide(known)
@@ -230,7 +230,7 @@ class Solver(Machine):
             args,
             unbound,
             then,
-            lambda _, t, *__: decide(tables.finished(t)),
+            lambda _, t, *__: decide(tabling.finished(t)),
             probe=True,
         )
 
@@ -254,7 +254,7 @@ class Solver(Machine):
         return _IF_GROUND if mode == FIRST else _ALWAYS
 
     def _may_table(self, predicate: Predicate, args: Terms) -> bool:
-        if not tables.is_large(args) or self._needs_table(predicate):
+        if not tabling.is_large(args) or self._needs_table(predicate):
             return True
         self._untabled.add(predicate)
         del self._policies[TABLED][predicate]
@@ -273,7 +273,7 @@ class Solver(Machine):
         args: Terms,
         unbound: tuple[Var, ...],
         then: Step,
-        take: tables.Then,
+        take: tabling.Then,
         probe: bool = False,
     ) -> Step | None:
         exhaustive = probe or self.env[OWNER].exhaustive
@@ -282,15 +282,15 @@ class Solver(Machine):
             cache = self._caches[exhaustive][predicate] = {}
         table = cache.get(key)
         if isinstance(table, list):
-            self.loops_met += type(table) is tables.LoopedAnswers
-            return tables.take_answers(self, table, unbound, then)
+            self.loops_met += type(table) is tabling.LoopedAnswers
+            return tabling.take_answers(self, table, unbound, then)
         if table is not None:
             return take(self, table, unbound, then)
-        table = cache[key] = tables.Table(self, predicate, cache, key)
+        table = cache[key] = tabling.Table(self, predicate, cache, key)
         table.exhaustive = exhaustive
         goal = None if self.trace is None else make_term(predicate.key[0], args)
-        root = tables.start(self, table, goal, unbound, take, then)
-        header = [tables.add_answer, root, len(self.stack), table, TABLED, 0, None]
+        root = tabling.start(self, table, goal, unbound, take, then)
+        header = [tabling.add_answer, root, len(self.stack), table, TABLED, 0, None]
         return self._try(predicate.candidates(args), args, header)
 
     def _try(self, rules: Sequence[Rule], args: Terms, header: Frame) -> Step | None:

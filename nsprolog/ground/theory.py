@@ -15,8 +15,8 @@ from nsprolog.ground.loader import Loader
 from nsprolog.ground.store import Key, Module
 from nsprolog.ground.unify import Terms
 from nsprolog.ground.values import to_term
+from nsprolog.io.text import read_source
 from nsprolog.limits import Limits
-from nsprolog.sources import read_source
 from nsprolog.syntax.reader import Sentence
 from nsprolog.syntax.terms import NIL, String, Term, make_term
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from nsprolog.errors import ParseError
 from nsprolog.ground.values import to_term
+from nsprolog.inference.questions import Results
 from nsprolog.interop.package import problog_module
-from nsprolog.questions import Results
 from nsprolog.syntax.literals import read_quoted, show_quoted
 from nsprolog.syntax.operators import DEFAULT_OPERATORS, joined
 from nsprolog.syntax.printer import show

@@ -7,7 +7,7 @@ from typing import Any
 
 from nsprolog.errors import DataError, suggestion
 from nsprolog.ground.theory import Theory
-from nsprolog.tables import Table, read_table
+from nsprolog.io.tables import Table, read_table
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 

@@ -67,7 +67,7 @@ class _Module:
 
     def functions(self) -> dict[Signature, list[Callable[..., Any]]]:
         if self._functions is None:
-            from nsprolog.loading import load_module
+            from nsprolog.io.python import load_module
 
             load = partial(load_module, self.path, self.is_library or self._theory.allow_python)
             self._functions = {}
@@ -81,7 +81,7 @@ class _Module:
         return self._functions
 
     def call(self, signature: Signature, args: tuple[Term, ...]) -> list[tuple[Term, ...]]:
-        from nsprolog.loading import users_code
+        from nsprolog.io.python import users_code
 
         converter = Converter(self._objects, numbered=True)
         theirs = [converter.to_problog(arg) for arg in args]

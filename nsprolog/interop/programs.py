@@ -10,7 +10,7 @@ from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_term
 from nsprolog.interop.conversion import from_problog_term
 from nsprolog.interop.package import problog_module
-from nsprolog.loading import users_code
+from nsprolog.io.python import users_code
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.terms import Term, arguments, is_ground, struct
 

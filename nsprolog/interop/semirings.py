@@ -9,8 +9,8 @@ from nsprolog.errors import Error, SemiringError
 from nsprolog.ground.formula import Choice
 from nsprolog.interop.conversion import to_problog
 from nsprolog.interop.package import problog_module
-from nsprolog.loading import users_code
-from nsprolog.semirings.scalar import ScalarSemiring
+from nsprolog.io.python import users_code
+from nsprolog.semirings.fixed.scalar import ScalarSemiring
 
 
 def is_problog_semiring(candidate: object) -> bool:

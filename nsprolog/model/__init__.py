@@ -1,6 +1,6 @@
 """Programs as torch modules: networks, parameters and a semiring around compiled goals."""
 
-from nsprolog.model.files import load_tensors
+from nsprolog.io.tensors import load_tensors
 from nsprolog.model.goals import Goal
 from nsprolog.model.layer import Layer
 from nsprolog.model.model import Model

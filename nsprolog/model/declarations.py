@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from nsprolog.errors import Error, NetworkError, suggestion
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_python
-from nsprolog.loading import load_object, users_code
-from nsprolog.model.files import load_tensors
+from nsprolog.io.python import load_object, users_code
+from nsprolog.io.tensors import load_tensors
 from nsprolog.model.networks import Elements, Logits
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import (

@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 
 from nsprolog.errors import Error, NetworkError, TrainingError
-from nsprolog.model import outputs, sources
+from nsprolog.model import lookups, outputs
 from nsprolog.model.graph import Block, Graph, Operation, Values
 from nsprolog.model.networks import IDENTITY, Logits, Networks, numbers
 from nsprolog.model.operations import apply_builtin
 from nsprolog.model.parameters import (
     Embeddings,
-    Table,
+    Parameters,
     Weights,
     key_of,
     planned_weights,
     seeded_noise,
 )
-from nsprolog.model.slots import fill
+from nsprolog.model.sharing.slots import fill
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.weighting import Probabilities
 from nsprolog.syntax.printer import show
@@ -37,7 +37,7 @@ class Resources(NamedTuple):
     tensors: Mapping[str, Any]
     weights: Weights
     embeddings: Embeddings
-    elements: Table
+    elements: Parameters
     like: Tensor
 
 
@@ -150,7 +150,7 @@ class Execution:
             raise Ragged
         return [row[None] for row in rows]
 
-    def _parameter(self, table: Table, key: str, start: Any) -> Tensor:
+    def _parameter(self, table: Parameters, key: str, start: Any) -> Tensor:
         if key in table:
             return table[key]
         if table.training and torch.is_grad_enabled():
@@ -177,7 +177,7 @@ class Execution:
 
     def _source(self, operation: Operation, details: Sequence[None], operands: list[Block]) -> Any:
         indices = list(zip(*map(self._terms, operands))) if operands else [()] * self._batch
-        found = sources.fetch(self._model.tensors, operation[1], indices)
+        found = lookups.fetch(self._model.tensors, operation[1], indices)
         if isinstance(found, Tensor):
             return self._by_node(found.to(self._model.like.device))
         return self._stacked(found)

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from nsprolog.errors import EvidenceError, Position, ProgramError, suggestion
-from nsprolog.model.flows import Flows
-from nsprolog.model.slots import fill, slot, tensor_slot
+from nsprolog.model.sharing.constants import ConstantAnalysis
+from nsprolog.model.sharing.slots import fill, slot, tensor_slot
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
@@ -129,7 +129,7 @@ def abstract(
     evidence: Sequence[tuple[Term, bool]],
     inputs: Sequence[str],
     each: bool,
-    flows: Flows,
+    analysis: ConstantAnalysis,
     keep_constants: bool = False,
 ) -> tuple[Shape, tuple[Term, ...]]:
     """The shape of a goal, and the constants that placeholders have replaced.
@@ -141,7 +141,7 @@ def abstract(
     free: dict[Term, int] = {}
     constants: dict[Any, int] = {}
     symbols = []
-    for symbol, cell in flows.scan([query, *(goal for goal, _ in evidence)]):
+    for symbol, cell in analysis.scan([query, *(goal for goal, _ in evidence)]):
         if cell is not None and not keep_constants:
             symbol = _slot(constants.setdefault((symbol, cell), len(inputs) + len(constants)))
         elif type(symbol) is Var:

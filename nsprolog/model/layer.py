@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from nsprolog.errors import NetworkError, suggestion
 from nsprolog.model.batches import cast, evaluate_template
 from nsprolog.model.execution import Resources
-from nsprolog.model.slots import fill
-from nsprolog.model.sources import as_tensor
+from nsprolog.model.lookups import as_tensor
+from nsprolog.model.sharing.slots import fill
 from nsprolog.model.templates import Template
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term, Var

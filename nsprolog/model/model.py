@@ -14,6 +14,7 @@ from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.ground.formula import TRUE, Choice
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.theory import Theory
+from nsprolog.inference.questions import Question, Results, evidence_error, pose
 from nsprolog.limits import Budget, Limits
 from nsprolog.model import declarations
 from nsprolog.model.batches import evaluate_circuits, evaluate_goals, evaluate_template
@@ -22,12 +23,11 @@ from nsprolog.model.goals import Evidence, Goal, as_term, observations
 from nsprolog.model.graph import Graph
 from nsprolog.model.layer import Layer
 from nsprolog.model.networks import Networks
-from nsprolog.model.parameters import Embeddings, Learned, Table, Weights, key_of
+from nsprolog.model.parameters import Embeddings, LearnedWeights, Parameters, Weights, key_of
 from nsprolog.model.preparation import Preparer, Progress
-from nsprolog.model.slots import fill, tensor_slot
+from nsprolog.model.sharing.slots import fill, tensor_slot
 from nsprolog.model.starting import learnable_choices
 from nsprolog.model.templates import Prepared, Template
-from nsprolog.questions import Question, Results, evidence_error, pose
 from nsprolog.semirings import tensor_semiring
 from nsprolog.syntax.terms import Term, standard_order
 
@@ -108,7 +108,7 @@ class Model(nn.Module):
         self.weights = Weights(program.clauses, self.semiring.weighting).to(first.device)
         patterns = declarations.embeddings(program, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
-        self.elements = Table(first.dtype).to(first.device)
+        self.elements = Parameters(first.dtype).to(first.device)
         self._prepared_for: Any = None
         self._preparer: Preparer | None = None
         for choice in learnable_choices(program):
@@ -248,7 +248,7 @@ class Model(nn.Module):
         empty = self.elements.like.new_zeros(1, 0, *[semiring.dim] * encoded)
         return evaluate_circuits(circuit, semiring, torch.cat([empty, *parts], 1), log=False)[0]
 
-    def learned(self) -> list[Learned]:
+    def learned(self) -> list[LearnedWeights]:
         """The current values of the ``t(...)`` weights."""
         return self.weights.learned()
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from nsprolog.errors import NetworkError, suggestion
 from nsprolog.ground.faults import brief
 from nsprolog.ground.values import to_python
-from nsprolog.loading import users_code
+from nsprolog.io.python import users_code
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Real, Term
 

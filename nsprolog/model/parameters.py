@@ -33,7 +33,7 @@ from nsprolog.syntax.terms import (
 _SMALLEST = 1e-9
 
 
-class Table(nn.Module):
+class Parameters(nn.Module):
     """Parameters under names of any spelling. Loading a state adds those that are new to it."""
 
     def __init__(self, dtype: torch.dtype) -> None:
@@ -78,7 +78,7 @@ def seeded_noise(key: str, *shape: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed), device="cpu")
 
 
-class Embeddings(Table):
+class Embeddings(Parameters):
     """A vector for each term that matches a declared pattern."""
 
     def __init__(self, declared: Sequence[tuple[Term, int]], dtype: torch.dtype) -> None:
@@ -167,7 +167,7 @@ def planned_weights(parameters: Tensor, plans: Sequence[Plan], weighting: Weight
     return fixed.masked_scatter(learned, weights)
 
 
-class Learned(NamedTuple):
+class LearnedWeights(NamedTuple):
     """The current weights of a clause's heads, for one instance of a ``t(_, X)`` or for all."""
 
     clause: int
@@ -175,7 +175,7 @@ class Learned(NamedTuple):
     weights: list[float]
 
 
-class Weights(Table):
+class Weights(Parameters):
     """One parameter for each clause with ``t(...)`` weights, or for each instance of it.
 
     A key is made from the clause's text without its weights, so it outlives edits elsewhere.
@@ -220,7 +220,7 @@ class Weights(Table):
     def accepts(self, key: str) -> bool:
         return key.partition("[")[0] in self._clauses
 
-    def learned(self) -> list[Learned]:
+    def learned(self) -> list[LearnedWeights]:
         """The current weights for every parameter."""
         found = []
         for key in self:
@@ -229,7 +229,7 @@ class Weights(Table):
             instance = split_list(read_term(unquote(bracket + rest)))[0] if bracket else []
             plans = [self._plans.get(key) or plan(clause.weights, self._weighting)]
             weights = planned_weights(self[key][None], plans, self._weighting)[0]
-            found.append(Learned(clause.number, tuple(instance), weights.tolist()))
+            found.append(LearnedWeights(clause.number, tuple(instance), weights.tolist()))
         return found
 
 

@@ -8,13 +8,13 @@ from nsprolog.errors import Error, ParseError, Position
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.limits import Budget
-from nsprolog.model import sources
-from nsprolog.model.cache import Cache
-from nsprolog.model.compiler import Compiler, Place
-from nsprolog.model.definitions import Definitions
+from nsprolog.model import lookups
 from nsprolog.model.execution import Resources
 from nsprolog.model.goals import Goal, GoalReader, Shape, abstract, observations
 from nsprolog.model.parameters import key_of
+from nsprolog.model.sharing.cache import Cache
+from nsprolog.model.sharing.compiler import Compiler, Place
+from nsprolog.model.sharing.definitions import Definitions
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.model.translation import Translator
 from nsprolog.syntax.terms import Term, variables
@@ -114,7 +114,7 @@ class Preparer:
             if len(self._shapes) > _MOST_GOALS:
                 self._shapes.clear()
             found = self._shapes[key] = self._abstract(goal, tuple(inputs), each)
-        tensors = [sources.as_tensor(value, f"the input {name}") for name, value in inputs.items()]
+        tensors = [lookups.as_tensor(value, f"the input {name}") for name, value in inputs.items()]
         return found[0], (*tensors, *found[1])
 
     def _abstract(
@@ -122,7 +122,7 @@ class Preparer:
     ) -> tuple[Shape, tuple[Term, ...]]:
         query, read = self._reader.read(goal.query), self._reader.read
         evidence = [(read(atom), truth) for atom, truth in observations(goal.evidence)]
-        return abstract(query, evidence, inputs, each, self.compiler.flows, keep_constants)
+        return abstract(query, evidence, inputs, each, self.compiler.analysis, keep_constants)
 
     def _plain_error(self, goal: Goal, each: bool, budget: Budget) -> Error | None:
         """A goal's error again, with its own constants in the message in place of placeholders."""
@@ -134,7 +134,7 @@ class Preparer:
 def _check_lookups(template: Template, values: Sequence[Any], model: Resources) -> None:
     for source, index in template.lookups(values):
         if source is not None:
-            sources.check(model.tensors, source, index)
+            lookups.check(model.tensors, source, index)
         elif key_of(index[0]) not in model.embeddings:
             model.embeddings.start(index[0])
 

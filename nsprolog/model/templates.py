@@ -9,7 +9,7 @@ from nsprolog.circuit import ZERO, Circuit
 from nsprolog.errors import Position
 from nsprolog.ground.formula import Choice
 from nsprolog.model.graph import SLOT
-from nsprolog.model.slots import fill
+from nsprolog.model.sharing.slots import fill
 from nsprolog.model.translation import TERM, Translator
 from nsprolog.syntax.terms import Term
 

@@ -8,7 +8,7 @@ from nsprolog.ground.formula import Choice
 from nsprolog.model.graph import SLOT, Graph, Node
 from nsprolog.model.networks import IDENTITY, Elements, unknown_network
 from nsprolog.model.parameters import Weights, is_learnable, key_of, plan
-from nsprolog.model.slots import slot, slot_number, slots_in
+from nsprolog.model.sharing.slots import slot, slot_number, slots_in
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.weighting import explicit_labels, written_number
 from nsprolog.syntax.printer import show

@@ -12,11 +12,9 @@ from nsprolog.semirings.spec import CLASSES, scalar_semiring, tensor_semiring
 from nsprolog.semirings.weighting import COSTS, NUMBERS, PROBABILITIES
 
 if TYPE_CHECKING:
-    from nsprolog.semirings.algebra import Algebra
     from nsprolog.semirings.base import Semiring
-    from nsprolog.semirings.deepset import DeepSet
-    from nsprolog.semirings.expectation import Entropy, Expectation
-    from nsprolog.semirings.fixed import (
+    from nsprolog.semirings.fixed.expectation import Entropy, Expectation
+    from nsprolog.semirings.fixed.tensor import (
         Boolean,
         Count,
         Godel,
@@ -25,10 +23,12 @@ if TYPE_CHECKING:
         Probability,
         Tropical,
     )
-    from nsprolog.semirings.flow import Flow
     from nsprolog.semirings.laws import check_laws, law_loss
-    from nsprolog.semirings.learned import Learned
-    from nsprolog.semirings.pnorm import PNorm
+    from nsprolog.semirings.learnable.algebra import Algebra
+    from nsprolog.semirings.learnable.deepset import DeepSet
+    from nsprolog.semirings.learnable.flow import Flow
+    from nsprolog.semirings.learnable.learned import Learned
+    from nsprolog.semirings.learnable.pnorm import PNorm
     from nsprolog.semirings.product import Product
 
 __all__ = [

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nsprolog.errors import Error, ParseError, Position, SemiringError, suggestion
-from nsprolog.semirings.rules import RULES
-from nsprolog.semirings.scalar import FixedScalar, PNormScalar, ScalarSemiring
+from nsprolog.semirings.fixed.definitions import DEFINITIONS
+from nsprolog.semirings.fixed.scalar import FixedScalar, PNormScalar, ScalarSemiring
 from nsprolog.semirings.weighting import number_in
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
@@ -17,21 +17,21 @@ if TYPE_CHECKING:
 
 # Each SPEC's module and class. They are imported on first use, since all of them need torch.
 CLASSES = {
-    "probability": ("fixed", "Probability"),
-    "log": ("fixed", "LogProbability"),
-    "maxtimes": ("fixed", "MaxTimes"),
-    "tropical": ("fixed", "Tropical"),
-    "count": ("fixed", "Count"),
-    "boolean": ("fixed", "Boolean"),
-    "godel": ("fixed", "Godel"),
-    "pnorm": ("pnorm", "PNorm"),
-    "algebra": ("algebra", "Algebra"),
-    "flow": ("flow", "Flow"),
-    "deepset": ("deepset", "DeepSet"),
-    "learned": ("learned", "Learned"),
+    "probability": ("fixed.tensor", "Probability"),
+    "log": ("fixed.tensor", "LogProbability"),
+    "maxtimes": ("fixed.tensor", "MaxTimes"),
+    "tropical": ("fixed.tensor", "Tropical"),
+    "count": ("fixed.tensor", "Count"),
+    "boolean": ("fixed.tensor", "Boolean"),
+    "godel": ("fixed.tensor", "Godel"),
+    "pnorm": ("learnable.pnorm", "PNorm"),
+    "algebra": ("learnable.algebra", "Algebra"),
+    "flow": ("learnable.flow", "Flow"),
+    "deepset": ("learnable.deepset", "DeepSet"),
+    "learned": ("learnable.learned", "Learned"),
     "product": ("product", "Product"),
-    "expectation": ("expectation", "Expectation"),
-    "entropy": ("expectation", "Entropy"),
+    "expectation": ("fixed.expectation", "Expectation"),
+    "entropy": ("fixed.expectation", "Entropy"),
 }
 _MADE_OF_SEMIRINGS = ("learned", "product")
 _MAX_NESTING = 32
@@ -45,10 +45,10 @@ def scalar_semiring(spec: Term, position: Position | None = None) -> ScalarSemir
     """
     try:
         name, positional, options = _parse(spec)
-        if name in RULES:
+        if name in DEFINITIONS:
             if positional or options:
                 raise SemiringError(f"the semiring {name} has no options")
-            return FixedScalar(RULES[name])
+            return FixedScalar(DEFINITIONS[name])
         if name == "pnorm" and options.keys() <= {"p", "dim"} and options.get("dim", 1) == 1:
             powers = [*positional, *([options["p"]] if "p" in options else [])] or [1]
             if len(powers) == 1 and (p := number_in(powers[0])) is not None:
@@ -128,7 +128,7 @@ def _call(term: Term) -> tuple[str, list[Term], dict[str, Term]]:
 
 
 def _build(spec: Term, directory: Path, allow_python: bool) -> Any:
-    from nsprolog.loading import load_object, users_code
+    from nsprolog.io.python import load_object, users_code
 
     name, positional, options = _parse(spec)
     if name == ":":

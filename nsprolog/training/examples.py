@@ -8,7 +8,7 @@ from torch.utils.data import IterableDataset
 
 from nsprolog.circuit import ONE
 from nsprolog.errors import DataError, Error
-from nsprolog.loading import users_code
+from nsprolog.io.python import users_code
 from nsprolog.model import Goal, Model
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct

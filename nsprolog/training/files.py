@@ -9,9 +9,10 @@ from pathlib import Path
 
 from nsprolog.errors import DataError, Error, Position, Source, suggestion
 from nsprolog.ground.clauses import negated
+from nsprolog.io.tables import Table, read_table
+from nsprolog.io.text import read_source
 from nsprolog.model import Goal
 from nsprolog.model.goals import GoalReader
-from nsprolog.sources import read_source
 from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators, joined
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import Sentence, read_terms
@@ -25,7 +26,6 @@ from nsprolog.syntax.terms import (
     struct,
     variables,
 )
-from nsprolog.tables import Table, read_table
 from nsprolog.training.examples import Example, Target
 
 _PROLOG_SUFFIXES = (".pl", ".ev", ".pro", ".problog")

@@ -15,8 +15,8 @@ from nsprolog.evaluate.tensors import evaluate
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.ends import WithEnds
 from nsprolog.semirings.laws import fact_labels
+from nsprolog.semirings.learnable.encoder_decoder import EncoderDecoder
 from nsprolog.semirings.spec import tensor_semiring
 from nsprolog.semirings.weighting import written_number
 from nsprolog.syntax.reader import read_term
@@ -114,7 +114,7 @@ class FormulaBatch:
         labels = fact_labels(semiring, true.masked_fill(~implied, 0.5))
         if not implied.all():
             false = false.masked_fill(implied, 0.5)
-            none = {"none": True} if isinstance(semiring, WithEnds) else {}
+            none = {"none": True} if isinstance(semiring, EncoderDecoder) else {}
             given = torch.stack([semiring.encode(true), semiring.encode(false, **none)], dim=1)
             labels = torch.where(implied[:, None, None], labels, given)
         return evaluate(self.circuit, semiring, labels.reshape(1, -1, semiring.dim))[0]

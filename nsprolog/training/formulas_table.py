@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from nsprolog.errors import DataError, Error, suggestion
-from nsprolog.tables import read_table
+from nsprolog.io.tables import read_table
 from nsprolog.training.formulas import WeightedFormula
 
 

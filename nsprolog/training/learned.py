@@ -10,7 +10,7 @@ import safetensors.torch
 from nsprolog.errors import Position, TrainingError
 from nsprolog.ground.clauses import Clause
 from nsprolog.model import Model
-from nsprolog.model.parameters import Learned, is_learnable
+from nsprolog.model.parameters import LearnedWeights, is_learnable
 from nsprolog.semirings import PNorm
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.printer import show
@@ -46,7 +46,7 @@ def write_program(model: Model, path: str | Path) -> None:
     check_expressible(model)
     program, path = model.program, Path(path)
     text, edits = program.source.text, {}
-    learned: dict[int, list[Learned]] = {}
+    learned: dict[int, list[LearnedWeights]] = {}
     for entry in model.learned():
         learned.setdefault(entry.clause, []).append(entry)
     for clause in program.clauses:
@@ -92,7 +92,7 @@ def _inexpressible(model: Model) -> Iterator[tuple[str, Position | None]]:
                 yield "a t(...) weight that a variable brings", clause.position
 
 
-def _instance(clause: Clause, entry: Learned) -> Term:
+def _instance(clause: Clause, entry: LearnedWeights) -> Term:
     """The clause with its learned weights, narrowed to the instance that has them."""
     used = variables(make_list([*clause.heads, clause.body]))
     keys: dict[Term, None] = {}

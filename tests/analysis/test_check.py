@@ -13,7 +13,7 @@ from nsprolog.cli.check import check as check_command
 from nsprolog.cli.plot import plot as plot_command
 from nsprolog.semirings import Learned, Semiring
 from nsprolog.training import save_model
-from tests.semirings.shaken import shaken
+from tests.semirings.perturbed import perturbed
 
 PROGRAM = "0.3::a. 0.6::b. 0.2::c. 0.9::d. q :- a, b. q :- c, \\+ d. q :- b, d. query(q)."
 
@@ -26,7 +26,7 @@ def file(tmp_path):
 
 @pytest.mark.parametrize(("spec", "moves"), [("algebra(dim=2)", False), ("flow", True)])
 def test_values_move_between_vtrees_only_where_a_law_is_soft(spec, moves):
-    report = check(Model(Program.from_string(PROGRAM), semiring=shaken(spec)))
+    report = check(Model(Program.from_string(PROGRAM), semiring=perturbed(spec)))
     assert (report.answers["q"].spread > 1e-6) == moves
     error, by_construction = report.laws["distributivity"]
     assert (error > 1e-6) == moves != by_construction

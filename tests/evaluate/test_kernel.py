@@ -6,9 +6,10 @@ import torch
 
 from nsprolog.circuit import Builder
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate import kernel, layered
-from nsprolog.evaluate.fused import fuse
-from nsprolog.evaluate.modes import FROM_LOGS, TO_LOGS
+from nsprolog.evaluate import layered
+from nsprolog.evaluate.kernels import kernel
+from nsprolog.evaluate.kernels.fused import fuse
+from nsprolog.evaluate.kernels.modes import FROM_LOGS, TO_LOGS
 from nsprolog.evaluate.tensors import evaluate
 from nsprolog.semirings import LogProbability
 from tests.evaluate.counting import Case

@@ -9,7 +9,7 @@ from torch import nn
 
 from nsprolog.circuit import Builder
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate import fused as fused_module
+from nsprolog.evaluate.kernels import fused as fused_module
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.evaluate.tensors import evaluate, evaluate_weights, log_prob, log_prob_weights
 from nsprolog.semirings import PNorm, Probability, Semiring, tensor_semiring

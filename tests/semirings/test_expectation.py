@@ -9,7 +9,7 @@ from nsprolog.compile import compile_cnf
 from nsprolog.errors import EvidenceError
 from nsprolog.evaluate.tensors import evaluate
 from nsprolog.semirings import Entropy, Expectation, Product
-from tests.semirings.shaken import chance, models, random_cnf, uniform
+from tests.semirings.perturbed import chance, models, random_cnf, uniform
 
 
 def value(semiring, circuit, weights):

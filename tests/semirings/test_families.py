@@ -12,9 +12,9 @@ from nsprolog.circuits import Circuit
 from nsprolog.compile import compile_cnf
 from nsprolog.semirings import Algebra, DeepSet, Flow, Learned, tensor_semiring
 from nsprolog.semirings.laws import fact_labels
-from nsprolog.semirings.networks import Invertible
+from nsprolog.semirings.learnable.networks import Invertible
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
-from tests.semirings.shaken import chance, enumerated, models, random_cnf, shaken, uniform
+from tests.semirings.perturbed import chance, enumerated, models, perturbed, random_cnf, uniform
 
 FAMILIES = [
     "algebra(dim=3)",
@@ -40,7 +40,7 @@ def value(semiring, cnf, weights, order=None):
 )
 def test_exact_families_give_the_enumerated_count_for_any_vtree(spec):
     for seed in range(3):
-        semiring, cnf, weights = shaken(spec, seed), random_cnf(seed), uniform(4, seed=seed)
+        semiring, cnf, weights = perturbed(spec, seed), random_cnf(seed), uniform(4, seed=seed)
         expected = semiring.decode(enumerated(semiring, cnf, fact_labels(semiring, weights)))
         for order in None, 1:
             torch.testing.assert_close(value(semiring, cnf, weights, order), expected)
@@ -87,7 +87,7 @@ def test_the_network_of_algebra_runs_only_at_leaves_and_roots():
 
 @pytest.mark.parametrize("spec", ["flow(dim=2)", "flow(decomposition=product)", "deepset"])
 def test_a_given_graph_is_evaluated_with_add_and_mul(spec):
-    semiring, graph = shaken(spec), Circuit.builder(3)
+    semiring, graph = perturbed(spec), Circuit.builder(3)
     a, b, c = (graph.literal(v) for v in (1, 2, -3))
     pos, neg = uniform(2, 5, 3, semiring.dim)
     got = graph.build([graph.mul(graph.add(a, b), c)]).evaluate(semiring, pos, neg)
@@ -96,7 +96,7 @@ def test_a_given_graph_is_evaluated_with_add_and_mul(spec):
 
 
 def test_deepset_is_a_sum_decomposition():
-    semiring, (a, b) = shaken("deepset"), uniform(2, 4)
+    semiring, (a, b) = perturbed("deepset"), uniform(2, 4)
     for operation, part in (semiring.add, semiring.plus), (semiring.mul, semiring.times):
         assert torch.equal(operation(a, b), part.rho(part.phi(a) + part.phi(b)))
     many = uniform(5, 1, 4)
@@ -120,7 +120,7 @@ def test_networks_invert_exactly_and_are_not_linear(dim, keep_zero):
 
 @pytest.mark.parametrize("spec", ["flow", "flow(dim=3)", "flow(dim=2, decomposition=product)"])
 def test_flow_annihilates_exactly_with_finite_gradients(spec):
-    semiring = shaken(spec)
+    semiring = perturbed(spec)
     a = uniform(4, semiring.dim).requires_grad_()
     zero = semiring.zero.detach().expand_as(a).clone().requires_grad_()
     assert torch.equal(semiring.mul(a, zero), zero)
@@ -132,7 +132,7 @@ def test_flow_annihilates_exactly_with_finite_gradients(spec):
 
 @pytest.mark.parametrize("spec", [*FAMILIES, "entropy", "expectation"])
 def test_gradients_are_finite_at_weights_of_zero_and_one(spec):
-    semiring = shaken(spec)
+    semiring = perturbed(spec)
     weights = torch.tensor([0.0, 1.0, 0.0, 0.4], dtype=torch.float64, requires_grad=True)
     for seed in range(3):  # among them are formulas that these weights make impossible
         result = value(semiring, random_cnf(seed), weights)
@@ -144,7 +144,7 @@ def test_gradients_are_finite_at_weights_of_zero_and_one(spec):
 
 @pytest.mark.parametrize("spec", [*FAMILIES[:5], "entropy"])
 def test_gradcheck(spec):
-    semiring, weights = shaken(spec), (0.1 + 0.8 * uniform(4)).requires_grad_()
+    semiring, weights = perturbed(spec), (0.1 + 0.8 * uniform(4)).requires_grad_()
     function = lambda w: value(semiring, random_cnf(0), w)  # noqa: E731
     assert torch.autograd.gradcheck(function, weights, fast_mode=True)
 
@@ -188,7 +188,7 @@ def test_parts_can_be_frozen_or_replaced():
 
 
 def test_a_learned_encoder_tells_a_false_fact_from_a_true_one():
-    true, false = shaken("learned(maxtimes)").labels(torch.tensor([0.5]), none=True)
+    true, false = perturbed("learned(maxtimes)").labels(torch.tensor([0.5]), none=True)
     assert (true - false).abs() > 1e-3
 
 

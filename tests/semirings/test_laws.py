@@ -6,7 +6,7 @@ from nsprolog.compile import compile_cnf
 from nsprolog.semirings import DeepSet, Flow, Semiring, check_laws, law_loss
 from nsprolog.semirings.laws import is_soft
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
-from tests.semirings.shaken import random_cnf, shaken, uniform
+from tests.semirings.perturbed import perturbed, random_cnf, uniform
 
 EXACT = [
     "pnorm(p=[-2, 0.5, 3, 500])",
@@ -35,18 +35,18 @@ def broken_laws(semiring):
 @pytest.mark.parametrize("spec", EXACT)
 def test_exact_families_hold_every_law(spec):
     for seed in range(2):
-        assert broken_laws(shaken(spec, seed)) == set()
+        assert broken_laws(perturbed(spec, seed)) == set()
 
 
 @pytest.mark.parametrize("spec", FLOWS)
 def test_flow_breaks_distributivity_alone(spec):
     for seed in range(2):
-        assert broken_laws(shaken(spec, seed)) == {"distributivity"}
+        assert broken_laws(perturbed(spec, seed)) == {"distributivity"}
 
 
 @pytest.mark.parametrize("spec", DEEP_SETS)
 def test_deepset_is_commutative_and_promises_nothing_else(spec):
-    semiring = shaken(spec)
+    semiring = perturbed(spec)
     measured = set(check_laws(semiring, samples=10))
     assert broken_laws(semiring) == measured - {"commutativity_add", "commutativity_mul"}
     assert not is_soft(semiring, "commutativity_add")
@@ -89,7 +89,7 @@ def test_a_nan_is_not_reported_as_a_small_error():
 @pytest.mark.parametrize("spec", ["flow(dim=2)", "deepset", "product(probability, flow)"])
 def test_the_loss_uses_the_last_training_evaluation(spec):
     torch.manual_seed(0)
-    semiring = shaken(spec)
+    semiring = perturbed(spec)
     batch = FormulaBatch([WeightedFormula(compile_cnf(random_cnf(0)), [0.0, 0.3, 0.6, 1.0])])
     batch.evaluate(semiring.eval())
     assert law_loss(semiring) == 0
@@ -101,7 +101,7 @@ def test_the_loss_uses_the_last_training_evaluation(spec):
 
 
 def test_the_weight_of_the_loss_can_be_changed():
-    flow = shaken("flow")
+    flow = perturbed("flow")
     flow.law_weight = 0
     assert law_loss(flow, uniform(9, 1)) == 0
     assert Flow(law_weight=2).law_weight == 2
@@ -110,14 +110,14 @@ def test_the_weight_of_the_loss_can_be_changed():
 @pytest.mark.parametrize(
     ("semiring", "laws"),
     [
-        (lambda: shaken("flow"), ["distributivity"]),
+        (lambda: perturbed("flow"), ["distributivity"]),
         (lambda: DeepSet(dim=1, hidden=0).double(), ["associativity_add", "identity_add"]),
         (lambda: DeepSet(1, "product", True, hidden=0).double(), ["invertibility"]),
     ],
 )
 def test_the_loss_brings_laws_nearer(semiring, laws):
     torch.manual_seed(0)
-    semiring, elements = shaken(semiring(), seed=1), uniform(200, 1)
+    semiring, elements = perturbed(semiring(), seed=1), uniform(200, 1)
     before = check_laws(semiring, elements)
     optimiser = torch.optim.Adam(semiring.parameters(), lr=0.03)
     for _ in range(80):

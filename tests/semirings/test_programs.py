@@ -10,7 +10,7 @@ from nsprolog import Error, Model, Program
 from nsprolog.model import Elements
 from nsprolog.semirings import Algebra
 from nsprolog.training import load_model, save_model
-from tests.semirings.shaken import shaken
+from tests.semirings.perturbed import perturbed
 
 EITHER = "0.3::a. 0.6::b. q :- a. q :- b. query(q)."
 FAMILIES = [
@@ -45,7 +45,7 @@ def test_gradients_reach_every_part_and_a_checkpoint_keeps_them(spec, tmp_path):
     def network():
         return {"net": nn.Sequential(nn.Linear(2, 2), nn.Softmax(-1))}
 
-    model = Model(program, network(), shaken(spec).float())
+    model = Model(program, network(), perturbed(spec).float())
     values = model.layer("out(X, D)", inputs=["X"])(inputs)
     (values[:, 0].sum() + model.law_loss()).backward()
     for part in model.networks, model.weights, model.semiring:

@@ -4,7 +4,7 @@ import torch
 from nsprolog import semirings
 from nsprolog.errors import Error, Position, SemiringError, Source
 from nsprolog.semirings import scalar_semiring, tensor_semiring
-from nsprolog.semirings.rules import RULES
+from nsprolog.semirings.fixed.definitions import DEFINITIONS
 
 OWN = """
 import torch
@@ -20,7 +20,7 @@ class Scaled(torch.nn.Module):
 """
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", DEFINITIONS)
 def test_fixed_semirings_have_both_forms(name):
     assert scalar_semiring(name).spec == tensor_semiring(name).spec == name
 

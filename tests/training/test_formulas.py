@@ -11,7 +11,7 @@ from nsprolog.semirings import Algebra, Flow, Learned, PNorm, Probability, check
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 from nsprolog.training.formulas_fit import fit_formulas
 from nsprolog.training.formulas_table import read_formulas
-from tests.semirings.shaken import chance, models, random_cnf, shaken, uniform
+from tests.semirings.perturbed import chance, models, perturbed, random_cnf, uniform
 
 
 def examples(count, value):
@@ -32,7 +32,7 @@ def test_formulas_of_different_shapes_share_one_evaluation():
 
 @pytest.mark.parametrize("spec", ["deepset", "flow(dim=2)", "algebra"])
 def test_a_value_does_not_depend_on_its_batch_or_on_how_weights_are_given(spec):
-    semiring, formulas = shaken(spec), examples(3, sum)
+    semiring, formulas = perturbed(spec), examples(3, sum)
     alone = torch.cat([FormulaBatch([formula]).evaluate(semiring) for formula in formulas])
     formulas[1] = formulas[1].with_weights([[w, 1 - w] for w in formulas[1].weights])
     torch.testing.assert_close(FormulaBatch(formulas).evaluate(semiring), alone)
@@ -60,7 +60,7 @@ def test_the_objective_includes_the_law_loss():
     errors = []
     for weight in 0, 1:
         torch.manual_seed(0)
-        semiring = shaken(Flow(law_weight=weight))
+        semiring = perturbed(Flow(law_weight=weight))
         fit_formulas(semiring, examples(2, sum), steps=40, lr=0.05, loss=lambda v, t: 0 * v.sum())
         errors.append(check_laws(semiring, -uniform(50, 1) * 3)["distributivity"])
     assert errors[1] < errors[0] / 2

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import NamedTuple
 
 from nsprolog.errors import DataError, Position, Source
-from nsprolog.sources import read_source
+from nsprolog.io.text import read_source
 
 MAX_VARIABLES = 2_000_000
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import TypeAlias
 
-from nsprolog.ground import tables
+from nsprolog.ground import tabling
 from nsprolog.ground.builtins.kinds import Builtins
 from nsprolog.ground.clauses import split_quantifiers
 from nsprolog.ground.faults import wrong_type
@@ -68,16 +68,16 @@ def with_answers(
 ) -> Step | None:
     """Like `with_proofs`, but with one solution for each distinct instance of the goal."""
 
-    def finish(machine: Machine, table: tables.Table, names: Terms, step: Step) -> Step:
+    def finish(machine: Machine, table: tabling.Table, names: Terms, step: Step) -> Step:
         found: Solutions = []
-        for values, literal, _ in tables.finished(table):
+        for values, literal, _ in tabling.finished(table):
             instance = substitute(template, dict(zip(names, values)).__getitem__)
             found.append((instance, () if literal == TRUE else solver.uncertain((literal,))))
         return machine.push(each_success(machine, machine.env, use(found), step))
 
     names = tuple(variables(struct("-", (template, goal))))
-    solver.env = tables.start(solver, tables.Table(solver), None, names, finish, then)
-    return solver.call(goal, tables.add_answer, TABLED, site.module)
+    solver.env = tabling.start(solver, tabling.Table(solver), None, names, finish, then)
+    return solver.call(goal, tabling.add_answer, TABLED, site.module)
 
 
 class _Worlds:

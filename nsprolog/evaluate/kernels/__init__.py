@@ -1,0 +1,1 @@
+"""The fused CPU kernel, in numba."""

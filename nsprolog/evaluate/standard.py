@@ -1,0 +1,145 @@
+"""Sum-product and max-product without underflow, on any device.
+
+Every stock semiring that divides comes down to one of the two. They run in the fused kernel if
+`fused` is true and the kernel takes the inputs, and otherwise in the layered evaluator.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from nsprolog.circuit import ZERO, Circuit
+from nsprolog.evaluate import layered
+from nsprolog.evaluate.kernels.fused import fuse
+from nsprolog.evaluate.kernels.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, TO_LOGS
+from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.fixed.tensor import LogProbability, MaxTimes, Probability, Tropical
+from nsprolog.semirings.numerics import LOG_ZERO, reduce_segments, safe_log
+
+
+def ratios(circuit: Circuit, inputs: Tensor, from_logs: bool, to_logs: bool, fused: bool) -> Tensor:
+    """Each root's sum of products over that of its evidence: [batch, labels] to [batch, roots].
+
+    The inputs and the results may each be numbers or their logarithms. A caller who has numbers
+    should pass numbers, since the gradient at 0 cannot pass through a logarithm.
+    """
+    mode = FROM_LOGS * from_logs | TO_LOGS * to_logs
+    if fused and (result := fuse(circuit, mode, (inputs,))) is not None:
+        return result
+    if from_logs:
+        return _log_ratios(circuit, _layered(circuit, LogProbability, inputs), to_logs)
+    if _in_range(circuit, outputs := _layered(circuit, Probability, inputs)):
+        return _plain_ratios(circuit, outputs, to_logs)
+    mantissas, scales = _scaled_ratios(circuit, inputs, torch.zeros_like(inputs))
+    return safe_log(mantissas) + scales if to_logs else _rescale(mantissas, scales)
+
+
+def signed_ratios(circuit: Circuit, logs: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
+    """`ratios` for numbers that are given, and returned, as ``log(abs(x))`` and ``sign(x)``."""
+    scales = logs.detach().masked_fill(logs < LOG_ZERO, 0)
+    mantissas, scales = _scaled_ratios(circuit, signs * (logs - scales).exp(), scales)
+    return safe_log(mantissas.abs()) + scales, 1 - 2 * (mantissas < 0).to(logs.dtype)
+
+
+def cheapest(circuit: Circuit, costs: Tensor, fused: bool) -> Tensor:
+    """min and + from [batch, labels] to [batch, roots], for a circuit without evidence."""
+    if fused and (result := fuse(circuit, MIN_PLUS, (costs,))) is not None:
+        return result
+    return _layered(circuit, Tropical, costs)
+
+
+def best_ratios(circuit: Circuit, weights: Tensor, to_logs: bool, fused: bool) -> Tensor:
+    """Each root's largest product over that of its evidence: [batch, labels] to [batch, roots]."""
+    if fused and weights.is_cpu:
+        result = fuse(circuit, MAX_TIMES | TO_LOGS * to_logs, (weights,))
+        if result is not None:
+            return result
+    elif _in_range(circuit, outputs := _layered(circuit, MaxTimes, weights)):
+        return _plain_ratios(circuit, outputs, to_logs)
+    costs = cheapest(circuit.derived(undivided), -safe_log(weights), fused)
+    return _log_ratios(circuit, -costs, to_logs)
+
+
+def undivided(circuit: Circuit) -> Circuit:
+    """The circuit whose roots are followed by their evidence, if any, as roots of their own."""
+    return circuit.with_roots(circuit.outputs)
+
+
+def _plain_ratios(circuit: Circuit, outputs: Tensor, to_logs: bool) -> Tensor:
+    roots, given = _split(circuit, outputs)
+    roots = roots if given is None else roots / given
+    return safe_log(roots) if to_logs else roots
+
+
+def _log_ratios(circuit: Circuit, logs: Tensor, to_logs: bool) -> Tensor:
+    roots, given = _split(circuit, logs.masked_fill(logs < LOG_ZERO, -torch.inf))
+    if given is not None:
+        layered.refuse_zero_evidence(given == -torch.inf)
+        roots = roots - given
+    return roots if to_logs else roots.exp()
+
+
+@cache
+def _instance(kind: Callable[[], Semiring]) -> Semiring:
+    with torch.inference_mode(False):
+        return kind()
+
+
+def _layered(circuit: Circuit, kind: Callable[[], Semiring], inputs: Tensor) -> Tensor:
+    return layered.run(circuit, _instance(kind), inputs.unsqueeze(-1)).squeeze(-1)
+
+
+def _split(circuit: Circuit, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
+    count = len(circuit.roots)
+    if outputs.shape[1] == count:
+        return outputs, None
+    return outputs[:, :count], outputs[:, count:]
+
+
+def _in_range(circuit: Circuit, outputs: Tensor) -> bool:
+    """Whether no output can have underflowed or overflowed."""
+    small, sizes = torch.finfo(outputs.dtype).tiny ** 0.5, outputs.detach().abs()
+    moderate = (sizes > small) & (sizes < 1 / small)
+    if ZERO in circuit.roots:
+        moderate[:, [i for i, root in enumerate(circuit.roots) if root == ZERO]] = True
+    return bool(moderate.all())
+
+
+def _scaled_ratios(circuit: Circuit, mantissas: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
+    outputs = layered.run(circuit, _instance(_Scaled), _Scaled.pack(mantissas, scales))
+    roots, given = _split(circuit, outputs)
+    if given is None:
+        return roots[..., 0], roots[..., 1].detach()
+    layered.refuse_zero_evidence(given[..., 0] == 0)
+    return roots[..., 0] / given[..., 0], (roots[..., 1] - given[..., 1]).detach()
+
+
+def _rescale(mantissas: Tensor, scales: Tensor) -> Tensor:
+    """``mantissas * exp(scales)``, in which a zero stays zero and keeps a finite gradient."""
+    factors = scales.exp()
+    limit = torch.finfo(factors.dtype).max ** 0.25
+    return mantissas * torch.where(mantissas == 0, factors.clamp(max=limit), factors)
+
+
+class _Scaled(Semiring):
+    """+ and × on pairs that stand for ``mantissa * exp(scale)``. Only mantissas have gradients."""
+
+    dim, zero, one = 2, (0.0, 0.0), (1.0, 0.0)
+
+    @staticmethod
+    def pack(mantissas: Tensor, scales: Tensor) -> Tensor:
+        size = mantissas.detach().abs().masked_fill(mantissas == 0, 1)
+        return torch.stack([mantissas / size, scales.detach() + size.log()], -1)
+
+    def mul(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.stack([a[..., 0] * b[..., 0], (a[..., 1] + b[..., 1]).detach()], -1)
+
+    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
+        mantissas, scales = elements[..., 0], elements[..., 1].detach()
+        # A zero has a scale only for its gradient; it must not crowd out real terms.
+        top = reduce_segments(scales.masked_fill(mantissas == 0, -torch.inf), index, size, "max")
+        top = torch.where(top > -torch.inf, top, reduce_segments(scales, index, size, "max"))
+        terms = _rescale(mantissas, scales - top.index_select(0, index))
+        return self.pack(reduce_segments(terms, index, size), top)

@@ -1,0 +1,1 @@
+"""What comes from files and goes to people: text, tables, tensors and users' Python."""

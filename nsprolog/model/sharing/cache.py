@@ -1,0 +1,92 @@
+"""Compiled goals on disk, as JSON under a hash of everything that they depend on.
+
+An entry that fails its checksum counts as missing, and is written again.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from nsprolog.circuit import Circuit
+from nsprolog.errors import DataError, Error, Position
+from nsprolog.ground.formula import Choice
+from nsprolog.model.templates import Ground
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.reader import read_term
+from nsprolog.syntax.terms import Term
+
+_ARRAYS = ("choice_offsets", "gate_offsets", "left", "right", "roots", "given")
+
+
+class Cache:
+    """The entries for one `context`: a text that names the program and how it is compiled.
+
+    `positions` gives the place of each clause by its number.
+    """
+
+    def __init__(self, folder: Path, context: str, positions: dict[int, Position | None]) -> None:
+        self._folder = folder
+        self._context = _digest(context.encode() + _code_digest())
+        self._positions = positions
+        self._terms: dict[str, Term] = {}
+
+    def load(self, key: str) -> Ground | None:
+        """The entry for `key`, if there is a sound one."""
+        path = self._path(key)
+        try:
+            checksum, _, body = path.read_bytes().partition(b"\n")
+            if checksum != _checksum(path, body):
+                return None
+            fields, choices, answers = json.loads(body)
+            circuit = Circuit(*fields)
+            circuit.check()
+            choices = [self._choice(*choice) for choice in choices]
+            return Ground(circuit, choices, list(self._read(answers)))
+        except (OSError, ValueError, TypeError, OverflowError, Error):
+            return None
+
+    def save(self, key: str, ground: Ground) -> None:
+        """Write an entry in one step, so that other processes never see half of it."""
+        arrays = [getattr(ground.circuit, name).tolist() for name in _ARRAYS]
+        choices = [
+            [list(map(show, c.heads)), list(map(show, c.weights)), c.clause, c.exhaustive]
+            for c in ground.choices
+        ]
+        answers = list(map(show, ground.answers))
+        entry = [[*arrays, ground.circuit.as_written], choices, answers]
+        body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
+        unfinished = path.with_suffix(f".{os.getpid()}.part")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            unfinished.write_bytes(_checksum(path, body) + b"\n" + body)
+            unfinished.replace(path)
+        except OSError as fault:
+            raise DataError(f"cannot write to the cache {self._folder}: {fault.strerror}") from None
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{_digest((self._context + key).encode())[:40]}.circuit"
+
+    def _choice(self, heads: list[str], weights: list[str], clause: int, full: bool) -> Choice:
+        position = self._positions.get(clause)
+        return Choice(self._read(heads), self._read(weights), position, clause, full)
+
+    def _read(self, texts: list[str]) -> tuple[Term, ...]:
+        for text in texts:
+            if text not in self._terms:
+                self._terms[text] = read_term(text)
+        return tuple(self._terms[text] for text in texts)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _checksum(path: Path, body: bytes) -> bytes:
+    return _digest(path.name.encode() + body).encode()
+
+
+def _code_digest() -> bytes:
+    """Changes with nsprolog's own code, so that a fix never leaves wrong entries in use."""
+    files = sorted(Path(__file__).parents[2].rglob("*.p[yl]"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

@@ -1,0 +1,1 @@
+"""Semirings with nothing to learn."""

@@ -1,0 +1,1 @@
+"""Semirings whose operations, encoder or decoder are trained."""

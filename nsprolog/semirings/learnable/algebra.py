@@ -1,0 +1,129 @@
+"""Learned ⊕ and ⊗ with every law exact: polynomials modulo a learned one, behind a bijection."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from nsprolog.errors import SemiringError
+from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.learnable.encoder_decoder import Coordinates
+from nsprolog.semirings.learnable.learned import Transported
+from nsprolog.semirings.learnable.networks import Invertible
+from nsprolog.semirings.learnable.options import check_shape, freeze, seeded, write_spec
+from nsprolog.semirings.numerics import reduce_segments
+from nsprolog.semirings.reuse import reused
+
+
+class Quotient(Semiring):
+    """The ring R[x]/(f) for a learned monic f. An element holds the coefficients of 1, x, x², ...
+
+    `modulus` holds those of f, without its leading 1.
+
+    >>> i = torch.tensor([0.0, 1.0])
+    >>> Quotient(torch.tensor([1.0, 0.0])).mul(i, i).tolist()
+    [-1.0, 0.0]
+    """
+
+    zero = 0.0
+    one: Tensor
+
+    def __init__(self, modulus: Tensor) -> None:
+        super().__init__()
+        self.dim = len(modulus)
+        self.modulus = nn.Parameter(modulus)
+        self.register_buffer("one", torch.eye(self.dim)[0], persistent=False)
+
+    def add(self, a: Tensor, b: Tensor) -> Tensor:
+        return a + b
+
+    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
+        return reduce_segments(elements, index, size)
+
+    def mul(self, a: Tensor, b: Tensor) -> Tensor:
+        pairs = (a.unsqueeze(-1) * b.unsqueeze(-2)).flatten(-2)
+        return pairs @ self._table().to(pairs.dtype)
+
+    @reused
+    def _table(self) -> Tensor:
+        """x^(i + j) modulo f, for each i and j: [dim², dim]."""
+        identity = torch.eye(self.dim, dtype=self.modulus.dtype, device=self.modulus.device)
+        degrees = torch.arange(self.dim, device=self.modulus.device)
+        return torch.cat([identity, self._remainders()])[(degrees[:, None] + degrees).flatten()]
+
+    def _remainders(self) -> Tensor:
+        """x^dim to x^(2 dim - 2) modulo f, as rows. They follow from f, x f, x² f, ... being 0."""
+        f = nn.functional.pad(self.modulus, (0, 1), value=1)
+        multiples = _shifted_rows(f.expand(self.dim, -1))[:-1, :-1]
+        low, high = multiples.split([self.dim, self.dim - 1], dim=-1)
+        return -torch.linalg.solve_triangular(high, low, upper=False)
+
+
+def _shifted_rows(matrix: Tensor) -> Tensor:
+    """Row `i` moved `i` places right: [..., rows, columns] to [..., rows, rows + columns - 1]."""
+    rows, columns = matrix.shape[-2:]
+    flat = nn.functional.pad(matrix, (0, rows)).flatten(-2)
+    return flat[..., :-rows].unflatten(-1, (rows, rows + columns - 1))
+
+
+class Algebra(Transported):
+    """``a ⊕ b = φ⁻¹(φ(a) + φ(b))`` and ``a ⊗ b = φ⁻¹(φ(a) φ(b) mod f)``, with φ and f learned.
+
+    By its choice of f it can be the reals, the complex numbers, the dual numbers (expectations),
+    or cyclic or truncated convolution (counts). It starts as the probability semiring. The network
+    φ is the part `network`, and runs only at leaves and roots; f is in the part `inner`.
+
+    dim: the degree of f.
+    modulus: the first coefficients of f, from the constant up and without the leading 1.
+        The default is x^dim - 1.
+    layers: the depth of φ. With 0 it is the identity.
+    The other options are those of `Learned`.
+
+    >>> dual = Algebra(modulus=[0, 0], layers=0)
+    >>> dual.mul(torch.tensor([2.0, 1.0]), torch.tensor([3.0, 1.0])).tolist()
+    [6.0, 5.0]
+    """
+
+    inner: Quotient
+
+    def __init__(
+        self,
+        dim: int | None = None,
+        modulus: Sequence[float] | None = None,
+        layers: int = 1,
+        hidden: int = 16,
+        classes: int | None = None,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+        frozen: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        start = None if modulus is None else _coefficients(modulus)
+        size = dim if dim is not None else 4 if start is None else len(start)
+        check_shape(size, hidden, layers)
+        if start is not None and len(start) != size:
+            raise SemiringError(f"the modulus has {len(start)} coefficients, but dim is {size}")
+        unit, generator = torch.eye(size)[0], seeded(seed)
+        super().__init__(Coordinates(), unit, hidden, classes, encoder, decoder, generator)
+        self.network = Invertible(size, layers, hidden, generator, keep_zero=True)
+        self.inner = Quotient(0 - unit if start is None else start)
+        self.spec = write_spec("algebra", Algebra, locals())
+        freeze(self, frozen)
+
+    @property
+    def modulus(self) -> Tensor:
+        """The coefficients [dim] of f, from the constant up and without the leading 1."""
+        return self.inner.modulus
+
+    def enter(self, elements: Tensor) -> Tensor:
+        return self.network(elements)
+
+    def leave(self, elements: Tensor) -> Tensor:
+        return self.network.inverse(elements)
+
+
+def _coefficients(modulus: Sequence[float]) -> Tensor:
+    numbers = isinstance(modulus, list | tuple) and all(isinstance(c, int | float) for c in modulus)
+    if not numbers or not all(abs(c) < 1e30 for c in modulus):
+        raise SemiringError(f"the modulus must be a list of finite numbers, not {modulus}")
+    return torch.tensor([float(c) for c in modulus])

@@ -1,0 +1,108 @@
+"""The paper's deep-set operations (equations 6 and 7), of which only commutativity is exact."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Generator, Tensor, nn
+
+from nsprolog.errors import SemiringError
+from nsprolog.semirings.learnable.encoder_decoder import Coordinates, EncoderDecoder
+from nsprolog.semirings.learnable.networks import Residual
+from nsprolog.semirings.learnable.options import (
+    check_law_weight,
+    check_shape,
+    freeze,
+    is_product,
+    seeded,
+    write_spec,
+)
+from nsprolog.semirings.numerics import reduce_segments
+
+
+class _Decomposition(nn.Module):
+    """The networks φ and ρ of one operation, which start as 1 and `scale` times their input."""
+
+    def __init__(self, dim: int, hidden: int, generator: Generator, scale: float = 1.0) -> None:
+        super().__init__()
+        self.phi = Residual(torch.eye(dim), hidden, generator)
+        self.rho = Residual(scale * torch.eye(dim), hidden, generator)
+
+
+class DeepSet(EncoderDecoder):
+    """``a ⊕ b = ρ⊕(φ⊕(a) + φ⊕(b))``, and likewise ⊗, with four separate networks.
+
+    They are `phi` and `rho` of the parts `plus` and `times`. The neutral elements are ρ(0).
+    Every law but commutativity has a loss, so values depend on the shape of the circuit.
+
+    decomposition: with "product", ``a ⊗ b = ρ⊗(φ⊗(a) φ⊗(b))`` and one is ρ⊗(1). It then starts as
+        the probability semiring.
+    autoencoder: whether to train each ρ to invert its φ. That implies associativity and identity,
+        and takes the place of their losses.
+    law_weight: the weight of the losses.
+    The other options are those of `Learned`.
+
+    >>> DeepSet(autoencoder=True).soft_laws
+    ('invertibility', 'annihilation', 'distributivity')
+    """
+
+    origin: Tensor
+
+    def __init__(
+        self,
+        dim: int = 4,
+        decomposition: str = "sum",
+        autoencoder: bool = False,
+        law_weight: float = 1.0,
+        hidden: int = 32,
+        classes: int | None = None,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+        frozen: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        check_shape(dim, hidden)
+        if not isinstance(autoencoder, bool):
+            raise SemiringError(f"autoencoder must be true or false, not {autoencoder}")
+        generator = seeded(seed)
+        super().__init__(
+            Coordinates(), torch.ones(dim), hidden, classes, encoder, decoder, generator
+        )
+        self.multiplies = is_product(decomposition)
+        self.plus = _Decomposition(dim, hidden, generator)
+        # Halving keeps the values of a deep circuit from growing before training has begun.
+        self.times = _Decomposition(dim, hidden, generator, 1.0 if self.multiplies else 0.5)
+        monoid = ("invertibility",) if autoencoder else ("associativity", "identity")
+        self.soft_laws = (*monoid, "annihilation", "distributivity")
+        self.law_weight = check_law_weight(law_weight)
+        self.register_buffer("origin", torch.zeros(dim), persistent=False)
+        self.spec = write_spec("deepset", DeepSet, locals())
+        freeze(self, frozen)
+
+    @property
+    def zero(self) -> Tensor:
+        """The empty sum."""
+        return self.plus.rho(self.origin)
+
+    @property
+    def one(self) -> Tensor:
+        """The empty product."""
+        return self.times.rho(self.origin + 1 if self.multiplies else self.origin)
+
+    def add(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.plus.rho(self.plus.phi(a) + self.plus.phi(b))
+
+    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
+        return self.plus.rho(reduce_segments(self.plus.phi(elements), index, size))
+
+    def mul(self, a: Tensor, b: Tensor) -> Tensor:
+        a, b = self.times.phi(a), self.times.phi(b)
+        return self.times.rho(a * b if self.multiplies else a + b)
+
+    def round_trips(self, a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """The pairs that are equal if each ρ inverts its φ, on elements and on latent sums."""
+        pairs = []
+        for part, multiplies in (self.plus, False), (self.times, self.multiplies):
+            first, second = part.phi(a), part.phi(b)
+            latent = first * second if multiplies else first + second
+            pairs += [(part.rho(first), a), (part.phi(part.rho(latent)), latent)]
+        return pairs

@@ -81,9 +81,8 @@ class Circuit(circuit.Circuit):
         """
         semiring = tensor_semiring(semiring)
         self._check(semiring, pos, neg)
-        if neg is None:
-            return _tensors().evaluate(self, semiring, pos, fused)
-        return _tensors().evaluate_literals(self, semiring, pos, neg, fused)
+        labels = (pos,) if neg is None else (pos, neg)
+        return _tensors().evaluate(self, semiring, *labels, fused=fused)
 
     def log_prob(
         self, semiring: Any, pos: "Tensor", neg: "Tensor | None" = None, *, fused: bool = True
@@ -92,7 +91,7 @@ class Circuit(circuit.Circuit):
         semiring = tensor_semiring(semiring)
         self._check(semiring, pos, neg)
         labels = pos if neg is None else _tensors().interleave(pos, neg)
-        return _tensors().log_prob(self, semiring, labels, fused)
+        return _tensors().log_scores(self, semiring, labels, fused)
 
     def _repr_svg_(self) -> str | None:
         """The picture that notebooks show."""
@@ -135,7 +134,7 @@ class Builder(circuit.Builder):
 @cache
 def _tensors() -> Any:
     """The module that evaluates. It needs torch, which making a circuit does not."""
-    return import_module("nsprolog.evaluate.tensors")
+    return import_module("nsprolog.evaluate.dispatch")
 
 
 def _is_boolean(plain: circuit.Circuit) -> bool:

@@ -11,7 +11,7 @@ from nsprolog.analysis.gradients import at_constant_sum
 from nsprolog.analysis.subject import Gradient, Subject
 from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate.tensors import needs_exact_scope
+from nsprolog.evaluate.dispatch import sums_to_one
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.grounder import Grounder
@@ -86,7 +86,7 @@ class ModelSubject(Subject):
         return self.model.answer(self.question, self.budget)
 
     def sums_to_one(self, choices: Sequence[Choice]) -> bool:
-        return not (needs_exact_scope(self.semiring) or any(map(self.model.is_labelled, choices)))
+        return not (not sums_to_one(self.semiring) or any(map(self.model.is_labelled, choices)))
 
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
         with torch.no_grad(), evaluation_mode(self.model):

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.laws import fact_labels, in_float64
+from nsprolog.semirings.labels import fact_labels
+from nsprolog.semirings.laws import in_float64
 
 BESIDE = ("probability", "pnorm(p=2)", "maxtimes", "godel")
 MAX_OUTPUTS = 4

@@ -7,9 +7,9 @@ from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.evaluate.schedule import Level, Stage, make_schedule
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.base import Semiring, constants
+from nsprolog.semirings.observation import observer
 
-_OBSERVED = 4096
 # Numbers that a stage may hold: copying them costs about as much as a few more operations would.
 _STAGE_NUMBERS = 2**16
 
@@ -23,26 +23,25 @@ def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
     stage_size = _STAGE_NUMBERS >> ((batch * dim).bit_length() + 1) // 4 * 4
     schedule = circuit.derived(make_schedule, stage_size, labels.device)
     if schedule.uses_constants:
-        constants = torch.stack(semiring.constants(labels)).unsqueeze(1).expand(-1, batch, -1)
+        neutral = torch.stack(constants(semiring, labels)).unsqueeze(1).expand(-1, batch, -1)
     else:  # learned ones would run their networks for nothing
-        constants = labels.new_zeros(2, batch, dim)
+        neutral = labels.new_zeros(2, batch, dim)
     inboxes: list[list[Tensor]] = [[] for _ in range(len(schedule.stages) + 1)]
-    inboxes[0] = [constants, labels.transpose(0, 1)]
-    observed = inboxes[0][1:] if semiring.soft_laws and semiring.training else None
-    if semiring.fusable and batch * dim == 1:  # torch indexes a single axis much faster
+    inboxes[0] = [neutral, labels.transpose(0, 1)]
+    seen = observer.get() if semiring.soft_laws else None
+    met = inboxes[0][1:]
+    if semiring.reduction and batch * dim == 1:  # torch indexes a single axis much faster
         inboxes[0] = [torch.cat(inboxes[0]).view(-1)]
     for stage, inbox in zip(schedule.stages, inboxes):
         values = _collect(inbox)
         for level in stage.levels:
             made = _compute(level, semiring, values)
-            if observed is not None:
-                observed += made
+            if seen is not None:
+                met += made
             values = _collect([values, *made] if len(stage.levels) > 1 else made)
         _send(values, stage, inboxes)
-    if observed is not None:
-        with torch.no_grad():
-            seen = torch.cat(observed).flatten(0, 1)
-            semiring.observed = seen[torch.randint(len(seen), [_OBSERVED])] if len(seen) else None
+    if seen is not None:
+        seen.record(met)
     return (
         _collect(inboxes[-1]).index_select(0, schedule.outputs).view(-1, batch, dim).transpose(0, 1)
     )
@@ -56,7 +55,7 @@ def conditioned(circuit: Circuit, semiring: Semiring, outputs: Tensor) -> Tensor
     roots, given = outputs[:, :count], outputs[:, count:]
     if not semiring.divides:
         return roots
-    refuse_zero_evidence((given == semiring.constants(given)[0]).all(-1))
+    refuse_zero_evidence((given == constants(semiring, given)[0]).all(-1))
     return semiring.divide(roots, given)
 
 

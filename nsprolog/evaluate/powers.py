@@ -1,4 +1,4 @@
-"""The p-norm as sum-product in disguise: ``AMC = (WMC of label^p)^(1/p)``.
+"""Sum-product on the powers of labels: ``AMC = (WMC of label^p)^(1/p)``.
 
 The fused kernel does all of it where the labels are positive. The rest of this module is for
 other devices, and for labels that are 0, infinite or negative.
@@ -18,13 +18,13 @@ from nsprolog.evaluate.kernels.fused import fuse
 from nsprolog.evaluate.kernels.modes import FROM_LOGS, NORMALISE, POWER, TO_LOGS
 from nsprolog.evaluate.layered import refuse_zero_evidence
 from nsprolog.evaluate.scalar import ZeroEvidence
-from nsprolog.semirings.learnable.pnorm import PNorm, log_power, root
-from nsprolog.semirings.numerics import log_sum, reduce_segments, safe_log
+from nsprolog.semirings.base import Reduction
+from nsprolog.semirings.numerics import log_power, log_sum, reduce_segments, root, safe_log
 
 
-def values(circuit: Circuit, semiring: PNorm, labels: Tensor, fused: bool) -> Tensor:
+def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
     """The elements [batch, roots, dim] of a smooth circuit."""
-    p = semiring.p_for(len(labels))
+    p = _power(reduction, labels)
     if fused and (result := fuse(circuit, POWER, (labels,), p)) is not None:
         return result
     p = p.unsqueeze(-1)
@@ -38,26 +38,29 @@ def values(circuit: Circuit, semiring: PNorm, labels: Tensor, fused: bool) -> Te
     return _with_slope_at_zero(evaluate, _precise(labels.mT), has_slope).mT
 
 
-def log_prob(
-    circuit: Circuit, semiring: PNorm, labels: Tensor, from_logs: bool, fused: bool
-) -> Tensor:
+def log_prob(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
     """``log (AMC(q) / AMC(true))^p``, mixed over the dimensions: [batch, roots].
 
     Dividing by AMC(true) scales each choice's powers to sum to one, so nothing needs smoothing.
     """
-    p = semiring.p_for(len(labels))
-    if semiring.dim == 1:
+    p = _power(reduction, labels)
+    from_logs = reduction.logarithmic
+    if reduction.log_mixture is None or p.shape[-1] == 1:
         logs = _by_dimension(circuit, p, labels, from_logs, fused)
         return logs if logs.dim() == 2 else logs.squeeze(-1)
     # Evidence says something about the dimension too, so mixing comes before dividing.
     mixed = circuit.derived(standard.undivided) if circuit.has_evidence else circuit
     logs = _by_dimension(mixed, p, labels, from_logs, fused)
-    logs = log_sum(logs + semiring.log_mixture, -1)
+    logs = log_sum(logs + reduction.log_mixture(), -1)
     if mixed is circuit:
         return logs
     roots, given = logs.chunk(2, 1)
     refuse_zero_evidence(given == -torch.inf)
     return roots - given
+
+
+def _power(reduction: Reduction, labels: Tensor) -> Tensor:
+    return labels.new_ones(1) if reduction.power is None else reduction.power(len(labels))
 
 
 def _by_dimension(

@@ -1,7 +1,7 @@
-"""Sum-product and max-product without underflow, on any device.
+"""The standard semirings without underflow, on any device.
 
-Every stock semiring that divides comes down to one of the two. They run in the fused kernel if
-`fused` is true and the kernel takes the inputs, and otherwise in the layered evaluator.
+They run in the fused kernel if `fused` is true and the kernel takes the inputs, and otherwise in
+the layered evaluator.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,18 @@ from nsprolog.circuit import ZERO, Circuit
 from nsprolog.evaluate import layered
 from nsprolog.evaluate.kernels.fused import fuse
 from nsprolog.evaluate.kernels.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, TO_LOGS
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed.tensor import LogProbability, MaxTimes, Probability, Tropical
 from nsprolog.semirings.numerics import LOG_ZERO, reduce_segments, safe_log
+
+
+def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
+    """The elements [batch, roots] of a smooth circuit, from those of its labels [batch, labels]."""
+    if reduction.standard is Standard.SUM_PRODUCT:
+        return ratios(circuit, labels, reduction.logarithmic, reduction.logarithmic, fused)
+    if reduction.standard is Standard.MAX_PRODUCT:
+        return best_ratios(circuit, labels, False, fused)
+    return cheapest(circuit, labels, fused)
 
 
 def ratios(circuit: Circuit, inputs: Tensor, from_logs: bool, to_logs: bool, fused: bool) -> Tensor:

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from nsprolog.circuit import Circuit
-from nsprolog.evaluate import tensors
+from nsprolog.evaluate import dispatch
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.model.execution import Column, Execution, Ragged, Resources
 from nsprolog.model.graph import SLOT, Graph, Node, select
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.model.translation import TERM
 from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.labels import encodes_alike
 
 # With more elements than this, the examples of one circuit pay for an evaluation of their own.
 _WORTH_A_CALL = 20_000
@@ -23,13 +24,7 @@ def evaluate_circuits(
     circuits: Circuit | list[Circuit], semiring: Semiring, table: Tensor, log: bool
 ) -> Tensor:
     """Values or log-probabilities ``[batch, roots, ...]``, from outcomes' weights or labels."""
-    if table.dim() == 2:
-        return (tensors.log_prob_weights if log else tensors.evaluate_weights)(
-            circuits, semiring, table
-        )
-    if log:
-        return tensors.log_prob(circuits, semiring, table)
-    return semiring.decode(tensors.evaluate(circuits, semiring, table))
+    return (dispatch.log_scores if log else dispatch.values)(circuits, semiring, table)
 
 
 def evaluate_template(
@@ -37,7 +32,7 @@ def evaluate_template(
 ) -> tuple[Tensor, torch.dtype]:
     """All roots of one template for a batch, and the type in which to return them."""
     execution = Execution(model, template.graph, columns, batch)
-    encoded = template.is_labelled or not model.semiring.by_outcome
+    encoded = template.is_labelled or not encodes_alike(model.semiring)
     parts, starts = execution.table(template.nodes, encoded)
     table = select(parts, _columns(starts, template.outcome_counts), 1)
     return evaluate_circuits(template.circuit, model.semiring, table, log), execution.dtype
@@ -116,7 +111,7 @@ def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> T
                 slots.append((TERM, (), value))
         nodes += map(graph.include(template.graph, slots).__getitem__, template.nodes)
     execution = Execution(model, graph, given)
-    encoded = any(template.is_labelled for template in groups) or not model.semiring.by_outcome
+    encoded = any(template.is_labelled for template in groups) or not encodes_alike(model.semiring)
     parts, starts = execution.table(nodes, encoded)
     counts = [count for template in templates for count in template.outcome_counts]
     table = select(parts, _columns(starts, counts), 1)

@@ -20,8 +20,10 @@ from nsprolog.model.parameters import (
     seeded_noise,
 )
 from nsprolog.model.sharing.slots import fill
-from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.weighting import Probabilities
+from nsprolog.semirings.base import Semiring, required_dtype
+from nsprolog.semirings.labels import explicit_label, project, weight_size, widen
+from nsprolog.semirings.numerics import with_remainder
+from nsprolog.semirings.weighting import Probabilities, written_numbers
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term
 
@@ -227,11 +229,17 @@ class Execution:
         ]
         raw = torch.stack(rows)
         raw = raw if operation[1] == 1 else raw[:, 0].unflatten(0, (len(details), -1))
-        return self._repeated(self._model.semiring.project(raw.to(self._label_like.dtype)))
+        return self._repeated(project(self._model.semiring, raw.to(self._label_like.dtype)))
 
     def _labels(self, _: Operation, details: Sequence[Any], operands: list[Block]) -> Any:
-        label, like = self._model.semiring.explicit_label, self._label_like
-        rows = torch.stack([label(term, like) for pair in details for term in pair])
+        semiring, like = self._model.semiring, self._label_like
+        rows = torch.stack(
+            [
+                explicit_label(semiring, written_numbers(term), like)
+                for pair in details
+                for term in pair
+            ]
+        )
         return self._repeated(rows.unflatten(0, (-1, 2)))
 
     def _fixed(self, operation: Operation, details: Sequence[Any], _: list[Block]) -> Any:
@@ -253,7 +261,7 @@ class Execution:
         parts = [self._tensor(operand) for operand in operands]
         weight = torch.cat([part.reshape(*part.shape[:2], -1) for part in parts], -1)
         semiring = self._model.semiring
-        if weight.shape[2] not in (1, semiring.weight_size):
+        if weight.shape[2] not in (1, weight_size(semiring)):
             shapes = ", ".join(str(list(part.shape[2:])) for part in parts)
             raise NetworkError(f"a tensor of the shape {shapes} cannot be a weight")
         return weight
@@ -271,9 +279,9 @@ class Execution:
         # The semiring has the words for a fault, so it is shown the worst rows.
         for row in (rows.amin(-1).argmin(), rows.sum(-1).argmax()):
             semiring.weighting.check(rows[row].tolist())
-        if semiring.weight_size == 1:
+        if weight_size(semiring) == 1:
             return weights
-        wide = [head if head.shape[2] > 1 else semiring.widen(head)[:, :, 0] for head in heads]
+        wide = [head if head.shape[2] > 1 else widen(semiring, head)[:, :, 0] for head in heads]
         return torch.stack(wide, 2)
 
 
@@ -282,14 +290,14 @@ def outcome_values(semiring: Semiring, weights: Tensor, none: bool | None, encod
     if none is None:
         return weights
     if not encoded:
-        return semiring.outcome_weights(weights, none)
-    is_narrow = semiring.weight_size > 1 and weights.dim() == 3
-    return semiring.labels(semiring.widen(weights) if is_narrow else weights, none)
+        return with_remainder(weights, semiring.weighting.complement) if none else weights
+    is_narrow = weight_size(semiring) > 1 and weights.dim() == 3
+    return semiring.labels(widen(semiring, weights) if is_narrow else weights, none)
 
 
 def label_like(semiring: Semiring, like: Tensor) -> Tensor:
     """An empty tensor of the type that labels have: float64 where that is free and allowed."""
-    own = None if semiring.fusable else next(semiring.parameters(), None)
+    own = required_dtype(semiring)
     if own is not None:
-        return like.to(own.dtype)
+        return like.to(own)
     return like.double() if like.device.type == "cpu" else like

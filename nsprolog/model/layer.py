@@ -43,7 +43,8 @@ class Layer(nn.Module):
         resources: Callable[[], Resources] = self.model.resources  # type: ignore[assignment]
         if not batch:
             raise NetworkError("the batch is empty")
-        values, dtype = evaluate_template(resources(), self._template, columns, batch, log)
+        with self.model.observing():  # type: ignore[operator]
+            values, dtype = evaluate_template(resources(), self._template, columns, batch, log)
         return cast(values, dtype)
 
     def log_prob(self, *tensors: Any, **named: Any) -> Tensor:

@@ -29,6 +29,9 @@ from nsprolog.model.sharing.slots import fill, tensor_slot
 from nsprolog.model.starting import learnable_choices
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.semirings import tensor_semiring
+from nsprolog.semirings.labels import encodes_alike
+from nsprolog.semirings.laws import law_loss
+from nsprolog.semirings.observation import Observed, observing
 from nsprolog.syntax.terms import Term, standard_order
 
 
@@ -109,6 +112,7 @@ class Model(nn.Module):
         patterns = declarations.embeddings(program, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
         self.elements = Parameters(first.dtype).to(first.device)
+        self._observed = Observed()
         self._prepared_for: Any = None
         self._preparer: Preparer | None = None
         for choice in learnable_choices(program):
@@ -122,7 +126,8 @@ class Model(nn.Module):
         is `log_prob`.
         """
         resources = self.resources()
-        return evaluate_goals(resources, self._prepare(goals, resources, each=False), log)
+        with self.observing():
+            return evaluate_goals(resources, self._prepare(goals, resources, each=False), log)
 
     def log_prob(self, goals: Iterable[Goal | Prepared | Term]) -> Tensor:
         """The log-probability of each goal, ``[batch]``."""
@@ -239,7 +244,7 @@ class Model(nn.Module):
         `weights` is as from `choice_weights`, and the circuit must have the exact scope.
         """
         translator, semiring = self._current().translator, self.semiring
-        encoded = any(map(translator.is_labelled, choices)) or not semiring.by_outcome
+        encoded = any(map(translator.is_labelled, choices)) or not encodes_alike(semiring)
         parts = []
         for choice, row in zip(choices, weights):
             none = translator.outcome_count(choice) > len(choice.heads)
@@ -254,9 +259,16 @@ class Model(nn.Module):
 
     def law_loss(self) -> Tensor:
         """The weighted loss for laws that the semiring does not hold by construction, or 0."""
-        from nsprolog.semirings.laws import law_loss
+        return law_loss(self.semiring, self._observed)
 
-        return law_loss(self.semiring)
+    @contextmanager
+    def observing(self) -> Iterator[None]:
+        """In training, keep a sample of the values within this block for `law_loss`."""
+        if not (self.training and self.semiring.soft_laws):
+            yield
+            return
+        with observing() as self._observed:
+            yield
 
     def resources(self) -> Resources:
         """The parts on which evaluation draws."""

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from nsprolog.errors import Error, NetworkError, Position, SemiringError
-from nsprolog.evaluate.tensors import needs_exact_scope
+from nsprolog.evaluate.dispatch import sums_to_one
 from nsprolog.ground.formula import Choice
 from nsprolog.model.graph import SLOT, Graph, Node
 from nsprolog.model.networks import IDENTITY, Elements, unknown_network
 from nsprolog.model.parameters import Weights, is_learnable, key_of, plan
 from nsprolog.model.sharing.slots import slot, slot_number, slots_in
 from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.labels import check_lists, weight_size
 from nsprolog.semirings.weighting import explicit_labels, written_number
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import (
@@ -46,7 +47,7 @@ class Translator:
         labelled = sorted(name for name, kind in self._returns.items() if kind is Elements)
         weighting = type(self._weighting).__qualname__
         return (
-            f"{weighting} {needs_exact_scope(self._semiring)} {self._semiring.soft_laws} {labelled}"
+            f"{weighting} {not sums_to_one(self._semiring)} {self._semiring.soft_laws} {labelled}"
         )
 
     def is_labelled(self, choice: Choice) -> bool:
@@ -129,7 +130,7 @@ class Translator:
         if any(map(is_learnable, parts)):
             raise SemiringError("t(...) cannot be part of a list of weights")
         numbers = [written_number(part) for part in parts if not _is_tensor(part)]
-        size = self._semiring.weight_size
+        size = weight_size(self._semiring)
         for weight, row in zip(weights, rows):
             if row != [weight] and (size == 1 or len(row) != size):
                 wanted = f"a number or a list of {size}" if size > 1 else "a number"
@@ -138,7 +139,7 @@ class Translator:
             width = len(rows[0])
             if width > 1:
                 lists = [numbers[at : at + width] for at in range(0, len(numbers), width)]
-                self._semiring.check_lists(lists)
+                check_lists(self._semiring, lists)
             self._weighting.check(numbers[::width])
             return ("fixed", len(weights), none, width), (), tuple(numbers)
         reads = []

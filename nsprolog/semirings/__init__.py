@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from nsprolog.semirings.learnable.flow import Flow
     from nsprolog.semirings.learnable.learned import Learned
     from nsprolog.semirings.learnable.pnorm import PNorm
+    from nsprolog.semirings.observation import observing
     from nsprolog.semirings.product import Product
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "Tropical",
     "check_laws",
     "law_loss",
+    "observing",
     "scalar_semiring",
     "tensor_semiring",
 ]
@@ -60,6 +62,7 @@ __all__ = [
 # These need torch, so they load on first use.
 _HOMES = {name: module for module, name in CLASSES.values()}
 _HOMES |= {"Semiring": "base", "check_laws": "laws", "law_loss": "laws"}
+_HOMES["observing"] = "observation"
 
 
 def __getattr__(name: str) -> Any:

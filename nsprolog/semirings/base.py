@@ -1,16 +1,40 @@
-"""The interface of a tensor semiring."""
+"""The contract of a tensor semiring: its algebra, its encoder α and its decoder β."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.numerics import safe_log
+from nsprolog.semirings.numerics import safe_log, with_remainder
 from nsprolog.semirings.pairing import sum_in_pairs
-from nsprolog.semirings.weighting import PROBABILITIES, Weighting, written_numbers
-from nsprolog.syntax.terms import Term
+from nsprolog.semirings.weighting import PROBABILITIES, Weighting
+
+
+class Standard(Enum):
+    """The semirings on plain numbers for which there are fast evaluators."""
+
+    SUM_PRODUCT = auto()
+    MAX_PRODUCT = auto()
+    MIN_PLUS = auto()
+
+
+class Reduction(NamedTuple):
+    """How a semiring comes down to a standard one, dimension by dimension.
+
+    logarithmic: its elements are the logarithms of the standard ones.
+    of_weights: each standard label is just the weight of its outcome, before any power.
+    power: for a batch size, the powers [dim] or [batch, dim] that make its elements standard.
+    log_mixture: the logarithms [dim] of the dimensions' shares in a probability.
+    """
+
+    standard: Standard
+    logarithmic: bool = False
+    of_weights: bool = True
+    power: Callable[[int], Tensor] | None = None
+    log_mixture: Callable[[], Tensor] | None = None
 
 
 class Semiring(nn.Module):
@@ -30,38 +54,34 @@ class Semiring(nn.Module):
             [0.7500]])
 
     weighting: which weights are allowed, and what they leave for "none".
-    weight_size: how many numbers make one weight. Above 1, a weight is written as a list.
-    inner: optional; a semiring in which circuits are evaluated instead, between `enter` and
-        `leave`.
-    soft_laws: the laws that do not hold by construction, and so need a loss of `law_weight`.
-        While such a semiring trains, `observed` is a sample [n, dim] of the labels and gate values
-        of the last evaluation.
-    positive: whether elements are numbers above 0 that multiply.
-    has_log_prob: whether `log_prob` is a likelihood to train on.
+    soft_laws: the laws that do not hold by construction; see `semirings.laws`.
+    reduction: how it comes down to a standard semiring, if it does.
+    inner: optional; a semiring in which circuits are evaluated, between `enter` and `leave`.
+    has_log_prob: whether `log_prob` is a log-probability as it stands, and not only a score.
     spec: the text that builds this semiring again, if there is one.
+
+    `semirings.labels` has the hooks for weights that are not single numbers.
     """
 
     dim: int
     zero: Any
     one: Any
     weighting: Weighting = PROBABILITIES
-    weight_size: int = 1
     soft_laws: tuple[str, ...] = ()
-    law_weight: float = 1.0
-    observed: Tensor | None = None
-    positive: bool = False
+    reduction: Reduction | None = None
     has_log_prob: bool = False
     spec: str | None = None
-    # True only for stock semirings, whose arithmetic the evaluators may carry out in another form.
-    fusable: bool = False
 
     def __init_subclass__(cls) -> None:
         """Drop inherited short cuts that a subclass's own operations would contradict."""
         own = vars(cls).keys()
         if "add" in own and "sum" not in own:
             cls.sum = Semiring.sum  # type: ignore[method-assign]
-        if own & {"add", "mul", "divide", "encode", "decode", "log_prob"} and "fusable" not in own:
-            cls.fusable = False
+        if own & {"add", "mul", "divide", "encode", "decode", "log_prob"}:
+            if "reduction" not in own:
+                cls.reduction = None
+            if "log_prob" not in own and "has_log_prob" not in own:
+                cls.has_log_prob = False
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         """``a ⊕ b``, for elements [..., dim]."""
@@ -71,18 +91,6 @@ class Semiring(nn.Module):
         """``a ⊗ b``, for elements [..., dim]."""
         raise SemiringError(f"the semiring {type(self).__name__} has no mul")
 
-    def encode(self, weights: Tensor) -> Tensor:
-        """The paper's α: weights [...] to elements [..., dim]. By default it repeats them."""
-        return weights.unsqueeze(-1).expand(*weights.shape, self.dim)
-
-    def decode(self, elements: Tensor) -> Tensor:
-        """The paper's β: elements [..., dim] to values. By default it drops an axis of size 1."""
-        return elements.squeeze(-1)
-
-    def divide(self, a: Tensor, b: Tensor) -> Tensor:
-        """The inverse of ⊗. Where a subclass has it, values are divided by their evidence's."""
-        raise SemiringError(f"the semiring {type(self).__name__} does not divide")
-
     def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
         """Many sums at once: [n, batch, dim] to [size, batch, dim].
 
@@ -90,6 +98,15 @@ class Semiring(nn.Module):
         two. The default calls `add`.
         """
         return sum_in_pairs(self.add, elements, index)
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        """The inverse of ⊗. Where a subclass has it, values are divided by their evidence's."""
+        raise SemiringError(f"the semiring {type(self).__name__} does not divide")
+
+    @property
+    def divides(self) -> bool:
+        """Whether values are divided by that of the evidence."""
+        return overrides(self, "divide")
 
     def enter(self, elements: Tensor) -> Tensor:
         """Labels as elements of `inner`."""
@@ -99,86 +116,66 @@ class Semiring(nn.Module):
         """Elements of `inner` as elements of this semiring."""
         return elements
 
-    def outcome_weights(self, weights: Tensor, none: bool) -> Tensor:
-        """The weights [..., heads] of a choice, followed by that of "none" if it has one."""
-        if not none:
-            return weights
-        if not self.weighting.complement:
-            return nn.functional.pad(weights, (0, 1))
-        if weights.shape[-1] == 1:
-            return torch.cat([weights, 1 - weights], -1)
-        rest = 1 - weights.sum(-1, keepdim=True)
-        rounding = rest.detach().clamp(max=0)  # a full disjunction may sum to just over one
-        return torch.cat([weights, rest - rounding], -1)
+    def encode(self, weights: Tensor) -> Tensor:
+        """The paper's α: weights [...] to elements [..., dim]. By default it repeats them."""
+        return weights.unsqueeze(-1).expand(*weights.shape, self.dim)
+
+    def encode_outcomes(self, weights: Tensor, heads: int) -> Tensor:
+        """α for a choice's outcomes [..., outcomes], of which any after `heads` is "none"."""
+        return self.encode(weights)
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
-        """The labels [..., outcomes, dim] of a choice, from its weights [..., heads].
+        """The labels [..., outcomes, dim] of a choice, from the weights [..., heads] alone."""
+        outcomes = with_remainder(weights, self.weighting.complement) if none else weights
+        return self.encode_outcomes(outcomes, weights.shape[-1])
 
-        The weights are [..., heads, weight_size] where that is above 1.
-        """
-        return self.encode(self.outcome_weights(weights, none))
-
-    def widen(self, weights: Tensor) -> Tensor:
-        """Single numbers [...] as weights [..., weight_size], for a semiring that allows that."""
-        raise SemiringError(f"a weight of this semiring is a list of {self.weight_size} numbers")
-
-    def check_lists(self, weights: Sequence[Sequence[float]]) -> None:
-        """Raise `SemiringError` unless these lists may be the weights of one choice's heads."""
-        if any(len(weight) != self.weight_size for weight in weights):
-            raise SemiringError(f"a weight of this semiring has {self.weight_size} numbers")
-
-    def explicit_label(self, label: Term, like: Tensor) -> Tensor:
-        """The element [dim] for an argument of ``labels(Pos,Neg)``, on the device of `like`.
-
-        A number is a weight, which is encoded. A list is the element itself.
-        """
-        numbers = written_numbers(label)
-        if isinstance(numbers, list):
-            if len(numbers) != self.dim:
-                raise SemiringError(f"a label needs {self.dim} numbers, not {len(numbers)}")
-            return like.new_tensor(numbers)
-        if self.weight_size > 1:
-            raise SemiringError(f"a label of this semiring is a list of {self.dim} numbers")
-        self.weighting.check_label(numbers)
-        return self.encode(like.new_tensor(numbers))
-
-    def project(self, raw: Tensor) -> Tensor:
-        """Valid elements [..., dim] from any numbers [..., dim]. 0 gives the label of weight ½."""
-        plain = self.weight_size == 1
-        start = self.encode(raw.new_tensor(0.5)) if plain else self.constants(raw)[1]
-        return start * raw.exp() if self.positive else start + raw
+    def decode(self, elements: Tensor) -> Tensor:
+        """The paper's β: elements [..., dim] to values. By default it drops an axis of size 1."""
+        return elements.squeeze(-1)
 
     def log_prob(self, elements: Tensor) -> Tensor:
-        """The logarithm of what elements [..., dim] decode to."""
+        """A score [...] for elements [..., dim]; by default, the logarithm of their values.
+
+        Unless the semiring `has_log_prob`, a goal's score is normalised against its rivals'.
+        """
         return safe_log(self.decode(elements))
 
-    @property
-    def divides(self) -> bool:
-        """Whether values are divided by that of the evidence."""
-        return self.overrides("divide")
 
-    @property
-    def by_outcome(self) -> bool:
-        """Whether each label is just the encoded weight of its outcome."""
-        return self.weight_size == 1 and not self.overrides("labels")
+def overrides(semiring: Semiring, method: str) -> bool:
+    """Whether a semiring has its own version of a method."""
+    return getattr(getattr(semiring, method), "__func__", None) is not getattr(Semiring, method)
 
-    def overrides(self, method: str) -> bool:
-        """Whether this semiring has its own version of a method."""
-        return getattr(getattr(self, method), "__func__", None) is not getattr(Semiring, method)
 
-    def constants(self, like: Tensor) -> tuple[Tensor, Tensor]:
-        """Zero and one as tensors [dim] with the type and device of `like`."""
-        zero, one = (
-            torch.as_tensor(c() if callable(c) else c, dtype=like.dtype, device=like.device)
-            for c in (self.zero, self.one)
-        )
-        return zero.expand(self.dim), one.expand(self.dim)
+def innermost(semiring: Semiring) -> Semiring:
+    """The semiring whose operations do the work of this one."""
+    return getattr(semiring, "inner", None) or semiring
+
+
+def constants(semiring: Semiring, like: Tensor) -> tuple[Tensor, Tensor]:
+    """Zero and one as tensors [dim] with the type and device of `like`."""
+    zero, one = (
+        torch.as_tensor(c() if callable(c) else c, dtype=like.dtype, device=like.device)
+        for c in (semiring.zero, semiring.one)
+    )
+    return zero.expand(semiring.dim), one.expand(semiring.dim)
+
+
+def required_dtype(semiring: Semiring) -> torch.dtype | None:
+    """The only type of number that a semiring's networks accept, or `None` if any will do."""
+    parameter = None if semiring.reduction else next(semiring.parameters(), None)
+    return None if parameter is None else parameter.dtype
+
+
+def name_of(semiring: Any) -> str:
+    """A semiring's SPEC, or else the name of its class."""
+    return semiring.spec or type(getattr(semiring, "module", semiring)).__name__
 
 
 _REQUIRED = ("dim", "zero", "one", "add", "mul")
-_METHODS = ("add", "mul", "encode", "decode", "divide", "sum", "log_prob")
-_LABELLING = ("labels", "widen", "check_lists")
-_SETTINGS = ("dim", "weighting", "weight_size", "soft_laws", "law_weight", "has_log_prob")
+_OPTIONAL = (
+    *("encode", "decode", "divide", "sum", "log_prob", "has_log_prob", "soft_laws", "law_weight"),
+    *("labels", "weighting", "weight_size", "widen", "check_lists"),
+)
 
 
 class Adapter(Semiring):
@@ -187,7 +184,7 @@ class Adapter(Semiring):
     def __init__(self, module: Any) -> None:
         super().__init__()
         self.module = module
-        for name in _METHODS + _LABELLING + _SETTINGS:
+        for name in ("dim", "add", "mul", *_OPTIONAL):
             if hasattr(module, name):
                 self.__dict__[name] = getattr(module, name)
         self.training = getattr(module, "training", True)
@@ -205,10 +202,10 @@ class Adapter(Semiring):
 
 def adapt(semiring: Any) -> Semiring:
     """`semiring` as a `Semiring`, once it is seen to have the required members."""
-    if isinstance(semiring, Semiring) and semiring.fusable:
-        return semiring
     if isinstance(semiring, type):
         raise SemiringError(f"{semiring.__name__} is a class; call it to make a semiring")
+    if isinstance(semiring, Semiring) and semiring.reduction:
+        return semiring  # the usual case in a training loop
     # The class is asked first, since a property such as a learned zero would run a network.
     missing = [
         name for name in _REQUIRED if not (hasattr(type(semiring), name) or hasattr(semiring, name))

@@ -8,8 +8,9 @@ import torch
 from torch import Generator, Tensor
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.product import innermost
+from nsprolog.semirings.base import Semiring, constants, innermost
+from nsprolog.semirings.labels import weight_size
+from nsprolog.semirings.observation import Observed
 from nsprolog.semirings.reuse import fixed_parameters
 from nsprolog.semirings.spec import tensor_semiring
 
@@ -19,11 +20,11 @@ _Sides = list[tuple[Tensor, Tensor]]
 
 
 def _zero(semiring: Semiring, like: Tensor) -> Tensor:
-    return semiring.constants(like)[0].expand_as(like)
+    return constants(semiring, like)[0].expand_as(like)
 
 
 def _one(semiring: Semiring, like: Tensor) -> Tensor:
-    return semiring.constants(like)[1].expand_as(like)
+    return constants(semiring, like)[1].expand_as(like)
 
 
 # The sides that each law equates. In `soft_laws`, a first word stands for both operations.
@@ -45,15 +46,21 @@ def is_soft(semiring: Semiring, law: str) -> bool:
     return law in semiring.soft_laws or law.partition("_")[0] in semiring.soft_laws
 
 
-def law_loss(semiring: Semiring, elements: Tensor | None = None) -> Tensor:
+def law_weight(semiring: Semiring) -> float:
+    """The weight of a semiring's law loss, which it may give as `law_weight`."""
+    return getattr(innermost(semiring), "law_weight", 1.0)
+
+
+def law_loss(semiring: Semiring, elements: Tensor | Observed) -> Tensor:
     """The weighted loss for the laws that `semiring` does not hold by construction.
 
     It is the squared distance between the two sides of each such law, averaged over triples drawn
-    from `elements` [..., dim]. By default those are the labels and gate values of the last
-    evaluation in training mode. The loss is 0 for an exact semiring.
+    from `elements` [..., dim], or from what `observing` has collected.
+    The loss is 0 for an exact semiring.
 
     >>> from nsprolog.semirings import DeepSet, PNorm
-    >>> law_loss(PNorm(p=2)).item(), law_loss(DeepSet(dim=2), torch.rand(9, 2)).item() > 0
+    >>> seen = torch.rand(9, 2)
+    >>> law_loss(PNorm(dim=2), seen).item(), law_loss(DeepSet(dim=2), seen).item() > 0
     (0.0, True)
     """
     semiring = tensor_semiring(semiring)
@@ -62,9 +69,9 @@ def law_loss(semiring: Semiring, elements: Tensor | None = None) -> Tensor:
     if unknown := set(inner.soft_laws) - known:
         raise SemiringError(f"unknown law {min(unknown)}; the laws are {', '.join(sorted(known))}")
     loss = torch.zeros(())
-    pool = inner.observed if elements is None else semiring.enter(elements)
-    if pool is None or not inner.soft_laws or not inner.law_weight:
+    if not (len(elements) and inner.soft_laws and law_weight(inner)):
         return loss
+    pool = torch.cat(elements) if isinstance(elements, Observed) else semiring.enter(elements)
     pool = pool.reshape(-1, inner.dim)
     pool = pool[pool.isfinite().all(-1)]
     if not len(pool):
@@ -74,7 +81,7 @@ def law_loss(semiring: Semiring, elements: Tensor | None = None) -> Tensor:
         for law, sides in _LAWS.items():
             for left, right in sides(inner, *triples) if is_soft(inner, law) else ():
                 loss = loss + _difference(left, right).square().sum(-1).mean()
-    return inner.law_weight * loss
+    return law_weight(inner) * loss
 
 
 def check_laws(
@@ -120,19 +127,13 @@ def relative_error(left: Tensor, right: Tensor) -> Tensor:
     return (_difference(left, right).abs() / size).max()
 
 
-def fact_labels(semiring: Any, weights: Tensor) -> Tensor:
-    """The labels [..., 2, dim], true and then false, of facts with plain weights [...]."""
-    heads = weights.unsqueeze(-1)
-    return semiring.labels(semiring.widen(heads) if semiring.weight_size > 1 else heads, True)
-
-
 def _difference(left: Tensor, right: Tensor) -> Tensor:
     same = (left == right) & left.isinf()
     return left.masked_fill(same, 0) - right.masked_fill(same, 0)
 
 
 def _typical_elements(semiring: Semiring, count: int, generator: Generator) -> Tensor:
-    shape = (count, 1, semiring.weight_size) if semiring.weight_size > 1 else (count, 1)
+    shape = (count, 1, weight_size(semiring)) if weight_size(semiring) > 1 else (count, 1)
     weights = torch.rand(shape, generator=generator, dtype=torch.float64)
     labels = semiring.labels(weights, none=True).reshape(-1, semiring.dim)
     others = labels[torch.randperm(len(labels), generator=generator)]

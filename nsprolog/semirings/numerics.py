@@ -1,12 +1,18 @@
 """Tensor operations that stay free of NaN at zero, in their gradients too."""
 
+import math
+
 import torch
 from torch import Tensor
+
+from nsprolog.semirings.fixed.definitions import LOG_POWER_OF_ZERO
 
 # A logarithm below this counts as that of 0.
 LOG_ZERO = -1e15
 # Added to totals that are at least 1 or else 0, so that the slope of their logarithm is finite.
 _NEGLIGIBLE = 1e-20
+# Stands in for an infinite logarithm, whose product with a zero gradient would be NaN.
+_HUGE = 1e25
 
 
 def safe_log(values: Tensor) -> Tensor:
@@ -17,6 +23,21 @@ def safe_log(values: Tensor) -> Tensor:
     """
     zero = values == 0
     return values.masked_fill(zero, 1).log().masked_fill(zero, -torch.inf)
+
+
+def with_remainder(weights: Tensor, complement: bool = True) -> Tensor:
+    """Weights [..., heads], and then that of "none": what they leave of one, or else 0.
+
+    >>> with_remainder(torch.tensor([0.25, 0.25]))
+    tensor([0.2500, 0.2500, 0.5000])
+    """
+    if not complement:
+        return torch.nn.functional.pad(weights, (0, 1))
+    if weights.shape[-1] == 1:
+        return torch.cat([weights, 1 - weights], -1)
+    rest = 1 - weights.sum(-1, keepdim=True)
+    rounding = rest.detach().clamp(max=0)  # a full disjunction may sum to just over one
+    return torch.cat([weights, rest - rounding], -1)
 
 
 def log_sum(logs: Tensor, dim: int) -> Tensor:
@@ -47,6 +68,26 @@ def log_sum_segments(logs: Tensor, index: Tensor, size: int) -> Tensor:
     top = logs.new_full(shape, -torch.inf).scatter_reduce_(0, spread, logs.detach(), "amax")
     terms = (logs - top.nan_to_num(neginf=0).index_select(0, index)).exp_()
     return logs.new_full(shape, _NEGLIGIBLE).scatter_add_(0, spread, terms).log() + top
+
+
+def log_power(logs: Tensor, p: Tensor) -> Tensor:
+    """``log(x^p)`` from ``log(x)``. It is always finite: below `LOG_ZERO` in place of -inf."""
+    floor = torch.where(p.detach() < 0, -LOG_POWER_OF_ZERO / p.detach().abs().clamp(max=1), -_HUGE)
+    return torch.where(logs == -torch.inf, floor, logs.clamp(max=_HUGE)) * p
+
+
+def root(logs: Tensor, p: Tensor) -> Tensor:
+    """``x^(1/p)`` from ``log(x)``."""
+    zero = logs < LOG_ZERO
+    logs = logs.masked_fill(zero, 0) / p
+    infinite = logs > math.log(torch.finfo(logs.dtype).max)  # its slope would spread NaN
+    roots = logs.masked_fill(infinite, 0).exp().masked_fill(infinite, torch.inf)
+    return torch.where(zero, zero_of_power(p), roots)
+
+
+def zero_of_power(p: Tensor) -> Tensor:
+    """The number whose p-th power is 0."""
+    return torch.zeros_like(p).masked_fill(p < 0, torch.inf)
 
 
 def _spread(index: Tensor, like: Tensor) -> Tensor:

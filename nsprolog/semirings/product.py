@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import EvidenceError, SemiringError
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.base import Semiring, constants, innermost
+from nsprolog.semirings.labels import check_lists, project, weight_size, widen
+from nsprolog.semirings.laws import law_weight
 from nsprolog.semirings.spec import tensor_semiring
 
 
@@ -32,10 +34,10 @@ class Product(Semiring):
         parts = [tensor_semiring(factor) for factor in factors]
         self.factors: Any = nn.ModuleList(parts)
         self.dim = sum(part.dim for part in parts)
-        self.weight_size = sum(part.weight_size for part in parts)
+        self.weight_size = sum(weight_size(part) for part in parts)
         self.weighting = parts[0].weighting
         self.soft_laws = tuple(dict.fromkeys(law for part in parts for law in part.soft_laws))
-        self.law_weight = max((part.law_weight for part in parts if part.soft_laws), default=1.0)
+        self.law_weight = max((law_weight(part) for part in parts if part.soft_laws), default=1.0)
         specs = [part.spec or "" for part in parts]
         self.spec = f"product({', '.join(specs)})" if all(specs) else None
         self.register_buffer("like", torch.empty(0), persistent=False)
@@ -43,12 +45,12 @@ class Product(Semiring):
     @property
     def zero(self) -> Tensor:
         """The zeros of the factors."""
-        return torch.cat([innermost(factor).constants(self.like)[0] for factor in self.factors])
+        return torch.cat([constants(innermost(factor), self.like)[0] for factor in self.factors])
 
     @property
     def one(self) -> Tensor:
         """The ones of the factors."""
-        return torch.cat([innermost(factor).constants(self.like)[1] for factor in self.factors])
+        return torch.cat([constants(innermost(factor), self.like)[1] for factor in self.factors])
 
     @property
     def divides(self) -> bool:
@@ -67,7 +69,7 @@ class Product(Semiring):
         parts = []
         for factor, x, y in self._split(*torch.broadcast_tensors(a, b)):
             inner = innermost(factor)
-            if factor.divides and (y == inner.constants(y)[0]).all(-1).any():
+            if factor.divides and (y == constants(inner, y)[0]).all(-1).any():
                 raise EvidenceError("the evidence is impossible in one factor of the product")
             parts.append(inner.divide(x, y) if factor.divides else x)
         return torch.cat(parts, dim=-1)
@@ -79,10 +81,7 @@ class Product(Semiring):
 
     def widen(self, weights: Tensor) -> Tensor:
         """Single numbers [...] as weights [..., weight_size]."""
-        column = weights.unsqueeze(-1)
-        return torch.cat(
-            [f.widen(weights) if f.weight_size > 1 else column for f in self.factors], dim=-1
-        )
+        return torch.cat([widen(factor, weights) for factor in self.factors], dim=-1)
 
     def check_lists(self, weights: Sequence[Sequence[float]]) -> None:
         """Raise `SemiringError` unless these may be the weights of one choice's heads."""
@@ -90,33 +89,29 @@ class Product(Semiring):
             raise SemiringError(f"a weight of this product is a list of {self.weight_size} numbers")
         start = 0
         for factor in self.factors:
-            if factor.weight_size > 1:
-                factor.check_lists([w[start : start + factor.weight_size] for w in weights])
-            else:
-                factor.weighting.check([weight[start] for weight in weights])
-            start += factor.weight_size
+            check_lists(factor, [w[start : start + weight_size(factor)] for w in weights])
+            start += weight_size(factor)
 
     def encode(self, weights: Tensor) -> Tensor:
         return torch.cat([f.enter(f.encode(weights)) for f in self.factors], dim=-1)
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
-        parts = weights.split([factor.weight_size for factor in self.factors], dim=-1)
+        parts = weights.split([weight_size(factor) for factor in self.factors], dim=-1)
         labels = [f.enter(f.labels(w.squeeze(-1), none)) for f, w in zip(self.factors, parts)]
         return torch.cat(labels, dim=-1)
 
     def project(self, raw: Tensor) -> Tensor:
-        return torch.cat([f.enter(f.project(x)) for f, x in self._split(raw)], dim=-1)
+        """Valid elements [..., dim] from any numbers [..., dim]."""
+        return torch.cat([f.enter(project(f, x)) for f, x in self._split(raw)], dim=-1)
 
     def decode(self, elements: Tensor) -> Tensor:
         values = [f.decode(f.leave(x)) for f, x in self._split(elements)]
         return torch.cat([v if v.dim() == elements.dim() else v.unsqueeze(-1) for v in values], -1)
 
+    def log_prob(self, elements: Tensor) -> Tensor:
+        raise SemiringError("a product has no log_prob: its value is a list of its factors' values")
+
     def _split(self, *elements: Tensor) -> Iterator[tuple[Any, ...]]:
         """Each factor, followed by its part of each of the `elements`."""
         sizes = [factor.dim for factor in self.factors]
         return zip(self.factors, *(tensor.split(sizes, dim=-1) for tensor in elements))
-
-
-def innermost(semiring: Semiring) -> Semiring:
-    """The semiring whose operations do the work of this one."""
-    return getattr(semiring, "inner", None) or semiring

@@ -71,8 +71,6 @@ def tensor_semiring(
     >>> tensor_semiring("pnorm(p=[1, 2])")
     PNorm(p=[1.0, 2.0])
     """
-    if getattr(spec, "fusable", None) is True and not isinstance(spec, type):
-        return spec  # the usual case in a training loop
     from nsprolog.semirings.base import adapt
 
     try:

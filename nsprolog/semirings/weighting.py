@@ -24,6 +24,7 @@ class Weighting:
 
     low, high = -math.inf, math.inf
     complement = True
+    labels_count = False  # whether a number in labels(Pos,Neg) says how many ways there are
 
     def check(self, weights: Sequence[float]) -> None:
         """Raise `SemiringError` unless these may be the weights of one choice's heads."""
@@ -92,6 +93,8 @@ class Costs(Weighting):
 
 class Multiplicities(Weighting):
     """Weights that are only there to be counted. An explicit label is a number of ways."""
+
+    labels_count = True
 
     def check_label(self, label: float) -> None:
         if not label.is_integer():

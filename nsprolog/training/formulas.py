@@ -11,11 +11,11 @@ from torch import Tensor
 from nsprolog.circuit import Circuit, side_by_side, smooth
 from nsprolog.compile import compile_cnf, compile_formula, read_dimacs, read_sdd
 from nsprolog.errors import DataError, Error
-from nsprolog.evaluate.tensors import evaluate
+from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.laws import fact_labels
+from nsprolog.semirings.labels import fact_labels
 from nsprolog.semirings.learnable.encoder_decoder import EncoderDecoder
 from nsprolog.semirings.spec import tensor_semiring
 from nsprolog.semirings.weighting import written_number

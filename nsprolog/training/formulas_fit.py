@@ -10,6 +10,7 @@ from torch import Tensor
 from nsprolog.errors import DataError, TrainingError
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.laws import law_loss
+from nsprolog.semirings.observation import Observed, observing
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -46,11 +47,15 @@ def fit_formulas(
     parameters = [parameter for parameter in semiring.parameters() if parameter.requires_grad]
     if not parameters:
         raise TrainingError("this semiring has nothing to learn")
-    whole = FormulaBatch(formulas)
+    whole, seen = FormulaBatch(formulas), Observed()
 
     def objective(batch: FormulaBatch) -> Tensor:
         semiring.zero_grad()
-        total = _task_loss(semiring, batch, loss) + law_loss(semiring)
+        with observing() as latest:
+            total = _task_loss(semiring, batch, loss)
+        if semiring.training:
+            seen[:] = latest
+        total = total + law_loss(semiring, seen)
         total.backward()
         return total.detach()
 

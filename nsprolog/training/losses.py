@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nsprolog.errors import DataError, TrainingError, suggestion
+from nsprolog.evaluate.dispatch import is_normalised
 from nsprolog.model import Model
 from nsprolog.semirings import LogProbability, Probability, Semiring
 from nsprolog.semirings.numerics import safe_log
@@ -95,7 +96,7 @@ class Squared(Loss):
         return Scores((values - wanted).square().mean(1), values, wanted)
 
     def objection(self, semiring: Semiring, target: Target | None, possible: bool) -> str | None:
-        if not possible and target != 0 and semiring.fusable:  # others may learn to decode zero
+        if not possible and target != 0 and semiring.reduction:  # others may learn to decode zero
             return "this goal has no proof, so no training can give it its target"
         if target is None:
             true_is_one = isinstance(semiring.weighting, Probabilities)
@@ -152,7 +153,7 @@ def choose_loss(name: str | None, semiring: Semiring, targets: Sequence[Target |
     if isinstance(semiring, LogProbability):  # its values are logarithms, which are negative
         return Squared() if any(isinstance(t, float) and t < 0 for t in targets) else Likelihood()
     truths = all(target in (None, 0, 1) for target in targets)
-    return Likelihood() if truths and semiring.has_log_prob else Squared()
+    return Likelihood() if truths and is_normalised(semiring) else Squared()
 
 
 def _classes(semiring: Semiring) -> int:

@@ -7,7 +7,7 @@ from common import log, options, plot_seeds, print_table, summary
 from routes import OPERATORS, TEST_SIZES, TRAINING_SIZES, compiled, error, examples, network
 from torch import Tensor
 
-from nsprolog.semirings import Flow, check_laws, law_loss
+from nsprolog.semirings import Flow, check_laws, law_loss, observing
 from nsprolog.training.formulas import FormulaBatch
 from nsprolog.training.formulas_fit import fit_formulas
 
@@ -24,9 +24,10 @@ def log_loss(values: Tensor, targets: Tensor) -> Tensor:
 
 def typical_violation(flow: Flow, batch: FormulaBatch) -> float:
     """The root-mean-square error of distributivity, on the values within unseen programs."""
-    batch.evaluate(flow.train())
+    with observing() as seen:
+        batch.evaluate(flow)
     flow.eval().law_weight = 1
-    return torch.stack([law_loss(flow) for _ in range(50)]).mean().sqrt().item()
+    return torch.stack([law_loss(flow, seen) for _ in range(50)]).mean().sqrt().item()
 
 
 def under_vtrees() -> list[FormulaBatch]:

@@ -30,7 +30,7 @@ RESTARTS = 25
 
 def prediction(semiring: Semiring, operator: Operator, values: Tensor) -> Tensor:
     """Values on the targets' scale. A semiring with values of either sign learns the logarithm."""
-    return values.log() if operator.in_logs and semiring.positive else values
+    return values.log() if operator.in_logs and getattr(semiring, "positive", False) else values
 
 
 def start(spec: str, noise: float) -> Semiring:

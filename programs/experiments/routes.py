@@ -10,6 +10,7 @@ from torch import Tensor
 
 import nsprolog
 from nsprolog.semirings import PNorm, Semiring
+from nsprolog.semirings.numerics import with_remainder
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 
 RULES = """
@@ -31,7 +32,7 @@ class CountModulo3(Semiring):
         return torch.stack([a[..., k, None] * b.roll(k, -1) for k in range(3)]).sum(0)
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
-        return torch.eye(3)[[1, 0]] * self.outcome_weights(weights, none).unsqueeze(-1)
+        return torch.eye(3)[[1, 0]] * with_remainder(weights).unsqueeze(-1)
 
     def decode(self, elements: Tensor) -> Tensor:
         return elements[..., 0]
@@ -47,7 +48,7 @@ class ExpectedCount(CountModulo3):
         return torch.stack([p * q, p * y + q * x], dim=-1)
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
-        return torch.tensor([[1, 1], [1, 0]]) * self.outcome_weights(weights, none).unsqueeze(-1)
+        return torch.tensor([[1, 1], [1, 0]]) * with_remainder(weights).unsqueeze(-1)
 
     def decode(self, elements: Tensor) -> Tensor:
         return elements[..., 1]

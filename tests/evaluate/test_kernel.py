@@ -7,10 +7,10 @@ import torch
 from nsprolog.circuit import Builder
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import layered
+from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.evaluate.kernels import kernel
 from nsprolog.evaluate.kernels.fused import fuse
 from nsprolog.evaluate.kernels.modes import FROM_LOGS, TO_LOGS
-from nsprolog.evaluate.tensors import evaluate
 from nsprolog.semirings import LogProbability
 from tests.evaluate.counting import Case
 
@@ -59,5 +59,7 @@ def test_stages_of_any_size_agree_with_the_kernel(stage_numbers, monkeypatch):
     generator = torch.Generator().manual_seed(0)
     for circuit in (Case(seed).circuit for seed in range(25)):
         labels = torch.randn(4, circuit.label_count, 1, generator=generator)
-        fast, slow = (evaluate(circuit, LogProbability(), labels, fused) for fused in (True, False))
+        fast, slow = (
+            evaluate(circuit, LogProbability(), labels, fused=fused) for fused in (True, False)
+        )
         torch.testing.assert_close(fast, slow)

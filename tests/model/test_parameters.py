@@ -3,6 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from nsprolog import Model, Program, errors
+from nsprolog.semirings.labels import project
 
 
 def model_of(text, **options):
@@ -93,7 +94,7 @@ def test_embedded_labels_are_shared_by_key():
     assert set(model.elements) == {"p", "q(1)", "q(2)"}
     p1, p2, q1, q2 = model(["p(1)", "p(2)", "q(1)", "q(2)"])
     assert_close(p1, p2)
-    assert_close(q1, model.semiring.project(model.elements["q(1)"])[0])
+    assert_close(q1, project(model.semiring, model.elements["q(1)"])[0])
     assert not torch.equal(q1, q2)
 
 

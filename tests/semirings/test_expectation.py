@@ -7,8 +7,9 @@ from nsprolog import Error, Program
 from nsprolog.circuits import Circuit
 from nsprolog.compile import compile_cnf
 from nsprolog.errors import EvidenceError
-from nsprolog.evaluate.tensors import evaluate
+from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.semirings import Entropy, Expectation, Product
+from nsprolog.semirings.labels import check_lists
 from tests.semirings.perturbed import chance, models, random_cnf, uniform
 
 
@@ -70,7 +71,7 @@ def test_each_factor_of_a_product_treats_evidence_as_it_would_alone():
 )
 def test_bad_lists_are_refused(semiring, weights, cause):
     with pytest.raises(Error, match=cause):
-        semiring().check_lists(weights)
+        check_lists(semiring(), weights)
 
 
 @pytest.mark.parametrize("spec", ["expectation", "entropy"])

@@ -11,7 +11,7 @@ from nsprolog import Error
 from nsprolog.circuits import Circuit
 from nsprolog.compile import compile_cnf
 from nsprolog.semirings import Algebra, DeepSet, Flow, Learned, tensor_semiring
-from nsprolog.semirings.laws import fact_labels
+from nsprolog.semirings.labels import fact_labels
 from nsprolog.semirings.learnable.networks import Invertible
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 from tests.semirings.perturbed import chance, enumerated, models, perturbed, random_cnf, uniform

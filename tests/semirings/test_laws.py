@@ -3,7 +3,7 @@ import torch
 
 from nsprolog import Error
 from nsprolog.compile import compile_cnf
-from nsprolog.semirings import DeepSet, Flow, Semiring, check_laws, law_loss
+from nsprolog.semirings import DeepSet, Flow, Semiring, check_laws, law_loss, observing
 from nsprolog.semirings.laws import is_soft
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 from tests.semirings.perturbed import perturbed, random_cnf, uniform
@@ -77,7 +77,7 @@ def test_a_misspelt_law_is_refused():
     semiring = Lukasiewicz()
     semiring.soft_laws = ("distributive",)
     with pytest.raises(Error, match="unknown law distributive"):
-        law_loss(semiring)
+        law_loss(semiring, uniform(9, 1))
 
 
 def test_a_nan_is_not_reported_as_a_small_error():
@@ -87,14 +87,14 @@ def test_a_nan_is_not_reported_as_a_small_error():
 
 
 @pytest.mark.parametrize("spec", ["flow(dim=2)", "deepset", "product(probability, flow)"])
-def test_the_loss_uses_the_last_training_evaluation(spec):
+def test_the_loss_uses_what_was_observed(spec):
     torch.manual_seed(0)
     semiring = perturbed(spec)
     batch = FormulaBatch([WeightedFormula(compile_cnf(random_cnf(0)), [0.0, 0.3, 0.6, 1.0])])
-    batch.evaluate(semiring.eval())
-    assert law_loss(semiring) == 0
-    batch.evaluate(semiring.train())
-    loss = law_loss(semiring)
+    with observing() as seen:
+        assert law_loss(semiring, seen) == 0
+        batch.evaluate(semiring)
+    loss = law_loss(semiring, seen)
     loss.backward()
     gradients = torch.cat([p.grad.flatten() for p in semiring.parameters() if p.grad is not None])
     assert loss > 0 and gradients.isfinite().all() and gradients.any()

@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate.tensors import evaluate_weights, log_prob_weights
+from nsprolog.evaluate.dispatch import log_scores
+from nsprolog.evaluate.dispatch import values as values_of
 from nsprolog.semirings import PNorm
 from tests.evaluate.counting import observed_chain
 
@@ -29,7 +30,7 @@ def test_p_is_learned(start, hidden):
     optimiser = torch.optim.Rprop(semiring.parameters())
     for _ in range(60):
         optimiser.zero_grad()
-        (evaluate_weights(EITHER, semiring, WEIGHTS) - target).square().sum().backward()
+        (values_of(EITHER, semiring, WEIGHTS) - target).square().sum().backward()
         optimiser.step()
     assert semiring.p.item() == pytest.approx(hidden, rel=1e-3)
 
@@ -48,22 +49,22 @@ def test_a_network_gives_each_example_its_own_p(fused):
     nn.init.ones_(network.weight), nn.init.zeros_(network.bias)
     semiring, powers = PNorm(p=network), torch.tensor([[2.0], [-1.0], [5.0]])
     with semiring.conditioned_on(powers):
-        values = evaluate_weights(EITHER, semiring, WEIGHTS.expand(3, -1), fused)
+        values = values_of(EITHER, semiring, WEIGHTS.expand(3, -1), fused)
         with pytest.raises(SemiringError, match="3 rows for 2 examples"):
-            log_prob_weights(EITHER, semiring, WEIGHTS.expand(2, -1))
+            log_scores(EITHER, semiring, WEIGHTS.expand(2, -1))
     expected = (MODELS ** network(powers)).sum(1, keepdim=True) ** (1 / network(powers))
     torch.testing.assert_close(values, expected)
     slopes = [torch.autograd.grad(v.sum(), network.weight) for v in (values, expected)]
     torch.testing.assert_close(*slopes)
     with pytest.raises(SemiringError, match="conditioned_on"):
-        evaluate_weights(EITHER, semiring, WEIGHTS)
+        values_of(EITHER, semiring, WEIGHTS)
 
 
 def test_copies_and_state_keep_what_was_learned():
     semiring, fresh = PNorm(p=[1, -2]), PNorm(dim=2)
     for parameter in semiring.parameters():
         parameter.data += torch.tensor([0.3, -0.2])
-    expected = log_prob_weights(EITHER, semiring, WEIGHTS)
+    expected = log_scores(EITHER, semiring, WEIGHTS)
     fresh.load_state_dict(semiring.state_dict())
     for other in copy.deepcopy(semiring), pickle.loads(pickle.dumps(semiring)), fresh:
-        assert torch.equal(log_prob_weights(EITHER, other, WEIGHTS), expected)
+        assert torch.equal(log_scores(EITHER, other, WEIGHTS), expected)

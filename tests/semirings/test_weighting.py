@@ -7,6 +7,8 @@ import torch
 from nsprolog.errors import Position, SemiringError, Source
 from nsprolog.ground.formula import Choice
 from nsprolog.semirings import PROBABILITIES, PNorm, scalar_semiring, tensor_semiring
+from nsprolog.semirings.labels import explicit_label
+from nsprolog.semirings.numerics import with_remainder
 from nsprolog.syntax.reader import read_term
 
 HERE = Position(Source("a.pl", "a."), 0)
@@ -73,13 +75,12 @@ def test_only_probabilities_may_skip_smoothing():
 
 def test_explicit_labels_are_weights_or_elements():
     like = torch.zeros(1)
-    assert tensor_semiring("log").explicit_label(1, like).tolist() == [0]
-    assert tensor_semiring("count").explicit_label(3, like).tolist() == [3]
-    assert PNorm(dim=2).explicit_label(read_term("[2, 3]"), like).tolist() == [2, 3]
+    assert explicit_label(tensor_semiring("log"), 1.0, like).tolist() == [0]
+    assert explicit_label(tensor_semiring("count"), 3.0, like).tolist() == [3]
+    assert explicit_label(PNorm(dim=2), [2, 3], like).tolist() == [2, 3]
     with pytest.raises(SemiringError, match="needs 2 numbers"):
-        PNorm(dim=2).explicit_label(read_term("[2]"), like)
+        explicit_label(PNorm(dim=2), [2], like)
 
 
 def test_a_full_disjunction_never_leaves_a_negative_rest():
-    weights = torch.tensor([0.5, 0.5000002])
-    assert PNorm().outcome_weights(weights, none=True)[-1] == 0
+    assert with_remainder(torch.tensor([0.5, 0.5000002]))[-1] == 0

@@ -15,11 +15,21 @@ from torch import Tensor
 
 from nsprolog.circuit import Circuit, scope, smooth
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate.kernels.modes import FROM_LOGS, MAX_TIMES, NORMALISE, POWER, TO_LOGS, WIDE
+from nsprolog.evaluate.kernels.modes import (
+    FROM_LOGS,
+    MAX_TIMES,
+    MIN_PLUS,
+    NORMALISE,
+    POWER,
+    TO_LOGS,
+    WIDE,
+)
 from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.semirings.base import Reduction, Standard
 
 Floats: TypeAlias = NDArray[np.float64]
 
+_MODES = {Standard.SUM_PRODUCT: 0, Standard.MAX_PRODUCT: MAX_TIMES, Standard.MIN_PLUS: MIN_PLUS}
 _TILE = 16
 _FEWEST_FOR_A_TILE = 4
 # Elements times columns that repay starting a thread.
@@ -59,11 +69,14 @@ def fuse(
     return _apply(circuit.derived(_prepare), mode, parts, p)
 
 
-def fuse_smoothed(
-    circuit: Circuit, mode: int, parts: tuple[Tensor, ...], p: Tensor | None = None
+def fuse_reduced(
+    circuit: Circuit, reduction: Reduction, parts: tuple[Tensor, ...]
 ) -> Tensor | None:
-    """`fuse` for ``smooth(circuit)``, which it does without where that is faster."""
-    if mode & (POWER | TO_LOGS) and mode & (POWER | FROM_LOGS) and circuit.derived(_rescales):
+    """`fuse` for a semiring's elements and ``smooth(circuit)``, which it may do without."""
+    p = None if reduction.power is None else reduction.power(len(parts[0]))
+    mode = _MODES[reduction.standard] | (FROM_LOGS | TO_LOGS) * reduction.logarithmic
+    mode |= POWER * (p is not None)
+    if mode & (POWER | FROM_LOGS) and circuit.derived(_rescales):
         result = _apply(circuit.derived(_prepare, True), mode | NORMALISE, parts, p)
         if result is not None:
             return result

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from nsprolog.circuit import ZERO
 from nsprolog.compile import Compiled, compile_formula
 from nsprolog.errors import Error, LimitError
-from nsprolog.evaluate.tensors import needs_exact_scope
+from nsprolog.evaluate.dispatch import sums_to_one
 from nsprolog.ground.formula import FALSE, TRUE
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.theory import Theory
@@ -57,7 +57,7 @@ class Compiler:
         self._theory = theory
         self._translator = translator
         self._cache = cache
-        self._exact_scope = needs_exact_scope(semiring)
+        self._exact_scope = not sums_to_one(semiring)
         # Without the laws a value depends on its circuit, so other goals must not shape that.
         self._shares = not semiring.soft_laws
         self._grounder: Grounder | None = None

@@ -8,7 +8,13 @@ from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
 from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.numerics import log_sum, log_sum_segments, reduce_segments, safe_log
+from nsprolog.semirings.numerics import (
+    log_sum,
+    log_sum_segments,
+    reduce_segments,
+    safe_log,
+    with_remainder,
+)
 
 
 class _Means(Semiring):
@@ -36,6 +42,9 @@ class _Means(Semiring):
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
         """A mean is conditional already. Having this makes impossible evidence an error."""
         return a
+
+    def log_prob(self, elements: Tensor) -> Tensor:
+        raise SemiringError(f"{self.spec} has no log_prob: its values are means, not likelihoods")
 
 
 def _share(logs: Tensor, total: Tensor) -> Tensor:
@@ -69,14 +78,13 @@ class Expectation(_Means):
         """Raise `SemiringError` unless these may be the weights of one choice's heads."""
         if any(len(weight) != 2 or not math.isfinite(weight[1]) for weight in weights):
             raise SemiringError("a weight of expectation is [probability, finite value]")
-        self.weighting.check([weight[0] for weight in weights])
 
     def encode(self, weights: Tensor) -> Tensor:
         return _element(safe_log(weights), torch.zeros_like(weights))
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
         probabilities, values = weights.unbind(-1)
-        logs = safe_log(self.outcome_weights(probabilities, none))
+        logs = safe_log(with_remainder(probabilities) if none else probabilities)
         return _element(logs, nn.functional.pad(values, (0, int(none))))
 
     def decode(self, elements: Tensor) -> Tensor:

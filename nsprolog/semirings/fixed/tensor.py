@@ -5,17 +5,20 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed import definitions
 from nsprolog.semirings.numerics import log_sum, log_sum_segments, reduce_segments, safe_log
-from nsprolog.semirings.weighting import number_in, written_number
-from nsprolog.syntax.terms import Term
 
 _OPERATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sum": torch.add,
     "product": torch.mul,
     "max": torch.maximum,
     "min": torch.minimum,
+}
+_STANDARDS = {
+    ("sum", "product"): Standard.SUM_PRODUCT,
+    ("max", "product"): Standard.MAX_PRODUCT,
+    ("min", "sum"): Standard.MIN_PLUS,
 }
 
 
@@ -24,18 +27,25 @@ class Fixed(Semiring):
 
     definition: definitions.Definition
     dim = 1
-    fusable = True
 
     def __init__(self) -> None:
         super().__init__()
         self.weighting = self.definition.weighting
         self.positive = self.definition.times != "sum" and not self.definition.logarithmic
-        self.has_log_prob = self.definition.sums_to_one
         self.spec = self.definition.name if type(self).__module__ == __name__ else None
         constants = torch.tensor([[float(self.definition.zero)], [float(self.definition.one)]])
         zero, one = constants.log() if self.definition.logarithmic else constants
         self.register_buffer("zero", zero.clone(), persistent=False)
         self.register_buffer("one", one.clone(), persistent=False)
+
+    @property
+    def reduction(self) -> Reduction | None:  # type: ignore[override]
+        """Max and min have no standard form."""
+        definition = self.definition
+        standard = _STANDARDS.get((definition.plus, definition.times))
+        return standard and Reduction(
+            standard, definition.logarithmic, definition.label == "weight"
+        )
 
     @property
     def divides(self) -> bool:
@@ -67,11 +77,6 @@ class Fixed(Semiring):
             return (weights > 0).to(weights.dtype)
         return safe_log(weights) if self.definition.logarithmic else weights
 
-    def explicit_label(self, label: Term, like: Tensor) -> Tensor:
-        element = super().explicit_label(label, like)
-        is_count = self.definition.label == "one" and number_in(label) is not None
-        return element * written_number(label) if is_count else element
-
     def log_prob(self, elements: Tensor) -> Tensor:
         values = self.decode(elements)
         if self.definition.logarithmic:
@@ -102,7 +107,7 @@ class MaxTimes(Fixed):
 
 
 class Tropical(Fixed):
-    """min and +: the cost of the cheapest model. Its `log_prob` is minus that cost."""
+    """min and +: the cost of the cheapest model. Its score is minus that cost."""
 
     definition = definitions.TROPICAL
 

@@ -122,11 +122,10 @@ class EncoderDecoder(Semiring):
         """α: the weights [...] of heads, or else of "none" outcomes, to elements [..., dim]."""
         return self._encoded(weights, torch.full_like(weights, none))
 
-    def labels(self, weights: Tensor, none: bool) -> Tensor:
-        outcomes = self.outcome_weights(weights, none)
-        is_none = torch.zeros_like(outcomes)
-        is_none[..., weights.shape[-1] :] = 1
-        return self._encoded(outcomes, is_none)
+    def encode_outcomes(self, weights: Tensor, heads: int) -> Tensor:
+        is_none = torch.zeros_like(weights)
+        is_none[..., heads:] = 1
+        return self._encoded(weights, is_none)
 
     def decode(self, elements: Tensor) -> Tensor:
         values = self.decoder(elements)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.fixed.tensor import LogProbability
+from nsprolog.semirings.base import Semiring, constants, name_of
+from nsprolog.semirings.labels import is_positive, weight_size
+from nsprolog.semirings.laws import law_weight
 from nsprolog.semirings.learnable.encoder_decoder import Coordinates, EncoderDecoder
 from nsprolog.semirings.learnable.options import (
     MAX_HIDDEN,
@@ -32,12 +33,12 @@ class Transported(EncoderDecoder):
     @property
     def zero(self) -> Tensor:
         """The neutral element of ⊕."""
-        return self.leave(self.inner.constants(self._like)[0])
+        return self.leave(constants(self.inner, self._like)[0])
 
     @property
     def one(self) -> Tensor:
         """The neutral element of ⊗."""
-        return self.leave(self.inner.constants(self._like)[1])
+        return self.leave(constants(self.inner, self._like)[1])
 
     @property
     def soft_laws(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -47,11 +48,11 @@ class Transported(EncoderDecoder):
     @property
     def law_weight(self) -> float:
         """The weight of their loss."""
-        return self.inner.law_weight
+        return law_weight(self.inner)
 
     @law_weight.setter
     def law_weight(self, weight: float) -> None:
-        self.inner.law_weight = weight
+        self.inner.law_weight = weight  # type: ignore[assignment]
 
     @property
     def divides(self) -> bool:
@@ -99,12 +100,13 @@ class Learned(Transported):
         seed: int = 0,
     ) -> None:
         semiring = tensor_semiring(semiring)
-        if semiring.weight_size > 1 or isinstance(semiring, EncoderDecoder | Product):
-            name = semiring.spec or type(semiring).__name__
+        if weight_size(semiring) > 1 or isinstance(semiring, EncoderDecoder | Product):
+            name = name_of(semiring)
             raise SemiringError(f"{name} has an α and β of its own, which cannot be replaced")
         check_integer("hidden", hidden, 0, MAX_HIDDEN)
-        positive = semiring.positive
-        space = Coordinates(positive or isinstance(semiring, LogProbability), positive, positive)
+        positive = is_positive(semiring)
+        is_log = bool(semiring.reduction and semiring.reduction.logarithmic)
+        space = Coordinates(positive or is_log, positive, positive)
         unit = torch.ones(semiring.dim)
         super().__init__(space, unit, hidden, classes, encoder, decoder, seeded(seed))
         self.inner = semiring

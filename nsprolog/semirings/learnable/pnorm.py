@@ -1,6 +1,5 @@
 """The paper's p-norm semiring."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,19 +8,23 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.base import Semiring
-from nsprolog.semirings.fixed.definitions import LOG_POWER_OF_ZERO
+from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed.scalar import MAX_POWER, checked_power
 from nsprolog.semirings.learnable.options import check_integer
-from nsprolog.semirings.numerics import LOG_ZERO, log_sum, log_sum_segments, safe_log
+from nsprolog.semirings.numerics import (
+    log_power,
+    log_sum,
+    log_sum_segments,
+    root,
+    safe_log,
+    zero_of_power,
+)
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Real
 
 MAX_DIM = 65_536
 _MAX_LOG_SCALE = 20.0
 _SMALLEST_OUTPUT = 1e-3
-# Stands in for an infinite logarithm, whose product with a zero gradient would be NaN.
-_HUGE = 1e25
 
 
 class PNorm(Semiring):
@@ -38,9 +41,7 @@ class PNorm(Semiring):
     tensor([0.7000, 0.5000])
     """
 
-    fusable = True
     positive = True
-    has_log_prob = True
     start: Tensor
 
     def __init__(
@@ -84,8 +85,14 @@ class PNorm(Semiring):
         size = p.detach().abs().clamp(min=_SMALLEST_OUTPUT)
         return p + (size.copysign(p.detach()) - p.detach())
 
-    def p_for(self, batch: int) -> Tensor:
-        """`p`, once it is seen to fit a batch of this size."""
+    @property
+    def reduction(self) -> Reduction:  # type: ignore[override]
+        """It is sum-product on the p-th powers."""
+        return Reduction(
+            Standard.SUM_PRODUCT, power=self._p_for, log_mixture=lambda: self.log_mixture
+        )
+
+    def _p_for(self, batch: int) -> Tensor:
         p = self.p
         if p.dim() == 2 and len(p) not in (1, batch):
             raise SemiringError(f"the network for p returned {len(p)} rows for {batch} examples")
@@ -119,7 +126,7 @@ class PNorm(Semiring):
     @property
     def zero(self) -> Tensor:
         """0 where p is positive, and infinity where it is negative."""
-        return _zero(self.p)
+        return zero_of_power(self.p)
 
     @property
     def one(self) -> Tensor:
@@ -144,22 +151,3 @@ class PNorm(Semiring):
 
     def extra_repr(self) -> str:
         return (self.spec or f"(dim={self.dim})").partition("(")[2][:-1]
-
-
-def log_power(logs: Tensor, p: Tensor) -> Tensor:
-    """``log(x^p)`` from ``log(x)``. It is always finite: below `LOG_ZERO` in place of -inf."""
-    floor = torch.where(p.detach() < 0, -LOG_POWER_OF_ZERO / p.detach().abs().clamp(max=1), -_HUGE)
-    return torch.where(logs == -torch.inf, floor, logs.clamp(max=_HUGE)) * p
-
-
-def root(logs: Tensor, p: Tensor) -> Tensor:
-    """``x^(1/p)`` from ``log(x)``."""
-    zero = logs < LOG_ZERO
-    logs = logs.masked_fill(zero, 0) / p
-    infinite = logs > math.log(torch.finfo(logs.dtype).max)  # its slope would spread NaN
-    roots = logs.masked_fill(infinite, 0).exp().masked_fill(infinite, torch.inf)
-    return torch.where(zero, _zero(p), roots)
-
-
-def _zero(p: Tensor) -> Tensor:
-    return torch.zeros_like(p).masked_fill(p < 0, torch.inf)

@@ -9,10 +9,12 @@ from torch import nn
 
 from nsprolog.circuit import Builder
 from nsprolog.errors import SemiringError
+from nsprolog.evaluate.dispatch import evaluate, log_scores
+from nsprolog.evaluate.dispatch import values as values_of
 from nsprolog.evaluate.kernels import fused as fused_module
 from nsprolog.evaluate.scalar import ZeroEvidence
-from nsprolog.evaluate.tensors import evaluate, evaluate_weights, log_prob, log_prob_weights
-from nsprolog.semirings import PNorm, Probability, Semiring, tensor_semiring
+from nsprolog.semirings import PNorm, Probability, Semiring, observing, tensor_semiring
+from nsprolog.semirings.numerics import with_remainder
 from tests.evaluate.counting import MEANINGS, Case, flat, observed_chain, pnorm
 
 CASES = [Case(seed) for seed in range(12)]
@@ -44,32 +46,30 @@ def test_values_equal_the_enumerated_model_count(spec, fused):
         rows = [row for row in rows if case.evidence_value(meaning, row) or not meaning.divides]
         weights = double([flat(row) for row in rows])
         expected = double([case.values(meaning, row) for row in rows])
-        elements = evaluate(case.circuit, semiring, semiring.encode(weights), fused)
+        elements = evaluate(case.circuit, semiring, semiring.encode(weights), fused=fused)
         torch.testing.assert_close(semiring.decode(elements), expected, rtol=1e-10, atol=1e-12)
-        values = evaluate_weights(case.circuit, semiring, weights, fused)
+        values = values_of(case.circuit, semiring, weights, fused)
         torch.testing.assert_close(values, expected, rtol=1e-10, atol=1e-12)
 
 
 @pytest.mark.parametrize("spec", ["log", "maxtimes", "tropical", "pnorm(p=2)", "pnorm(p=-2)"])
 def test_a_semirings_own_operations_agree_with_its_short_cut(spec):
-    stock = tensor_semiring(spec)
+    built_in = tensor_semiring(spec)
 
     class Plain(Semiring):
-        dim, zero, one = 1, stock.zero, stock.one
-        add, mul = stock.add, stock.mul
-        divide, divides = stock.divide, stock.divides
+        dim, zero, one = 1, built_in.zero, built_in.one
+        add, mul = built_in.add, built_in.mul
+        divide, divides = built_in.divide, built_in.divides
 
-    stock.fusable = False
     for case in CASES:
-        labels = stock.encode(double([flat(row) for row in batch_of(case, spec, 2)]))
+        labels = built_in.encode(double([flat(row) for row in batch_of(case, spec, 2)]))
         expected = evaluate(case.circuit, tensor_semiring(spec), labels)
-        for semiring in stock, Plain():
-            values = evaluate(case.circuit, semiring, labels).double()
-            torch.testing.assert_close(values, expected, rtol=1e-5, atol=1e-6)
+        values = evaluate(case.circuit, Plain(), labels).double()
+        torch.testing.assert_close(values, expected, rtol=1e-5, atol=1e-6)
 
 
 @both_evaluators
-@pytest.mark.parametrize("entry", [evaluate_weights, log_prob_weights])
+@pytest.mark.parametrize("entry", [values_of, log_scores])
 @pytest.mark.parametrize("spec", ["probability", "log", "pnorm(p=1)", "pnorm(p=[2, 3.5])"])
 def test_gradients_at_weights_of_zero_and_one(spec, entry, fused):
     semiring = tensor_semiring(spec).double()
@@ -79,7 +79,7 @@ def test_gradients_at_weights_of_zero_and_one(spec, entry, fused):
         heads = double([[row[0] for row in example] for example in rows]).requires_grad_()
 
         def values(heads, circuit=case.circuit):
-            weights = semiring.outcome_weights(heads.unsqueeze(-1), none=True).flatten(1)
+            weights = with_remainder(heads.unsqueeze(-1)).flatten(1)
             return entry(circuit, semiring, weights, fused=fused)
 
         finite = values(heads).isfinite()
@@ -90,7 +90,7 @@ def test_gradients_at_weights_of_zero_and_one(spec, entry, fused):
 
 
 @both_evaluators
-@pytest.mark.parametrize("entry", [evaluate, log_prob])
+@pytest.mark.parametrize("entry", [evaluate, log_scores])
 @pytest.mark.parametrize("spec", ["probability", "log", "maxtimes", "tropical", "pnorm(p=[-2, 3])"])
 def test_gradients_of_free_labels_and_parameters(spec, entry, fused):
     semiring = tensor_semiring(spec).double()
@@ -100,7 +100,7 @@ def test_gradients_of_free_labels_and_parameters(spec, entry, fused):
         labels = (0.2 + torch.rand(shape, generator=generator).double()).requires_grad_()
 
         def values(labels, *_, circuit=case.circuit):
-            return entry(circuit, semiring, labels, fused)
+            return entry(circuit, semiring, labels, fused=fused)
 
         finite = values(labels).isfinite()
         assert torch.autograd.gradcheck(
@@ -113,7 +113,7 @@ def test_gradients_of_free_labels_and_parameters(spec, entry, fused):
 
 def test_the_papers_example_and_its_slope_in_p():
     semiring = PNorm(p=2).double()
-    value = evaluate_weights(observed_chain(0), semiring, double([[0.3, 0.7, 0.6, 0.4]]))
+    value = values_of(observed_chain(0), semiring, double([[0.3, 0.7, 0.6, 0.4]]))
     models = double([0.18, 0.12, 0.42])
     p = double(2.0).requires_grad_()
     expected = (models**p).sum() ** (1 / p)
@@ -137,7 +137,7 @@ def test_the_papers_example_and_its_slope_in_p():
 def test_evidence_of_1e_minus_400(spec, value, slope, dtype, fused):
     row = [1e-10, 1.0] * 40 + [0.3, 0.7, 0.6, 0.4]
     weights = torch.tensor([row], dtype=dtype, requires_grad=True)
-    values = evaluate_weights(observed_chain(40), tensor_semiring(spec), weights, fused)
+    values = values_of(observed_chain(40), tensor_semiring(spec), weights, fused)
     tolerance = 1e-9 if dtype is torch.float64 else 1e-3
     assert values.dtype is dtype
     assert values.item() == pytest.approx(value, rel=tolerance)
@@ -158,8 +158,8 @@ def test_tiny_values_keep_their_gradients_beside_zeros(fused):
             for choice, count in enumerate(case.counts)
             for _ in range(count)
         ]
-        plain = evaluate(case.circuit, Probability(), weights, fused)
-        tiny = evaluate(case.circuit, Probability(), weights * double(scales)[:, None], fused)
+        plain = evaluate(case.circuit, Probability(), weights, fused=fused)
+        tiny = evaluate(case.circuit, Probability(), weights * double(scales)[:, None], fused=fused)
         torch.testing.assert_close(tiny, plain)
         gradient, expected = slopes(tiny, weights)[0], slopes(plain, weights)[0]
         assert gradient.isfinite().all()
@@ -185,9 +185,8 @@ def test_log_prob_mixes_the_dimensions_before_conditioning(fused):
         expected = double([[mixed(query) / mixed(case.evidence) for query in case.queries]])
         row = double([flat(weights)])
         for values in (
-            log_prob_weights(case.circuit, semiring, row, fused=fused),
-            log_prob_weights(case.circuit, semiring, row.log(), logs=True, fused=fused),
-            log_prob(case.circuit, semiring, semiring.encode(row), fused),
+            log_scores(case.circuit, semiring, row, fused=fused),
+            log_scores(case.circuit, semiring, semiring.encode(row), fused),
         ):
             torch.testing.assert_close(values.exp(), expected)
 
@@ -199,9 +198,9 @@ def test_zero_weights_give_no_nan(spec, fused):
     for case in CASES[:6]:
         weights = torch.tensor([flat(row) for row in batch_of(case, spec, 3, zeros=True)])
         for inputs, compute in (
-            (weights, lambda c, x: evaluate_weights(c, semiring, x, fused)),
-            (weights, lambda c, x: log_prob_weights(c, semiring, x, False, fused)),
-            (weights.log(), lambda c, x: log_prob_weights(c, semiring, x, True, fused)),
+            (weights, lambda c, x: values_of(c, semiring, x, fused)),
+            (weights, lambda c, x: log_scores(c, semiring, x, fused)),
+            (semiring.encode(weights), lambda c, x: log_scores(c, semiring, x, fused)),
         ):
             inputs = inputs.clone().requires_grad_()
             values = compute(case.circuit, inputs)
@@ -214,14 +213,14 @@ def test_zero_weights_give_no_nan(spec, fused):
 def test_a_zero_label_has_a_slope_under_a_negative_p(fused):
     # Near a = 0 the soft minimum is that of the two models with a: a * ||(0.6, 0.4)||_p.
     weights = double([[0.0, 1.0, 0.6, 0.4]]).requires_grad_()
-    value = evaluate_weights(observed_chain(0), PNorm(p=-2), weights, fused)
+    value = values_of(observed_chain(0), PNorm(p=-2), weights, fused)
     assert value.item() == 0
     assert slopes(value, weights)[0][0, 0].item() == pytest.approx((0.6**-2 + 0.4**-2) ** -0.5)
 
 
 @both_evaluators
 @pytest.mark.parametrize("spec", ["probability", "log", "maxtimes", "pnorm(p=[1, 2])"])
-@pytest.mark.parametrize("entry", [evaluate_weights, log_prob_weights])
+@pytest.mark.parametrize("entry", [values_of, log_scores])
 def test_impossible_evidence_names_its_example(spec, entry, fused):
     weights = torch.tensor([[0.5] * 6, [0.5] * 6, [0.0, 1.0, 0.5, 0.5, 0.5, 0.5]])
     with pytest.raises(ZeroEvidence, match="example 2"):
@@ -229,7 +228,7 @@ def test_impossible_evidence_names_its_example(spec, entry, fused):
 
 
 @pytest.mark.parametrize("spec", ["log", "godel", "tropical", "pnorm(p=[2, 3])"])
-@pytest.mark.parametrize("entry", [evaluate_weights, log_prob_weights])
+@pytest.mark.parametrize("entry", [values_of, log_scores])
 def test_a_list_of_circuits_equals_each_alone(spec, entry):
     semiring, cases = tensor_semiring(spec), [*CASES[:5], CASES[0]]
     weights = [double([flat(case.weights(spec))]) for case in cases]
@@ -246,21 +245,21 @@ def test_tiles_and_threads_agree_with_the_layered_evaluator(spec, threads, monke
     circuit, semiring = Case(3, evidence=True).circuit, tensor_semiring(spec)
     generator = torch.Generator().manual_seed(0)
     labels = torch.rand(101, circuit.label_count, 1, generator=generator).double().requires_grad_()
-    fast, slow = (evaluate(circuit, semiring, labels, fused) for fused in (True, False))
+    fast, slow = (evaluate(circuit, semiring, labels, fused=fused) for fused in (True, False))
     torch.testing.assert_close(fast, slow)
     torch.testing.assert_close(slopes(fast, labels), slopes(slow, labels))
 
 
 @both_evaluators
 @pytest.mark.parametrize("spec", ["log", "maxtimes", "godel", "pnorm(p=[1, 2])"])
-@pytest.mark.parametrize("entry", [evaluate_weights, log_prob_weights])
+@pytest.mark.parametrize("entry", [values_of, log_scores])
 def test_empty_batches_and_constant_circuits(spec, entry, fused):
     semiring = tensor_semiring(spec)
     assert entry(observed_chain(1), semiring, torch.ones(0, 6), fused=fused).shape[:2] == (0, 1)
     nothing = torch.ones(2, 0)
     assert entry(Builder(0).build([]), semiring, nothing, fused=fused).shape[:2] == (2, 0)
     values = entry(Builder(0).build([0, 1]), semiring, nothing, fused=fused)
-    if entry is log_prob_weights or spec == "log":
+    if entry is log_scores or spec == "log":
         values = values.exp()
     torch.testing.assert_close(values.reshape(2, 2, -1)[0, :, 0], torch.tensor([0.0, 1.0]))
 
@@ -291,7 +290,7 @@ def test_a_plain_module_is_a_semiring():
     for case in CASES:
         weights = case.weights()
         for semiring in Complex(), pickle.loads(pickle.dumps(adapted)), copy.deepcopy(adapted):
-            values = evaluate_weights(case.circuit, semiring, double([flat(weights)]))
+            values = values_of(case.circuit, semiring, double([flat(weights)]))
             torch.testing.assert_close(values, double([case.values(meaning, weights)]))
 
 
@@ -301,7 +300,7 @@ def test_a_subclass_that_changes_add_is_not_fused():
             return torch.maximum(a, b)
 
     weights = double([[0.3, 0.7, 0.6, 0.4]])
-    assert evaluate_weights(observed_chain(0), Best(), weights).item() == pytest.approx(0.42)
+    assert values_of(observed_chain(0), Best(), weights).item() == pytest.approx(0.42)
 
 
 def test_inner_coordinates_run_only_at_leaves_and_roots():
@@ -321,24 +320,24 @@ def test_inner_coordinates_run_only_at_leaves_and_roots():
 
     case = Case(3, evidence=True)
     weights = case.weights()
-    values = evaluate_weights(case.circuit, Squares(), double([flat(weights)]))
+    values = values_of(case.circuit, Squares(), double([flat(weights)]))
     torch.testing.assert_close(values, double([case.values(pnorm(2), weights)]))
     assert calls == ["enter", "leave"]
 
 
 def test_a_semiring_with_soft_laws_sees_values_from_inside():
     class Watching(Probability):
-        fusable, soft_laws = False, ("distributivity",)
+        reduction, soft_laws = None, ("distributivity",)
 
-    semiring = Watching()
-    evaluate_weights(observed_chain(0), semiring, double([[0.25, 0.75, 0.5, 0.125]]))
-    assert set(semiring.observed.flatten().tolist()) == {0.25, 0.75, 0.5, 0.125, 0.625, 0.53125}
+    with observing() as seen:
+        values_of(observed_chain(0), Watching(), double([[0.25, 0.75, 0.5, 0.125]]))
+    assert set(seen[0].flatten().tolist()) == {0.25, 0.75, 0.5, 0.125, 0.625, 0.53125}
 
 
 def test_the_layered_evaluator_has_second_derivatives():
     labels = double([[0.3, 0.7, 0.6, 0.4]]).requires_grad_()
     assert torch.autograd.gradgradcheck(
-        lambda x: evaluate_weights(observed_chain(0), PNorm(p=2), x, fused=False), labels
+        lambda x: values_of(observed_chain(0), PNorm(p=2), x, fused=False), labels
     )
 
 
@@ -358,16 +357,16 @@ def test_wrong_shapes_are_named():
 def test_inference_mode_and_autocast_leave_training_possible(semiring):
     circuit, weights = observed_chain(1), torch.tensor([[0.5, 0.5, 0.25, 0.75, 0.5, 0.5]])
     with torch.inference_mode():
-        expected = log_prob_weights(circuit, semiring, weights)
+        expected = log_scores(circuit, semiring, weights)
     weights.requires_grad_()
     with torch.autocast("cpu"):
-        values = log_prob_weights(circuit, semiring, weights.bfloat16())
+        values = log_scores(circuit, semiring, weights.bfloat16())
     torch.testing.assert_close(values, expected)
     assert slopes(values, weights)[0].any()
 
 
 def _threaded_value():
-    return evaluate_weights(observed_chain(0), Probability(), torch.full((70, 4), 0.5))[-1].item()
+    return values_of(observed_chain(0), Probability(), torch.full((70, 4), 0.5))[-1].item()
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

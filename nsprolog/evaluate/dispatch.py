@@ -1,0 +1,166 @@
+"""Batched, differentiable evaluation: the one place that picks an evaluator for a semiring.
+
+Each function takes a circuit or a list of them. Those of a list stand side by side, with their
+labels and their roots concatenated, and the list may be different on every call at little cost.
+
+A `table` holds each outcome's label, [batch, labels, dim]; or, where the semiring `encodes_alike`,
+it may hold each outcome's weight, [batch, labels]. Probabilities as weights sum to one for each
+choice. That saves smoothing, and keeps the gradient at a weight of 0 in the log semiring.
+
+With ``fused=False`` the layered evaluator runs even where a fused kernel could. Unlike the
+kernels, it has second derivatives.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from nsprolog.circuit import Circuit, side_by_side, smooth
+from nsprolog.errors import SemiringError
+from nsprolog.evaluate import layered, powers, standard
+from nsprolog.evaluate.kernels.fused import fuse_reduced
+from nsprolog.semirings.base import Semiring, Standard, adapt, name_of, required_dtype
+from nsprolog.semirings.labels import encodes_alike
+from nsprolog.semirings.reuse import fixed_parameters
+
+Circuits: TypeAlias = Circuit | Sequence[Circuit]
+
+_FLOATS = torch.float32, torch.float64
+
+
+def sums_to_one(semiring: Semiring) -> bool:
+    """Whether ⊕ and ⊗ are + and ×, and the labels that a choice's weights give add up to one."""
+    reduction = semiring.reduction
+    is_plain = reduction and reduction.power is None and encodes_alike(semiring)
+    return bool(is_plain) and is_normalised(semiring)
+
+
+def is_normalised(semiring: Semiring) -> bool:
+    """Whether `log_scores` gives log-probabilities as they stand."""
+    if reduction := semiring.reduction:
+        return reduction.standard is Standard.SUM_PRODUCT and reduction.of_weights
+    return semiring.has_log_prob
+
+
+def evaluate(circuit: Circuits, semiring: Any, *labels: Tensor, fused: bool = True) -> Tensor:
+    """The element of each root, from [batch, labels, dim] to [batch, roots, dim].
+
+    For Boolean choices, the true and the false labels may be two tensors [batch, choices, dim].
+
+    >>> from nsprolog.semirings import Count
+    >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[1, 4], roots=[6])
+    >>> evaluate(either, Count(), torch.ones(1, 4, 1), fused=False)
+    tensor([[[3.]]])
+    """
+    semiring, first = adapt(semiring), labels[0]
+    # The kernel takes the labels as they are: joining them costs as much as a small circuit does.
+    fits = fused and first.dtype in _FLOATS and first.dtype == labels[-1].dtype
+    if fits and isinstance(circuit, Circuit) and (reduction := semiring.reduction):
+        _check_shape(first, circuit.label_count // len(labels), semiring.dim)
+        if semiring.divides or not circuit.has_evidence:
+            result = fuse_reduced(circuit, reduction, labels)
+            if result is not None:
+                return result
+    table = _floating(interleave(*labels))
+    with _without_autocast(table), fixed_parameters():
+        return _cast(_elements(circuit, semiring, table, fused), table)
+
+
+def interleave(*labels: Tensor) -> Tensor:
+    """One table [batch, labels, dim], from itself or from the labels of each sign."""
+    return labels[0] if len(labels) == 1 else torch.stack(labels, 2).flatten(1, 2)
+
+
+def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) -> Tensor:
+    """The decoded value [batch, roots, ...] of each root."""
+    semiring, table = adapt(semiring), _floating(table)
+    if table.dim() == 2 and (reduction := semiring.reduction) and sums_to_one(semiring):
+        joined = _joined(circuit, table)
+        return standard.ratios(joined, table, False, reduction.logarithmic, fused)
+    with _without_autocast(table), fixed_parameters():
+        elements = evaluate(circuit, semiring, _labels(semiring, table), fused=fused)
+        return _cast(semiring.decode(_for_networks(elements, semiring)), table)
+
+
+def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) -> Tensor:
+    """The score [batch, roots] of each root, which is its log-probability if `is_normalised`."""
+    semiring, table = adapt(semiring), _floating(table)
+    reduction = semiring.reduction
+    if reduction and is_normalised(semiring):
+        joined = _joined(circuit, table, semiring.dim)
+        if table.dim() == 2 and reduction.power is None:
+            return standard.ratios(joined, table, False, True, fused)
+        return _cast(powers.log_prob(joined, reduction, table, fused), table)
+    with _without_autocast(table), fixed_parameters():
+        labels = _labels(semiring, table)
+        if reduction and reduction.standard is Standard.MAX_PRODUCT:
+            joined = _joined(circuit, labels, 1, smoothed=True)
+            return _cast(standard.best_ratios(joined, labels.squeeze(-1), True, fused), table)
+        return _cast(semiring.log_prob(_elements(circuit, semiring, labels, fused)), table)
+
+
+def _elements(circuit: Circuits, semiring: Semiring, labels: Tensor, fused: bool) -> Tensor:
+    smoothed = _joined(circuit, labels, semiring.dim, smoothed=True)
+    if reduction := semiring.reduction:
+        if reduction.power is not None:
+            return powers.values(smoothed, reduction, labels, fused)
+        if not semiring.divides and smoothed.has_evidence:
+            smoothed = smoothed.derived(_without_evidence)
+        return standard.values(smoothed, reduction, labels.squeeze(-1), fused).unsqueeze(-1)
+    labels = _for_networks(labels, semiring)
+    if isinstance(inner := getattr(semiring, "inner", None), Semiring):
+        entered = semiring.enter(labels)
+        return semiring.leave(_elements(smoothed, inner, entered, fused).to(entered.dtype))
+    return layered.conditioned(smoothed, semiring, layered.run(smoothed, semiring, labels))
+
+
+def _without_evidence(circuit: Circuit) -> Circuit:
+    return circuit.with_roots(circuit.roots)
+
+
+def _joined(circuit: Circuits, table: Tensor, dim: int = 1, smoothed: bool = False) -> Circuit:
+    """The circuits as one, once `table` is seen to fit it."""
+    parts = [circuit] if isinstance(circuit, Circuit) else circuit
+    parts = list(map(smooth, parts)) if smoothed else parts
+    joined = parts[0] if len(parts) == 1 else side_by_side(parts)
+    _check_shape(table, joined.label_count, *[dim] * (table.dim() != 2 or smoothed))
+    return joined
+
+
+def _labels(semiring: Semiring, table: Tensor) -> Tensor:
+    if table.dim() != 2:
+        return table
+    if not encodes_alike(semiring):
+        raise SemiringError(f"{name_of(semiring)} needs labels; it cannot encode outcomes")
+    return semiring.encode(_for_networks(table, semiring))
+
+
+def _check_shape(labels: Tensor, *sizes: int) -> None:
+    if labels.shape[1:] != sizes:
+        wanted = ", ".join(map(str, sizes))
+        raise SemiringError(f"the labels have shape {list(labels.shape)}, not [batch, {wanted}]")
+
+
+def _floating(labels: Tensor) -> Tensor:
+    """Half precision would lose a long product, so it is raised to single."""
+    return labels if labels.dtype in _FLOATS else labels.float()
+
+
+def _for_networks(tensor: Tensor, semiring: Semiring) -> Tensor:
+    dtype = required_dtype(semiring)
+    return tensor if dtype is None else tensor.to(dtype)
+
+
+def _cast(result: Tensor, like: Tensor) -> Tensor:
+    same = result.dtype == like.dtype or not result.is_floating_point()
+    return result if same else result.to(like.dtype)
+
+
+def _without_autocast(tensor: Tensor) -> AbstractContextManager[Any]:
+    device = tensor.device.type
+    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        return torch.autocast(device, enabled=False)
+    return nullcontext()

@@ -1,8 +1,101 @@
 """Seeded families of programs. Each takes a size and a `random.Random`, and returns clauses."""
 
+import itertools
+
 
 def weight(rng):
     return rng.randint(5, 95) / 100
+
+
+def grid(size, rng):
+    """Corner-to-corner reachability in a directed grid whose edges come in random order."""
+    edges = [
+        f"{weight(rng)}::edge(n{i}_{j},n{a}_{b})."
+        for i, j in itertools.product(range(size), repeat=2)
+        for a, b in ((i + 1, j), (i, j + 1))
+        if a < size and b < size
+    ]
+    rng.shuffle(edges)
+    return edges + [
+        "path(X,Y) :- edge(X,Y).",
+        "path(X,Y) :- edge(X,Z), path(Z,Y).",
+        f"query(path(n0_0,n{size - 1}_{size - 1})).",
+    ]
+
+
+def smokers(size, rng):
+    """Influence spreading through a cyclic friendship graph of bounded width."""
+    pairs = [(i, j) for i in range(1, size) for j in rng.sample(range(max(0, i - 4), i), min(i, 2))]
+    return (
+        [f"person(p{i})." for i in range(size)]
+        + [f"friend(p{a},p{b})." for i, j in pairs for a, b in ((i, j), (j, i))]
+        + [
+            "0.3::stress(X) :- person(X).",
+            "0.2::influences(X,Y) :- person(X), person(Y).",
+            "smokes(X) :- stress(X).",
+            "smokes(X) :- friend(X,Y), influences(Y,X), smokes(Y).",
+            "0.4::asthma(X) :- smokes(X).",
+            "evidence(smokes(p0),true).",
+            "query(asthma(_)).",
+        ]
+    )
+
+
+def hmm(size, rng):
+    """Filtering in a three-state hidden Markov model with one observation per step."""
+    rows = {"a": (0.7, 0.2, 0.1, 0.9), "b": (0.3, 0.4, 0.3, 0.5), "c": (0.1, 0.3, 0.6, 0.2)}
+    lines = ["0.5::state(0,a); 0.3::state(0,b); 0.2::state(0,c)."]
+    for name, (a, b, c, seen) in rows.items():
+        heads = f"{a}::state(T,a); {b}::state(T,b); {c}::state(T,c)"
+        lines.append(f"{heads} :- T > 0, S is T-1, state(S,{name}).")
+        lines.append(f"{seen}::seen(T) :- state(T,{name}).")
+    lines += [f"evidence(seen({t}),{rng.choice(['true', 'false'])})." for t in range(size)]
+    return lines + [f"query(state({size},_))."]
+
+
+def bayes(size, rng):
+    """Every posterior marginal of a Bayesian network of bounded width."""
+    lines = []
+    for i in range(size):
+        parents = rng.sample(range(max(0, i - 6), i), min(i, 2))
+        for signs in itertools.product(("", "\\+"), repeat=len(parents)):
+            body = ", ".join(f"{sign}v{parent}" for sign, parent in zip(signs, parents))
+            lines.append(f"{weight(rng)}::v{i}{' :- ' + body if body else ''}.")
+    return lines + [f"evidence(v{size - 1},true)."] + [f"query(v{i})." for i in range(size - 1)]
+
+
+def join(size, rng):
+    """A join over a large table of uncertain facts."""
+    return (
+        [f"{weight(rng)}::works(e{i},c{rng.randrange(size // 10)})." for i in range(size)]
+        + [f"{weight(rng)}::based(c{i},t{rng.randrange(size // 100)})." for i in range(size // 10)]
+        + ["active(T) :- based(C,T), works(_,C).", "query(active(_))."]
+    )
+
+
+def addition(size, rng):
+    """The distribution of the sum of two numbers with `size` uncertain digits each."""
+    left, right = (",".join(f"{side}{i}" for i in range(size)) for side in "ab")
+    return [
+        "; ".join(f"0.1::digit(X,{d})" for d in range(10)) + ".",
+        "value([],V,V).",
+        "value([H|T],Acc,V) :- digit(H,D), Next is 10*Acc+D, value(T,Next,V).",
+        "total(Xs,Ys,S) :- value(Xs,0,A), value(Ys,0,B), S is A+B.",
+        f"query(total([{left}],[{right}],_)).",
+    ]
+
+
+def walk(size, rng):
+    """Plain Prolog: build a long list and measure it."""
+    return [
+        "0.5::coin.",
+        "upto(0,[]).",
+        "upto(N,[N|T]) :- N > 0, M is N-1, upto(M,T).",
+        "size([],0).",
+        "size([_|T],N) :- size(T,M), N is M+1.",
+        f"long(N) :- upto({size},L), size(L,N), coin.",
+        "query(long(_)).",
+    ]
 
 
 def network(size, rng):

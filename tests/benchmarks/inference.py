@@ -1,4 +1,4 @@
-"""Whole `nsprolog run` processes beside ProbLog, with the better of its sdd and ddnnf compilers.
+"""Whole `nsprolog run` processes: beside ProbLog or another nsprolog, and in several semirings.
 
 Times are CPU seconds, children included, and memory is the peak of the largest process.
 """
@@ -7,62 +7,38 @@ import argparse
 import math
 import os
 import random
-import resource
-import runpy
+import shlex
+import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
-from tests.benchmarks import families
+from tests.benchmarks import families, networks
+from tests.benchmarks.processes import Run, agree, installed, run
 
-SHARED = ["grid:7", "smokers:12", "hmm:120", "bayes:150", "join:20000", "addition:2", "walk:4000"]
-OWN = ["network:17", "routes:50", "pedigree:60", "counting:70", "queens:8"]
+CLASSIC = ["grid:7", "smokers:12", "hmm:120", "bayes:150", "join:20000", "addition:2", "walk:4000"]
+VARIED = ["network:17", "routes:50", "pedigree:60", "counting:70", "queens:8"]
 UNTUNED = ["adder:18", "epidemic:12", "pattern:14", "knockout:16"]
+WORKLOADS = CLASSIC + VARIED + UNTUNED
 REACH = ["grid:10", "smokers:40", "addition:3"]
 GROWTH = ["hmm:100", "bayes:150", "join:10000", "walk:10000", "network:100", "pedigree:200"]
-PARTS = ["peer", "reach", "growth", "shuffle"]
-
-
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float
-    answers: dict | None  # None if it failed or ran out of time
-
-
-def run(command, path, timeout):
-    """Run one of the commands that are installed beside this Python."""
-    name, *arguments = command.split()
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            [Path(sys.executable).with_name(name), *arguments, path],
-            stdout=output,
-            stderr=subprocess.DEVNULL,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (timeout, timeout)),
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        lines = [line.rpartition(":") for line in output]
-    answers = None
-    if process.returncode == 0:
-        answers = {"".join(atom.split()): float(value) for atom, _, value in lines}
-    return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, answers)
-
-
-def agree(ours, theirs):
-    atoms = ours.keys() | theirs.keys()
-    return all(math.isclose(ours.get(x, 0), theirs.get(x, 0), abs_tol=1e-7) for x in atoms)
+SEMIRINGS = ["probability", "pnorm(p=2)", "maxtimes", "algebra"]
+PARTS = ["peer", "reach", "growth", "shuffle", "semirings"]
+NSPROLOG = [installed("nsprolog"), "run"]
 
 
 class Bench:
-    def __init__(self, makers, directory, timeout):
-        self.makers, self.directory, self.timeout = makers, Path(directory), timeout
+    def __init__(self, directory, options):
+        self.directory, self.timeout = Path(directory), options.timeout
+        self.other, self.repeats = options.baseline, options.repeats
 
     def write(self, workload, shuffle=None):
-        family, size = workload.split(":")
-        clauses = self.makers[family](int(size), random.Random(0))
+        if workload.endswith(".net"):
+            clauses = networks.clauses(workload)
+        else:
+            family, size = workload.split(":")
+            clauses = getattr(families, family)(int(size), random.Random(0))
         if shuffle is not None:
             random.Random(shuffle).shuffle(clauses)
             clauses.sort(key=lambda clause: not clause.startswith(":-"))
@@ -70,35 +46,84 @@ class Bench:
         path.write_text("\n".join(clauses) + "\n")
         return path
 
-    def ours(self, workload, shuffle=None):
-        """The median of three runs, or a single long one."""
-        path = self.write(workload, shuffle)
-        runs = [run("nsprolog run", path, self.timeout)]
-        if runs[0].answers is None:
-            sys.exit(f"nsprolog failed or ran out of time on {workload}")
-        if runs[0].seconds < 2:
-            runs += [run("nsprolog run", path, self.timeout) for _ in range(2)]
+    def median(self, command):
+        """The median of three runs, or a single one that is long or fails."""
+        runs = [run(command, self.timeout)]
+        if runs[0].seconds < 2 and not runs[0].fault:
+            runs += [run(command, self.timeout) for _ in range(2)]
         return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
+    def ours(self, workload, shuffle=None):
+        result = self.median([*NSPROLOG, self.write(workload, shuffle)])
+        if result.fault:
+            sys.exit(f"nsprolog on {workload}: {result.fault}")
+        return result
+
     def peer(self, workloads):
+        """Beside ProbLog, with the better of its two compilers."""
         header("workload", "nsprolog s", "MB", "ProbLog s", "MB", "its compiler", "ratio")
         ratios = []
         for workload in workloads:
             ours = self.ours(workload)
-            best, compiler, patience = Run(math.inf, 0, None), "", self.timeout
+            best, compiler, patience = Run(math.inf, 0, {}, "no answer"), "", self.timeout
             for name in "sdd", "ddnnf":
-                theirs = run(f"problog -k {name}", self.write(workload), patience)
-                if theirs.answers is not None and theirs.seconds < best.seconds:
+                theirs = run([installed("problog"), "-k", name, self.write(workload)], patience)
+                if not theirs.fault and theirs.seconds < best.seconds:
                     best, compiler, patience = theirs, name, math.ceil(theirs.seconds)
-            if best.answers is None:
-                row(workload, *usage(ours), "no answer", "", "", "")
+            if best.fault:
+                row(workload, *usage(ours), best.fault, "", "", "")
                 continue
-            if not agree(ours.answers, best.answers):
+            if not agree(ours, best):
                 sys.exit(f"the answers differ on {workload}")
             ratios.append(best.seconds / ours.seconds)
             row(workload, *usage(ours), *usage(best), compiler, f"{ratios[-1]:.1f}x")
         if ratios:
             row("geometric mean", *[""] * 5, f"{statistics.geometric_mean(ratios):.1f}x")
+
+    def pairs(self, path):
+        """Runs of both commands, up to the first fault. They take turns to go first."""
+        # The other command must not import this checkout, from the path or the working folder.
+        apart = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        sides = [
+            lambda: run([*NSPROLOG, path], self.timeout),
+            lambda: run([*self.other, "run", path], self.timeout, cwd=self.directory, env=apart),
+        ]
+        for repeat in range(self.repeats):
+            step = (-1) ** repeat
+            pair = [side() for side in sides[::step]][::step]
+            yield pair
+            if any(result.fault for result in pair):
+                return
+
+    def baseline(self, workloads):
+        """Beside another nsprolog. A ratio is of neighbouring runs, so that drift cancels."""
+        header("workload", "s", "MB", "baseline s", "MB", "time / baseline's", "quartiles")
+        medians = []
+        for workload in workloads:
+            pairs = list(self.pairs(self.write(workload)))
+            if any(result.fault for result in pairs[-1]):
+                row(workload, *usage(pairs[-1][0]), *usage(pairs[-1][1]), "", "")
+                continue
+            if not agree(*pairs[-1]):
+                sys.exit(f"the answers differ on {workload}")
+            ratios = [ours.seconds / theirs.seconds for ours, theirs in pairs]
+            low, median, high = statistics.quantiles(ratios, method="inclusive")
+            medians.append(median)
+            ours, theirs = (min(side, key=lambda run: run.seconds) for side in zip(*pairs))
+            row(workload, *usage(ours), *usage(theirs), f"{median:.2f}x", f"{low:.2f}-{high:.2f}")
+        if medians:
+            row("geometric mean", *[""] * 4, f"{statistics.geometric_mean(medians):.2f}x", "")
+
+    def semirings(self, workloads):
+        header("workload", *SEMIRINGS)
+        for workload in workloads:
+            path = self.write(workload)
+            runs = [self.median([*NSPROLOG, path, "--semiring", spec]) for spec in SEMIRINGS]
+            cells = [result.fault or f"{result.seconds:.2f} s" for result in runs]
+            for at, result in enumerate(runs):
+                if at and not result.fault and not runs[0].fault:
+                    cells[at] += f" ({result.seconds / runs[0].seconds:.1f}x)"
+            row(workload, *cells)
 
     def reach(self, workloads):
         header("workload", "nsprolog s", "MB")
@@ -107,7 +132,7 @@ class Bench:
 
     def growth(self, workloads):
         header("workload", "s", "MB", "s at 10x the size", "MB", "time", "memory")
-        for workload in workloads:
+        for workload in (x for x in workloads if not x.endswith(".net")):
             small, large = self.ours(workload), self.ours(workload + "0")
             ratios = large.seconds / small.seconds, large.megabytes / small.megabytes
             row(workload, *usage(small), *usage(large), *(f"{ratio:.1f}x" for ratio in ratios))
@@ -116,7 +141,7 @@ class Bench:
         header("workload", "s as written", "s in 3 shuffled orders", "slowest / fastest")
         for workload in workloads:
             runs = [self.ours(workload, seed) for seed in (None, 1, 2, 3)]
-            if not all(agree(runs[0].answers, other.answers) for other in runs):
+            if not all(agree(runs[0], other) for other in runs):
                 sys.exit(f"shuffling changes the answers on {workload}")
             times = [run.seconds for run in runs]
             shuffled = " ".join(f"{time:.2f}" for time in times[1:])
@@ -124,7 +149,7 @@ class Bench:
 
 
 def usage(run):
-    return f"{run.seconds:.2f}", f"{run.megabytes:.0f}"
+    return run.fault or f"{run.seconds:.2f}", f"{run.megabytes:.0f}"
 
 
 def header(*names):
@@ -133,32 +158,54 @@ def header(*names):
     print("|---" * len(names) + "|")
 
 
-def row(*cells):
-    print("| " + " | ".join(cells).replace(":", " ") + " |", flush=True)
+def row(workload, *cells):
+    print("| " + " | ".join([Path(workload).name.replace(":", " "), *cells]) + " |", flush=True)
+
+
+def known_workload(text):
+    family, _, size = text.partition(":")
+    is_family = size.isdigit() and any(x.startswith(f"{family}:") for x in WORKLOADS)
+    if not is_family and not (text.endswith(".net") and Path(text).is_file()):
+        raise argparse.ArgumentTypeError(f"{text} is neither FAMILY:SIZE nor a .net file")
+    return text
+
+
+def network_files(folder):
+    if not (files := sorted(Path(folder).glob("*.net"))):
+        raise argparse.ArgumentTypeError(f"there is no .net file in {folder}")
+    return [str(file) for file in files]
+
+
+def command_line(text):
+    name, *arguments = shlex.split(text) or [""]
+    if not (found := shutil.which(name)):
+        raise argparse.ArgumentTypeError(f"there is no command '{name}'")
+    return [os.path.abspath(found), *arguments]
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--workloads", help="a Python file whose FAMILIES adds families by name")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--only", nargs="+", metavar="FAMILY:SIZE", help="in place of the defaults")
-    parser.add_argument("--timeout", type=int, default=20, help="CPU seconds for each process")
+    add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    either("--parts", nargs="+", choices=PARTS, default=PARTS)
+    either("--baseline", type=command_line, metavar="COMMAND", help="compare with this nsprolog")
+    add("--repeats", type=int, default=9, help="pairs of runs with --baseline (default: 9)")
+    add("--networks", type=network_files, default=[], metavar="FOLDER", help="Hugin .net files")
+    add("--only", nargs="+", type=known_workload, help="FAMILY:SIZE or FILE.net, not the defaults")
+    add("--timeout", type=int, default=20, help="CPU seconds for each process (default: 20)")
     options = parser.parse_args(arguments)
-    makers = dict(vars(families))
-    if options.workloads:
-        makers.update(runpy.run_path(options.workloads)["FAMILIES"])
+    if options.repeats < 2 or options.timeout < 1:
+        parser.error("--repeats must be at least 2, and --timeout at least 1")
+    tenfold = [workload + "0" for workload in GROWTH]
     defaults = {
-        "peer": [SHARED, OWN, UNTUNED],
+        "peer": [CLASSIC, VARIED, UNTUNED],
         "reach": [REACH],
         "growth": [GROWTH],
-        "shuffle": [SHARED + OWN + REACH[:2]],
+        "shuffle": [CLASSIC + VARIED + REACH[:2]],
+        "semirings": [WORKLOADS + options.networks],
+        "baseline": [WORKLOADS, REACH + tenfold + options.networks],
     }
-    for workload in options.only or ():
-        if workload.partition(":")[0] not in makers:
-            parser.error(f"there is no family for {workload}")
     with tempfile.TemporaryDirectory() as directory:
-        bench = Bench(makers, directory, options.timeout)
-        for part in options.parts:
+        bench = Bench(directory, options)
+        for part in ["baseline"] if options.baseline else options.parts:
             for group in [options.only] if options.only else defaults[part]:
-                if available := [x for x in group if x.partition(":")[0] in makers]:
-                    getattr(bench, part)(available)
+                getattr(bench, part)(group)

@@ -12,11 +12,19 @@ from torch.nn import functional
 from nsprolog import Error, Model, Program
 from nsprolog.model import Logits, load_tensors
 
+QUICK_IMAGES = 1500
+
 
 def options(
-    description: str | None, epochs: int = 12, **numbers: tuple[float, str]
+    description: str | None,
+    quick: dict[str, int | str],
+    epochs: int = 12,
+    **numbers: tuple[float, str],
 ) -> argparse.Namespace:
-    """Read the command line and set the seed. `numbers` are options, each a default and a help."""
+    """Read the command line and set the seed. `numbers` are options, each a default and a help.
+
+    `quick` holds the defaults under ``--quick``, where the network is dense unless it names one.
+    """
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--mnist", type=Path, metavar="FOLDER", help="IDX files (default: scikit-learn's digits)")
@@ -24,11 +32,12 @@ def options(
     add("--epochs", type=int, default=epochs, help=f"default: {epochs}")
     add("--seed", type=int, default=0, help="default: 0")
     add("--validate", action="store_true", help="test on a sixth of the training images instead")
-    add("--quick", action="store_true", help="barely train, as a test of the code")
+    add("--quick", action="store_true", help="train for a few seconds, to a lower accuracy")
     for name, (default, text) in numbers.items():
         add(f"--{name}", type=type(default), default=default, help=f"{text} (default: {default})")
+    if parser.parse_args().quick:
+        parser.set_defaults(**{"network": "dense", **quick})
     chosen = parser.parse_args()
-    chosen.epochs = 1 if chosen.quick else chosen.epochs
     torch.manual_seed(chosen.seed)
     random.seed(chosen.seed)
     return chosen
@@ -50,7 +59,7 @@ class Digits:
         if chosen.validate:
             self.train, self.test = self.train[: count * 5 // 6], self.train[count * 5 // 6 :]
         if chosen.quick:
-            self.train, self.test = self.train[:100], self.test[:100]
+            self.train, self.test = self.train[:QUICK_IMAGES], self.test[:QUICK_IMAGES]
 
     def by_label(self, indices: Sequence[int]) -> dict[int, list[int]]:
         """The indices that show each digit."""
@@ -132,6 +141,16 @@ class Distort(nn.Module):
         return functional.grid_sample(batch, grid, align_corners=False)
 
 
+class BatchNorm(nn.BatchNorm1d):
+    """Uses the running statistics for a single row, which an epoch's last batch can be."""
+
+    def forward(self, batch: Tensor) -> Tensor:
+        if len(batch) > 1:
+            return super().forward(batch)
+        statistics = self.running_mean, self.running_var
+        return functional.batch_norm(batch, *statistics, self.weight, self.bias, eps=self.eps)
+
+
 def convnet(outputs: int) -> nn.Module:
     """Four convolutions and a dense layer with batch normalisation, on distorted images."""
     layers: list[nn.Module] = [Distort()]
@@ -143,7 +162,7 @@ def convnet(outputs: int) -> nn.Module:
     ):
         convolution = nn.Conv2d(before, after, kernel, stride, padding=int(kernel == 5), bias=False)
         layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
-    layers += [nn.Flatten(), nn.Linear(576, 128, bias=False), nn.BatchNorm1d(128), nn.ReLU()]
+    layers += [nn.Flatten(), nn.Linear(576, 128, bias=False), BatchNorm(128), nn.ReLU()]
     return _sequence(*layers, nn.Linear(128, outputs))
 
 
@@ -156,9 +175,15 @@ def lenet(outputs: int) -> nn.Module:
     )
 
 
+def dense(outputs: int) -> nn.Module:
+    """One hidden layer on images of half the size, which learns quickly and less well."""
+    hidden = nn.Linear(196, 128, bias=False), BatchNorm(128), nn.ReLU()
+    return nn.Sequential(nn.AvgPool2d(2), nn.Flatten(), *hidden, nn.Linear(128, outputs))
+
+
 def _sequence(*layers: nn.Module) -> nn.Module:
     """The layers in the memory layout whose convolutions are fastest on a CPU."""
     return nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-NETWORKS = {"convnet": convnet, "lenet": lenet}
+NETWORKS = {"convnet": convnet, "lenet": lenet, "dense": dense}

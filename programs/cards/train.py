@@ -23,11 +23,12 @@ def game(digits: Digits, cards: list[int]) -> str:
 
 
 def main() -> None:
-    chosen = options(__doc__, epochs=6, games=(2000, "how many games to learn from"))
+    quick = {"epochs": 4, "games": 600}
+    chosen = options(__doc__, quick, epochs=6, games=(2000, "how many games to learn from"))
     digits, reader = Digits(chosen), NETWORKS[chosen.network](len(PRIOR))
     model = digits.model(Path(__file__).with_name("game.pl"), reader=reader)
     cards = [index for index in digits.train if digits.labels[index] in PRIOR]
-    games = [game(digits, cards) for _ in range(32 if chosen.quick else chosen.games)]
+    games = [game(digits, cards) for _ in range(chosen.games)]
     # Without a few known cards, the ranks can settle in a wrong order that the trump explains.
     known = [f"rank({image(card)}, {digits.labels[card]})" for card in cards[:KNOWN_CARDS]]
     examples = games + known * (len(games) // (10 * KNOWN_CARDS))

@@ -19,7 +19,7 @@ def sums(digits: Digits, indices: list[int]) -> list[str]:
 
 
 def main() -> None:
-    chosen = options(__doc__)
+    chosen = options(__doc__, quick={"network": "convnet", "epochs": 3})
     digits, reader = Digits(chosen), NETWORKS[chosen.network](10)
     model = digits.model(Path(__file__).with_name("addition.pl"), reader=reader)
     examples, held_out = sums(digits, digits.train), sums(digits, digits.test)

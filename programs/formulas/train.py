@@ -55,7 +55,7 @@ def formulas(digits: Digits, indices: list[int], lengths: list[int]) -> list[str
 
 
 def main() -> None:
-    chosen = options(__doc__)
+    chosen = options(__doc__, quick={"epochs": 4})
     digits, make = Digits(chosen), NETWORKS[chosen.network]
     lengths = [1, 2] if chosen.quick else [1, 2, 2, 3, 3]
     examples = formulas(digits, digits.train, lengths)

@@ -55,7 +55,8 @@ def find_start(model: Model, network: str, goals: list[str], length: int, batch_
 
 
 def main() -> None:
-    chosen = options(__doc__, digits=(4, "the length of each number"))
+    quick = {"epochs": 2, "digits": 2}
+    chosen = options(__doc__, quick, digits=(4, "the length of each number"))
     length, digits, reader = chosen.digits, Digits(chosen), NETWORKS[chosen.network](10)
     if not 0 < 2 * length <= len(digits.test):
         raise SystemExit(f"these images allow numbers of 1 to {len(digits.test) // 2} digits")
@@ -69,8 +70,7 @@ def main() -> None:
     )
 
     batch_size = max(1, IMAGES_PER_STEP // (2 * length))
-    if not chosen.quick:
-        find_start(model, chosen.network, goals, length, batch_size)
+    find_start(model, chosen.network, goals, length, batch_size)
     settings = {"epochs": chosen.epochs, "batch_size": batch_size, "seed": chosen.seed}
     train(model, goals, lr=0.004, weight_decay=0.05, **settings)
 

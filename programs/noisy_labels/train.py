@@ -12,7 +12,7 @@ from nsprolog.training import train
 
 
 def main() -> None:
-    chosen = options(__doc__, epochs=3, noise=(0.3, "the chance that a label is random"))
+    chosen = options(__doc__, quick={}, epochs=3, noise=(0.3, "the chance that a label is random"))
     digits, reader = Digits(chosen), NETWORKS[chosen.network](10)
     model = digits.model(Path(__file__).with_name("addition.pl"), reader=reader)
     examples, replaced = [], 0

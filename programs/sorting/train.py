@@ -41,7 +41,7 @@ def lists(digits: Digits, indices: list[int], lengths: list[int]) -> list[str]:
 
 
 def main() -> None:
-    chosen = options(__doc__)
+    chosen = options(__doc__, quick={"epochs": 8})
     digits, program = Digits(chosen), Program.from_file(Path(__file__).with_name("sort.pl"))
     networks = {"encoder": NETWORKS[chosen.network](CODE_SIZE), "comparer": Logits(Comparer())}
     model = Model(program, networks, tensors={"image": digits.images})

@@ -39,8 +39,11 @@ def grids(digits: Digits, indices: list[int], count: int) -> list[tuple[str, boo
 
 
 def main() -> None:
-    chosen = options(__doc__, epochs=6, grids=(300, "how many grids to learn from, and to test on"))
-    digits, count = Digits(chosen), 8 if chosen.quick else chosen.grids
+    quick = {"epochs": 8, "grids": 200}
+    chosen = options(
+        __doc__, quick, epochs=6, grids=(300, "how many grids to learn from, and to test on")
+    )
+    digits, count = Digits(chosen), chosen.grids
     model = digits.model(Path(__file__).with_name("sudoku.pl"), reader=NETWORKS[chosen.network](4))
     examples, held_out = grids(digits, digits.train, count), grids(digits, digits.test, count)
     train(model, examples, epochs=chosen.epochs, batch_size=8, lr=0.003, seed=chosen.seed)

@@ -12,7 +12,7 @@ from nsprolog.errors import Error
 
 if TYPE_CHECKING:
     from nsprolog import semirings
-    from nsprolog.circuits import Circuit
+    from nsprolog.circuit import Circuit
     from nsprolog.limits import Limits
     from nsprolog.model import Model
     from nsprolog.program import Program
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["Circuit", "Error", "Limits", "Model", "Program", "semirings"]
 
 # Names load on first use, so a plain program never pays for importing torch.
-_HOMES = {"Circuit": "circuits", "Limits": "limits", "Model": "model", "Program": "program"}
+_HOMES = {"Circuit": "circuit", "Limits": "limits", "Model": "model", "Program": "program"}
 
 
 def __getattr__(name: str) -> Any:

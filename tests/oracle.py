@@ -9,6 +9,8 @@ import random
 from functools import cached_property, reduce
 from typing import NamedTuple
 
+from tests.scopes import mentions
+
 CONSTANTS = ("a", "b")
 VARIABLES = ("X", "Y", "Z")
 MOST_WORLDS = 600
@@ -129,15 +131,17 @@ class RandomProgram:
         wanted = [*self.evidence.items(), *[(atom, True)] * (atom is not None)]
         return {p for p, true in self.worlds.items() if all((a in true) == v for a, v in wanted)}
 
-    def scope(self, models):
-        """The numbers of the choices on which membership of `models` depends."""
-        return {
-            number
-            for number, choice in enumerate(self.choices)
-            for picks in models
-            for other in range(len(choice.outcome_weights()))
-            if (*picks[:number], other, *picks[number + 1 :]) not in models
-        }
+    @cached_property
+    def mentions(self):
+        """For an atom, the numbers of the choices that its ground program mentions."""
+        rules, leaves = {}, {}
+        for rule in (g for r in self.rules if not r.weights for g in r.instances()):
+            rules.setdefault(rule.heads[0], []).append(rule.body)
+        for number, choice in enumerate(self.choices):
+            for pick, head in enumerate(choice.heads):
+                leaves[number, pick] = number
+                rules.setdefault(head, []).append((*choice.body, (True, (number, pick))))
+        return mentions(rules, leaves)
 
     def count(self, models, scope, semiring):
         """The algebraic model count over the choices in `scope`."""
@@ -152,14 +156,14 @@ class RandomProgram:
 
     def values(self, semiring):
         """The value of each ground instance of a query, or `None` if the evidence has value 0."""
-        given = self.models()
-        normaliser = self.count(given, shared := self.scope(given), semiring)
+        shared = {number for atom in self.evidence for number in self.mentions(atom)}
+        normaliser = self.count(self.models(), shared, semiring)
         if normaliser == semiring.zero:
             return None
         values = {}
         for atom in (instance for query in self.queries for instance in ground_instances(query)):
             models = self.models(atom)
-            value = self.count(models, self.scope(models) | shared, semiring)
+            value = self.count(models, self.mentions(atom) | shared, semiring)
             values[text(atom)] = value / normaliser if semiring.divides else value
         return values
 

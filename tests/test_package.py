@@ -11,8 +11,10 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "nsprolog"
 # Each may import only from those before it.
-LAYERS = """grammar errors limits syntax io ground circuit compile semirings evaluate circuits
+LAYERS = """grammar errors limits syntax io ground circuit compile semirings evaluate
     inference model training analysis interop program cli __main__""".split()
+# The conveniences of the public `Circuit`, which import their stage when they are called.
+UPWARD = {"circuit/circuit.py": ("nsprolog.compile.", "nsprolog.evaluate.literals")}
 ONLY_IMPORTERS = {"lark": "syntax/", "pysdd": "compile/", "problog": "interop/", "click": "cli/"}
 FILES = sorted(path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")
 
@@ -32,7 +34,7 @@ def test_imports_run_one_way():
         own = LAYERS.index(name.split("/")[0].removesuffix(".py"))
         for module in imported(path):
             top, _, rest = module.partition(".")
-            if top == "nsprolog":
+            if top == "nsprolog" and not module.startswith(UPWARD.get(name, ())):
                 assert LAYERS.index(rest.split(".")[0]) <= own, f"{name} imports {module}"
             assert name.startswith(ONLY_IMPORTERS.get(top, "")), f"{name} imports {module}"
 

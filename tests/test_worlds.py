@@ -36,6 +36,20 @@ def test_each_semiring_gives_the_enumerated_count(first):
             assert_agrees(drawn, program, spec)
 
 
+def test_the_ground_program_has_each_answers_scope():
+    for seed in range(SEEDS // 3):
+        drawn = RandomProgram(seed)
+        if (expected := drawn.values(SEMIRINGS["count"])) is None:
+            continue
+        program = Program.from_string(drawn.text())
+        for query in drawn.queries:
+            atom = ground_instances(query)[-1]
+            ground = program.ground(queries=[text(atom)], semiring="count")
+            scope = drawn.mentions(atom).union(*map(drawn.mentions, drawn.evidence))
+            assert sum("::" in line for line in ground.splitlines()) == len(scope), ground
+            assert Program.from_string(ground).solve() == {text(atom): expected[text(atom)]}
+
+
 @pytest.mark.parametrize("spec", ["probability", "pnorm(p=2)"])
 def test_values_do_not_depend_on_vtree_clause_order_or_other_queries(spec):
     for seed in range(SEEDS // 3):

@@ -18,7 +18,6 @@ from nsprolog.analysis.worlds import (
     bits_where,
     flags,
     log_of,
-    reached_choices,
     where_true,
 )
 from nsprolog.circuit import FIRST_LABEL, Circuit
@@ -26,6 +25,7 @@ from nsprolog.compile import compile_formula
 from nsprolog.evaluate.scalar import fold
 from nsprolog.ground.formula import TRUE
 from nsprolog.ground.grounder import Grounder
+from nsprolog.ground.relevance import reached_choices
 from nsprolog.inference.questions import Question, evidence_error
 from nsprolog.limits import collection_paused
 from nsprolog.semirings.fixed.definitions import PROBABILITY
@@ -155,7 +155,7 @@ class Distribution:
                 answers,
                 evidence,
                 lambda number: len(priors[place[number]]),
-                exact_scope=False,
+                scoped=False,
                 budget=self.budget,
             )
             owners = [(place[n], at) for n in numbers for at in range(len(priors[place[n]]))]

@@ -9,9 +9,10 @@ from nsprolog.analysis.names import head_names
 from nsprolog.analysis.ranking import Ranker
 from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.trees import Narrator, Step, place_of, tree_lines
-from nsprolog.analysis.worlds import probability_of, reached_choices, show_probability
+from nsprolog.analysis.worlds import probability_of, show_probability
 from nsprolog.errors import SemiringError
 from nsprolog.ground.formula import Choice
+from nsprolog.ground.relevance import reached_choices
 from nsprolog.io.display import show_value
 from nsprolog.syntax.printer import show
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from nsprolog.analysis.names import head_names
 from nsprolog.analysis.subject import Subject
 from nsprolog.analysis.text import ground_text
-from nsprolog.analysis.worlds import reached_choices
 from nsprolog.compile import sdd_texts
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground.formula import FALSE, TRUE, Body, Choice, Formula, Outcome
+from nsprolog.ground.relevance import reached_choices
 from nsprolog.syntax.printer import show
 
 

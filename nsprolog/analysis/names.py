@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nsprolog.analysis.worlds import in_source_order
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.formula import Outcome
 from nsprolog.ground.grounder import Grounder
+from nsprolog.ground.relevance import in_source_order
 from nsprolog.syntax.operators import Operators, joined
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct, Term, arguments, make_list, operands, struct, substitute

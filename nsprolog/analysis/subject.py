@@ -59,7 +59,7 @@ class Subject:
     @cached_property
     def question(self) -> Question:
         """The question, grounded as for `Program.solve`."""
-        return self._ask(self.grounder)
+        return self._ask(self.grounder).relevant()
 
     def traced(self) -> tuple[Question, Grounder]:
         """The same question in a formula that keeps its atoms and clauses."""
@@ -132,7 +132,8 @@ class Subject:
                 [answer.literal for answer in answers] or [TRUE],
                 [observation.literal for observation in observations],
                 lambda number: self.outcome_count(formula.choices[number]),
-                exact_scope=not self.sums_to_one(formula.choices),
+                only_sdds=bool(getattr(self.semiring, "soft_laws", ())),
+                scoped=not self.sums_to_one(formula.choices),
                 budget=self.budget,
             )
 

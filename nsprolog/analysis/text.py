@@ -8,7 +8,7 @@ from random import Random
 from nsprolog.analysis.names import show_operand
 from nsprolog.analysis.subject import Subject
 from nsprolog.analysis.traced import TracedProgram
-from nsprolog.analysis.worlds import bits_where, reached_choices, where_true
+from nsprolog.analysis.worlds import bits_where, where_true
 from nsprolog.circuit import ZERO
 from nsprolog.errors import SemiringError
 from nsprolog.ground.code import CONTROL, IN_PLACE
@@ -16,6 +16,7 @@ from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
 from nsprolog.ground.grounder import Answer, Grounder
+from nsprolog.ground.relevance import reached_choices
 from nsprolog.ground.unify import unifiable
 from nsprolog.inference.questions import Question
 from nsprolog.syntax.operators import DEFAULT_OPERATORS

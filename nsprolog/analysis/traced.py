@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from nsprolog.ground.formula import FALSE, TRUE, Body, Formula, Outcome
 from nsprolog.ground.machine import Trace
+from nsprolog.ground.relevance import relevant
 from nsprolog.syntax.terms import Term
 
 _MOST_ROUNDS = 20
@@ -20,13 +21,14 @@ class TracedProgram:
     def __init__(
         self, formula: Formula, trace: Trace, atoms: dict[int, Term], roots: Iterable[int]
     ) -> None:
-        self._formula, self._trace, self._atoms = formula, trace, atoms
+        roots = list(roots)
+        self._trace, self._atoms = trace, atoms
+        self._formula = formula = relevant(formula, roots)
         self._same = {TRUE: TRUE, FALSE: FALSE}
         self.bodies: dict[int, dict[Body, int | None]] = {}
-        roots = list(roots)
         for component in formula.components(roots):
             for node in component:
-                self._add(node, is_cyclic=len(component) > 1)
+                self._add(node, is_cyclic=len(component) > 1 or node in formula.children(node))
         self._merge()
         self._keep_below(map(self.literal, roots))
 
@@ -43,7 +45,7 @@ class TracedProgram:
         bodies: dict[Body, int | None] = {}
         for body in written:
             clause = self._trace.clauses.get(body[0]) if body else None
-            if (goals := self._simplified(node, body)) is not None:
+            if (goals := self._simplified(body)) is not None:
                 bodies.setdefault(goals, None if clause is None else clause.number)
         if () in bodies or node in self._trace.certain:
             self._replace(node, TRUE)
@@ -54,10 +56,10 @@ class TracedProgram:
         else:
             self._replace(node, next(iter(bodies))[0])
 
-    def _simplified(self, node: int, body: Body) -> Body | None:
-        """A body without certain or repeated goals, or `None` if it cannot prove its node."""
+    def _simplified(self, body: Body) -> Body | None:
+        """A body without certain or repeated goals, or `None` if it cannot hold."""
         goals = tuple(dict.fromkeys(g for g in map(self.literal, body) if g != TRUE))
-        return None if FALSE in goals or node in goals else goals
+        return None if FALSE in goals else goals
 
     def _replace(self, node: int, literal: int) -> None:
         self._same[node], self._same[-node] = literal, -literal
@@ -78,7 +80,7 @@ class TracedProgram:
             first, refined = {}, {}
             for node, lead in leader.items():
                 bodies = (frozenset(map(class_of, body)) for body in self.bodies[node])
-                rules = frozenset(body for body in bodies if lead not in body)
+                rules = frozenset(bodies)
                 refined[node] = first.setdefault((lead, rules), node)
             if refined == leader:
                 for node, lead in leader.items():
@@ -93,7 +95,7 @@ class TracedProgram:
             if node in self.bodies and node not in kept:
                 kept[node] = {}
                 for body, clause in self.bodies[node].items():
-                    if (goals := self._simplified(node, body)) is not None:
+                    if (goals := self._simplified(body)) is not None:
                         kept[node].setdefault(goals, clause)
                         pending += map(abs, goals)
         self.bodies = kept

@@ -1,7 +1,7 @@
 """Worlds: one outcome for each choice, and the answers that then hold."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -104,17 +104,6 @@ def show_probability(log: float) -> str:
     if log > _LOG_OF_SMALLEST_FLOAT or log == -math.inf:
         return show_value(probability_of(log))
     return f"{Decimal(f'{Decimal(log).exp(DECIMALS):.7e}').normalize(DECIMALS):e}"
-
-
-def reached_choices(formula: Formula, literals: Iterable[int]) -> list[int]:
-    """The numbers of the choices below some literals, in the order of their clauses."""
-    nodes = (formula.nodes[node] for part in formula.components(literals) for node in part)
-    return in_source_order(formula, {node.choice for node in nodes if isinstance(node, Outcome)})
-
-
-def in_source_order(formula: Formula, numbers: Iterable[int]) -> list[int]:
-    """Numbers of choices, sorted by their clauses."""
-    return sorted(numbers, key=lambda number: (formula.choices[number].clause, number))
 
 
 def where_true(

@@ -1,10 +1,9 @@
 """Making circuits gate by gate."""
 
-from array import array
-from collections.abc import Iterable
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, compress
 
-from nsprolog.circuit.circuit import FIRST_LABEL, ONE, ZERO, Circuit
+from nsprolog.circuit.circuit import FIRST_LABEL, ONE, ZERO, Assumes, Circuit
 from nsprolog.errors import DataError
 
 
@@ -17,69 +16,109 @@ class Builder:
     >>> a, not_a, b = builder.literal(1), builder.literal(-1), builder.literal(2)
     >>> builder.build([builder.add(a, builder.mul(not_a, b))])
     <Circuit: 2 choices, 2 gates, 3 elements, 1 roots>
+
+    `gate`, `sum` and `product` take their nodes on trust, for compilers. `items` has the gates so
+    far, numbered from `first`, each as ``left, right, left, right, ...``.
     """
 
-    def __init__(self, outcome_counts: Iterable[int] | int) -> None:
+    def __init__(self, outcome_counts: Iterable[int] | int, first: int | None = None) -> None:
         if isinstance(outcome_counts, int):
             outcome_counts = [2] * outcome_counts
-        self.choice_offsets = array("i", accumulate(outcome_counts, initial=0))
-        self.gate_offsets = array("i", [0])
-        self.left = array("i")
-        self.right = array("i")
-        self.node_count = FIRST_LABEL + self.choice_offsets[-1]
-        self._products: dict[tuple[int, int], int] = {}
+        self._offsets = list(accumulate(outcome_counts, initial=0))
+        self.first = FIRST_LABEL + self._offsets[-1] if first is None else first
+        self.items: list[Sequence[int]] = []
+        self._products: dict[tuple[int, ...], int] = {}
+
+    @property
+    def next_node(self) -> int:
+        """The number that the next gate will get."""
+        return self.first + len(self.items)
+
+    def labels(self, choice: int) -> range:
+        """The nodes of a choice's outcomes."""
+        return range(FIRST_LABEL + self._offsets[choice], FIRST_LABEL + self._offsets[choice + 1])
 
     def label(self, choice: int, outcome: int) -> int:
         """The node of one outcome of a choice, both counted from 0."""
-        offsets = self.choice_offsets
-        if not (
-            0 <= choice < len(offsets) - 1 and 0 <= outcome < offsets[choice + 1] - offsets[choice]
-        ):
+        if not (0 <= choice < len(self._offsets) - 1 and 0 <= outcome < len(self.labels(choice))):
             raise DataError(f"the circuit has no outcome {outcome} of choice {choice}")
-        return FIRST_LABEL + offsets[choice] + outcome
+        return self.labels(choice)[outcome]
 
     def literal(self, literal: int) -> int:
         """The node of a Boolean variable, counted from 1 and negative for its negation."""
-        if not 0 < abs(literal) < len(self.choice_offsets):
+        if not 0 < abs(literal) < len(self._offsets):
             raise DataError(f"the circuit has no variable {abs(literal)}")
         return self.label(abs(literal) - 1, int(literal < 0))
 
-    def gate(self, pairs: Iterable[tuple[int, int]]) -> int:
-        """The node for ⊕ of ``left ⊗ right`` over `pairs`."""
-        lefts, rights = self.left, self.right
-        start = len(lefts)
-        for left, right in pairs:
-            if left and right:
-                lefts.append(left)
-                rights.append(right)
-        size = len(lefts) - start
-        if size == 0:
-            return ZERO
-        if size == 1 and (lefts[-1] == ONE or rights[-1] == ONE):
-            return lefts.pop() * rights.pop()  # ONE is 1, so this is the other node
-        self.gate_offsets.append(start + size)
-        self.node_count += 1
-        return self.node_count - 1
-
     def add(self, *nodes: int) -> int:
         """The node for ⊕ of `nodes`."""
-        return self.gate([(node, ONE) for node in nodes])
+        return self.sum(self._made(nodes))
 
     def mul(self, *nodes: int) -> int:
         """The node for ⊗ of `nodes`, as a balanced tree whose products are shared."""
-        if len(nodes) < 2:
-            return nodes[0] if nodes else ONE
         if len(nodes) > 2:
             half = len(nodes) // 2
             nodes = self.mul(*nodes[:half]), self.mul(*nodes[half:])
-        pair = nodes[0], nodes[1]
-        if pair not in self._products:
-            self._products[pair] = self.gate([pair])
-        return self._products[pair]
+        if nodes not in self._products:
+            left, right = (*self._made(nodes), ONE, ONE)[:2]
+            self._products[nodes] = self.product(left, right)
+        return self._products[nodes]
+
+    def gate(self, elements: Sequence[int]) -> int:
+        """The node for a sum of products, from their factors in turn, of which none is `ZERO`."""
+        if len(elements) == 2 and ONE in elements:
+            return elements[1] if elements[0] == ONE else elements[0]
+        if not elements:
+            return ZERO
+        self.items.append(elements)
+        return self.first + len(self.items) - 1
+
+    def sum(self, nodes: Iterable[int]) -> int:
+        """The node for ⊕ of `nodes`."""
+        return self.gate([factor for node in nodes if node for factor in (node, ONE)])
+
+    def sum_of_products(self, pairs: Iterable[tuple[int, int]]) -> int:
+        """The node for ⊕ of ``left ⊗ right`` over `pairs`."""
+        return self.gate([factor for pair in pairs if ZERO not in pair for factor in pair])
+
+    def product(self, left: int, right: int) -> int:
+        """The node for ``left ⊗ right``."""
+        return self.gate((left, right)) if left and right else ZERO
+
+    def truncate(self, next_node: int) -> None:
+        """Forget the gates from `next_node` on."""
+        del self.items[next_node - self.first :]
+        self._products.clear()
 
     def build(
-        self, roots: Iterable[int], given: Iterable[int] | None = None, as_written: bool = True
+        self,
+        roots: Iterable[int],
+        given: Iterable[int] | None = None,
+        assumes: Assumes = Assumes.NOTHING,
+        totals: Circuit | None = None,
     ) -> Circuit:
-        """The circuit so far. See `Circuit` for the arguments."""
-        gates = self.gate_offsets, self.left, self.right
-        return Circuit(self.choice_offsets, *gates, roots, given, as_written)
+        """The circuit of the gates that these roots use. See `Circuit` for the arguments."""
+        first, roots = self.first, self._made(list(roots))
+        given = [ONE] * len(roots) if given is None else self._made(list(given))
+        if len(given) != len(roots):
+            raise DataError(f"{len(roots)} roots cannot have {len(given)} given nodes")
+        used = [False] * self.next_node
+        for node in (*roots, *given):
+            used[node] = True
+        for node, elements in zip(range(self.next_node - 1, -1, -1), reversed(self.items)):
+            if used[node]:
+                for child in elements:
+                    used[child] = True
+        used[:first] = [True] * first
+        kept = list(compress(self.items, used[first:]))
+        moved = list(accumulate(used, initial=0)).__getitem__
+        flat = list(map(moved, chain.from_iterable(kept)))
+        offsets = [end >> 1 for end in accumulate(map(len, kept), initial=0)]
+        ends = map(moved, roots), map(moved, given)
+        return Circuit(self._offsets, offsets, flat[::2], flat[1::2], *ends, assumes, totals)
+
+    def _made(self, nodes: Sequence[int]) -> Sequence[int]:
+        for node in nodes:
+            if not 0 <= node < self.next_node:
+                raise DataError(f"a circuit uses node {node}, which it has not made by then")
+        return nodes

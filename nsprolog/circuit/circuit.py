@@ -1,18 +1,37 @@
-"""The circuit itself."""
+"""The circuit itself.
+
+Its last methods are conveniences for users. They alone import later stages, when they are called.
+"""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
 from itertools import chain, islice, pairwise
 from operator import lt
-from typing import Any, TypeVar
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nsprolog.errors import DataError
+from nsprolog.limits import Budget, Limits
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from nsprolog.circuit.builder import Builder
 
 ZERO = 0
 ONE = 1
 FIRST_LABEL = 2
 
 T = TypeVar("T")
+
+
+class Assumes(IntEnum):
+    """What a circuit takes for granted of its labels, if its gates are evaluated as they stand."""
+
+    NOTHING = 0  # a given graph, or a smoothed formula
+    UNIT_TOTALS = 1  # that ⊕ of each choice's labels is one; `smooth` lifts this
+    PROBABILITIES = 2  # the same, but its scopes are not recorded, so nothing can lift it
 
 
 class Circuit:
@@ -27,9 +46,10 @@ class Circuit:
         ``gate_offsets[g]`` up to the next offset. It has at least one, and none uses `ZERO`.
     roots: the node of each result; for a query, that of the query and its evidence together.
     given: for each root, the node of its evidence. The default is `ONE`.
-    as_written: true if the gates are to be evaluated just as they are. Otherwise they form an
-        unsmoothed d-DNNF whose nodes mention exactly the choices that they depend on, and a root
-        stands for its algebraic model count over the choices of the root and its evidence.
+    assumes: what it takes for granted. With anything, it is the d-DNNF of a formula.
+    totals: the scopes, as a circuit over the same labels. Its `given` nodes multiply the totals of
+        the choices in the evidence's scope, and its roots those of each answer's other choices.
+        Without it, a scope is the choices that a root and its evidence mention.
 
     >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[ONE, 4], roots=[6])
     >>> either
@@ -44,7 +64,8 @@ class Circuit:
         right: Iterable[int],
         roots: Iterable[int],
         given: Iterable[int] | None = None,
-        as_written: bool = False,
+        assumes: Assumes = Assumes.UNIT_TOTALS,
+        totals: "Circuit | None" = None,
     ) -> None:
         self.choice_offsets = array("i", choice_offsets)
         self.gate_offsets = array("i", gate_offsets)
@@ -52,13 +73,16 @@ class Circuit:
         self.right = array("i", right)
         self.roots = array("i", roots)
         self.given = array("i", [ONE] * len(self.roots) if given is None else given)
-        self.as_written = as_written
+        self.assumes = assumes
+        self.totals = totals
         self._derived: dict[tuple[Any, ...], Any] = {}
 
     @property
     def choice_count(self) -> int:
         """The number of choices."""
         return len(self.choice_offsets) - 1
+
+    var_count = choice_count
 
     @property
     def outcome_counts(self) -> list[int]:
@@ -100,6 +124,11 @@ class Circuit:
         """The nodes that evaluation needs: the roots, and then their evidence if there is any."""
         return self.roots + self.given if self.has_evidence else self.roots
 
+    @property
+    def assumes_without_totals(self) -> Assumes:
+        """What its gates assume in another circuit, which has lost the scopes in `totals`."""
+        return self.assumes if self.totals is None else Assumes.PROBABILITIES
+
     def gates(self) -> Iterator[list[tuple[int, int]]]:
         """Each gate in turn, as the pairs of nodes whose products it sums."""
         pairs = zip(self.left, self.right)
@@ -130,7 +159,7 @@ class Circuit:
     def with_roots(self, roots: Iterable[int], given: Iterable[int] | None = None) -> "Circuit":
         """The same gates, read at other nodes."""
         gates = self.gate_offsets, self.left, self.right
-        return Circuit(self.choice_offsets, *gates, roots, given, self.as_written)
+        return Circuit(self.choice_offsets, *gates, roots, given, self.assumes_without_totals)
 
     def derived(self, make: Callable[..., T], *options: Any) -> T:
         """``make(self, *options)``, worked out once and kept with the circuit."""
@@ -147,3 +176,76 @@ class Circuit:
             f"<Circuit: {self.choice_count} choices, {self.gate_count} gates, "
             f"{self.element_count} elements, {len(self.roots)} roots>"
         )
+
+    @staticmethod
+    def builder(variables: int | Iterable[int]) -> "Builder":
+        """A builder over some Boolean variables, or over choices with these numbers of outcomes."""
+        from nsprolog.circuit.builder import Builder
+
+        return Builder(variables)
+
+    @staticmethod
+    def merge(
+        circuits: Sequence["Circuit"], choices: Sequence[Sequence[int]] | None = None
+    ) -> "Circuit":
+        """One circuit with the roots of all; by default their variables are concatenated too.
+
+        To share variables, give ``choices[i][c]``: the new number for variable `c` of circuit
+        `i`, both from 0.
+        """
+        from nsprolog.circuit.merging import merge
+
+        return merge(circuits, choices)
+
+    @staticmethod
+    def from_sdd(nodes: Any, vtree: str | PathLike[str] | None = None) -> "Circuit":
+        """One root for a PySDD node, for each of a list of them, or for an .sdd file.
+
+        `vtree` is the file that goes with an .sdd file, and gives the number of variables.
+        """
+        from nsprolog.compile import lower_sdd, read_sdd
+
+        return read_sdd(nodes, vtree) if isinstance(nodes, str | PathLike) else lower_sdd(nodes)
+
+    @staticmethod
+    def from_dimacs(
+        path: str | PathLike[str], order: int | None = None, limits: Limits | None = None
+    ) -> "Circuit":
+        """Compile a CNF file. An integer `order` is the seed for another vtree."""
+        from nsprolog.compile import compile_cnf, read_dimacs
+
+        return compile_cnf(read_dimacs(path), Budget(limits), order)
+
+    def evaluate(
+        self, semiring: Any, pos: "Tensor", neg: "Tensor | None" = None, *, fused: bool = True
+    ) -> "Tensor":
+        """The element [batch, roots, dim] of each root, in a semiring or a SPEC.
+
+        pos, neg: the elements [batch, var_count, dim] of the true and the false literals. Without
+            `neg`, `pos` holds the labels of all outcomes of all choices in turn.
+        fused: false forces the layered evaluator, which has second derivatives.
+
+        >>> import torch
+        >>> builder = Circuit.builder(2)
+        >>> both = builder.build([builder.mul(builder.literal(1), builder.literal(-2))])
+        >>> pos = torch.tensor([[[0.5], [0.25]]])
+        >>> both.evaluate("probability", pos, 1 - pos)
+        tensor([[[0.3750]]])
+        """
+        import nsprolog.evaluate.literals as literals
+
+        return literals.evaluate(self, semiring, pos, neg, fused)
+
+    def log_prob(
+        self, semiring: Any, pos: "Tensor", neg: "Tensor | None" = None, *, fused: bool = True
+    ) -> "Tensor":
+        """The log-probability [batch, roots] of each root. See `evaluate` for the arguments."""
+        import nsprolog.evaluate.literals as literals
+
+        return literals.log_prob(self, semiring, pos, neg, fused)
+
+    def _repr_svg_(self) -> str | None:
+        """The picture that notebooks show."""
+        from nsprolog.circuit.drawing import draw_circuit
+
+        return draw_circuit(self)._repr_svg_()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nsprolog.circuit import FIRST_LABEL, ONE, Circuit
+from nsprolog.circuit import FIRST_LABEL, ONE, Assumes, Circuit
 from nsprolog.errors import Error
 from nsprolog.io.display import show_value
 
@@ -205,4 +205,4 @@ class _View:
             [*circuit.right, *(b for _, b in pairs)],
         )
         offsets = [*circuit.gate_offsets, *ends]
-        return Circuit(circuit.choice_offsets, offsets, left, right, nodes, as_written=True)
+        return Circuit(circuit.choice_offsets, offsets, left, right, nodes, assumes=Assumes.NOTHING)

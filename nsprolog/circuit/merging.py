@@ -17,7 +17,7 @@ def merge(circuits: Sequence[Circuit], choices: Sequence[Sequence[int]] | None =
     >>> merge([both, both]).choice_count, merge([both, both], [[0, 1], [1, 2]]).choice_count
     (4, 3)
     """
-    if any(circuit.as_written for circuit in circuits):
+    if any(not circuit.assumes or circuit.totals for circuit in circuits):
         circuits = [smooth(circuit) for circuit in circuits]
     merged = side_by_side(circuits)
     return merged if choices is None else _share(merged, [c for part in choices for c in part])
@@ -55,7 +55,7 @@ def side_by_side(circuits: Sequence[Circuit]) -> Circuit:
         nodes("right"),
         nodes("roots"),
         nodes("given"),
-        all(circuit.as_written for circuit in circuits),
+        max(circuit.assumes_without_totals for circuit in circuits),
     )
 
 
@@ -76,4 +76,4 @@ def _share(circuit: Circuit, choices: list[int]) -> Circuit:
         map(moved.__getitem__, nodes)
         for nodes in (circuit.left, circuit.right, circuit.roots, circuit.given)
     )
-    return Circuit(offsets, circuit.gate_offsets, left, right, roots, given, circuit.as_written)
+    return Circuit(offsets, circuit.gate_offsets, left, right, roots, given, circuit.assumes)

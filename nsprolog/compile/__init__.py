@@ -1,6 +1,6 @@
 """Compiling ground formulas, CNF files and SDDs into circuits."""
 
-from nsprolog.compile.formats.dimacs import Cnf, compile_cnf, compile_dimacs, read_dimacs
+from nsprolog.compile.formats.dimacs import Cnf, compile_cnf, read_dimacs
 from nsprolog.compile.formats.sdd_files import read_sdd
 from nsprolog.compile.pipeline import Compiled, compile_formula
 from nsprolog.compile.sdd.export import SddTexts, sdd_texts
@@ -11,7 +11,6 @@ __all__ = [
     "Compiled",
     "SddTexts",
     "compile_cnf",
-    "compile_dimacs",
     "compile_formula",
     "lower_sdd",
     "read_dimacs",

@@ -1,20 +1,19 @@
 """Folding each subformula that shares nothing with the rest into a single Boolean variable.
 
-Such a subformula needs no search. Its gates are a d-DNNF as they stand, and it depends on all of
-its variables, so scopes stay exact. Chains, trees and joins of tables vanish entirely.
+Such a subformula needs no search. Its gates are a d-DNNF as they stand. Chains, trees and joins of
+tables vanish entirely.
 """
 
 from collections import Counter
 from itertools import chain
 
-from nsprolog.circuit import ONE
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import ONE, Builder
 from nsprolog.compile.problem import STAGE, Problem
 from nsprolog.ground.formula import Body
 from nsprolog.limits import Budget
 
 
-def fold_private(problem: Problem, gates: Gates, budget: Budget) -> None:
+def fold_private(problem: Problem, gates: Builder, budget: Budget) -> None:
     """Rewrite `problem` so that a body has at most one variable that nothing else mentions."""
     folder = _Folder(problem, gates)
     for count, atom in enumerate(list(problem.rules), 1):
@@ -23,7 +22,7 @@ def fold_private(problem: Problem, gates: Gates, budget: Budget) -> None:
             budget.check(STAGE)
 
 
-def literal_node(problem: Problem, gates: Gates, literal: int) -> int:
+def literal_node(problem: Problem, gates: Builder, literal: int) -> int:
     """The circuit node for a leaf or its negation."""
     variable, outcome = problem.leaves[abs(literal)]
     labels = problem.labels[variable]
@@ -35,7 +34,7 @@ def literal_node(problem: Problem, gates: Gates, literal: int) -> int:
 
 
 class _Folder:
-    def __init__(self, problem: Problem, gates: Gates) -> None:
+    def __init__(self, problem: Problem, gates: Builder) -> None:
         self.problem = problem
         self.gates = gates
         self.last_node = max(chain(problem.rules, problem.leaves), default=1)

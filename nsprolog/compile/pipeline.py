@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from nsprolog.circuit import FIRST_LABEL, ONE, ZERO, Circuit
+from nsprolog.circuit import ONE, ZERO, Assumes, Builder, Circuit
 from nsprolog.compile.folding import fold_private, literal_node
-from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Problem, Solution, extract, split
+from nsprolog.compile.scopes import scope_totals
 from nsprolog.compile.strategy import solve_parts
 from nsprolog.ground.formula import FALSE, TRUE, Formula
+from nsprolog.ground.relevance import relevant
 from nsprolog.limits import Budget
 
 
@@ -29,7 +30,8 @@ def compile_formula(
     evidence: Sequence[int],
     outcome_count: Callable[[int], int],
     *,
-    exact_scope: bool = True,
+    scoped: bool = True,
+    only_sdds: bool = False,
     budget: Budget | None = None,
     order: int | None = None,
 ) -> Compiled:
@@ -39,8 +41,8 @@ def compile_formula(
 
     answers, evidence: literals of `formula`.
     outcome_count: the number of outcomes of the formula's choice with a given number.
-    exact_scope: false promises that each choice's labels will sum to one under ordinary addition
-        and multiplication, which allows much smaller circuits that are evaluated as written.
+    scoped: false promises labels that sum to one, which saves recording the scopes.
+    only_sdds: for semirings in which a value depends on the shape of its circuit.
     order: a seed for another variable order. Values in a true semiring do not depend on it.
 
     >>> from nsprolog.ground.formula import Choice
@@ -51,17 +53,21 @@ def compile_formula(
     """
     budget = budget or Budget()
     with budget.stage(STAGE) as sizes:
+        if scoped:
+            formula = relevant(formula, [*answers, *evidence])
         problem, choices = extract(formula, answers, evidence, outcome_count)
-        counts = [len(labels) for labels in problem.labels.values()]
-        gates = Gates(FIRST_LABEL + sum(counts))
-        joint, given = solve(problem, gates, exact_scope, budget, order)
-        circuit = gates.circuit(counts, joint, given, as_written=not exact_scope)
+        counts = dict(zip(choices, map(len, problem.labels.values())))
+        gates = Builder(counts.values())
+        joint, given = solve(problem, gates, only_sdds, budget, order)
+        totals = scope_totals(formula, answers, evidence, counts) if scoped else None
+        assumes = Assumes.UNIT_TOTALS if scoped else Assumes.PROBABILITIES
+        circuit = gates.build(joint, [given] * len(joint), assumes, totals)
         sizes.update(choices=len(choices), gates=circuit.gate_count, elements=circuit.element_count)
     return Compiled(circuit, choices)
 
 
 def solve(
-    problem: Problem, gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
+    problem: Problem, gates: Builder, only_sdds: bool, budget: Budget, seed: int | None
 ) -> Solution:
     """Add the gates of a problem, which is used up."""
     if FALSE in problem.evidence:
@@ -73,7 +79,7 @@ def solve(
         settled = (answer for answer in problem.answers if abs(answer) in problem.leaves)
         joint.update((answer, literal_node(problem, gates, answer)) for answer in settled)
     parts = split(problem._replace(answers=[x for x in problem.answers if x not in joint]))
-    solutions = solve_parts(parts, gates, exact_scope, budget, seed)
+    solutions = solve_parts(parts, gates, only_sdds, budget, seed)
 
     observed = [solution.evidence for solution in solutions]
     before = list(accumulate(observed, gates.product, initial=ONE))

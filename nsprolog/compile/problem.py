@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from nsprolog.compile.gates import label_nodes
+from nsprolog.circuit import Builder
 from nsprolog.ground.formula import FALSE, TRUE, Body, Formula
 
 STAGE = "compiling"
@@ -112,7 +112,8 @@ def extract(
                 rules[node] = bodies
                 continue
             same[node], same[-node] = literal, -literal
-    labels: dict[int, Sequence[int]] = dict(zip(variables.values(), label_nodes(counts)))
+    nodes_of = map(Builder(counts).labels, range(len(counts)))
+    labels: dict[int, Sequence[int]] = dict(zip(variables.values(), nodes_of))
     answers = [same.get(literal, literal) for literal in answers]
     evidence = [x for x in dict.fromkeys(map(same.get, evidence, evidence)) if x != TRUE]
     return Problem(rules, cycles, leaves, labels, answers, evidence), list(variables)

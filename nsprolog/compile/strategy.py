@@ -1,4 +1,4 @@
-"""Choosing between SDDs and factors for each independent part.
+"""Choosing between SDDs and variable elimination for each independent part.
 
 Either can be exponentially better than the other, so they take turns with growing allowances.
 Every allowance counts work, not time, so the same formula always gives the same circuit.
@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from math import inf
 from typing import TypeAlias
 
-from nsprolog.circuit import ONE
+from nsprolog.circuit import ONE, Builder
 from nsprolog.compile.folding import literal_node
-from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Problem, Solution
 from nsprolog.compile.sdd.task import Task
 from nsprolog.limits import Budget
@@ -26,11 +25,11 @@ _MAX_ROWS = 5_000_000
 
 
 def solve_parts(
-    parts: list[Problem], gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
+    parts: list[Problem], gates: Builder, only_sdds: bool, budget: Budget, seed: int | None
 ) -> list[Solution]:
     """Solve each part. Tasks are gathered, so that many parts can share one child process."""
     solved: dict[int, Solution] = {}
-    pending = {at: _attempts(x, gates, exact_scope, budget, seed) for at, x in enumerate(parts)}
+    pending = {at: _attempts(x, gates, only_sdds, budget, seed) for at, x in enumerate(parts)}
     while pending:
         tasks: dict[int, Task] = {}
         for at, attempts in pending.items():
@@ -51,10 +50,10 @@ def solve_parts(
 
 
 def _attempts(
-    part: Problem, gates: Gates, exact_scope: bool, budget: Budget, seed: int | None
+    part: Problem, gates: Builder, only_sdds: bool, budget: Budget, seed: int | None
 ) -> _Attempts:
     yield _read_off(part, gates)
-    if not (exact_scope or seed is not None or _is_small(part)):
+    if not (only_sdds or seed is not None or _is_small(part)):
         yield from _elimination_attempts(part, gates, budget)
     yield _task(part, seed, inf)
 
@@ -63,7 +62,7 @@ def _is_small(part: Problem) -> bool:
     return len(part.labels) <= _FEW_VARIABLES or part.bit_count <= _FEW_BITS
 
 
-def _read_off(part: Problem, gates: Gates) -> Solution | None:
+def _read_off(part: Problem, gates: Builder) -> Solution | None:
     """The solution of a part that is one variable, if that needs no conjunction."""
     if part.rules or (part.evidence and len(part.evidence) + len(part.answers) > 1):
         return None
@@ -77,7 +76,7 @@ def _task(part: Problem, seed: int | None, limit: float) -> Task:
     return Task(part, variable_order(part, seed), limit)
 
 
-def _elimination_attempts(part: Problem, gates: Gates, budget: Budget) -> _Attempts:
+def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Attempts:
     from nsprolog.compile.elimination.eliminate import eliminate
     from nsprolog.compile.elimination.plans import bucket_plan, forward_plan
     from nsprolog.compile.elimination.rules import Rules

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import localcontext
-from itertools import pairwise
+from functools import reduce
+from itertools import chain, pairwise
 from typing import Any
 
-from nsprolog.circuit import ONE, Circuit, smooth
+from nsprolog.circuit import Circuit, smooth
 from nsprolog.errors import EvidenceError
 from nsprolog.ground.formula import Choice
 from nsprolog.semirings.fixed.scalar import DECIMALS, ScalarSemiring
@@ -25,25 +26,50 @@ def solve(circuit: Circuit, semiring: ScalarSemiring, choices: Sequence[Choice])
     """The decoded value of each root. `choices` are those of the circuit, in its order.
 
     >>> from nsprolog.semirings import scalar_semiring
-    >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[ONE, 4], roots=[6])
+    >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[1, 4], roots=[6])
     >>> choices = [Choice(("a",), (0.3,)), Choice(("b",), (0.6,))]
     >>> [solve(either, scalar_semiring(spec), choices) for spec in ("probability", "count")]
     [[0.72], [3]]
     """
     with localcontext(DECIMALS):
-        labels = [label for choice in choices for label in semiring.labels(choice)]
-        if not all(map(semiring.sums_to_one, choices)):
-            circuit = smooth(circuit)
-        values = fold(circuit, semiring, labels)
-        if any(semiring.is_zero(values[given]) for given in set(circuit.given) - {ONE}):
-            raise ZeroEvidence
-        divide = semiring.divide
-        return [
-            semiring.decode(
-                divide(values[root], values[given]) if divide and given != ONE else values[root]
-            )
-            for root, given in zip(circuit.roots, circuit.given)
-        ]
+        rows = list(map(semiring.labels, choices))
+        if all(map(semiring.sums_to_one, choices)):
+            ends = _ends(circuit, semiring, rows)
+        elif semiring.rescales and circuit.totals is not None:
+            ends = _rescaled_ends(circuit, circuit.totals, semiring, rows)
+        else:
+            ends = _ends(smooth(circuit), semiring, rows)
+        values = []
+        for root, given in ends:
+            if given is not semiring.one:
+                if semiring.is_zero(given):
+                    raise ZeroEvidence
+                root = semiring.divide(root, given) if semiring.divide else root
+            values.append(semiring.decode(root))
+        return values
+
+
+def _ends(circuit: Circuit, semiring: ScalarSemiring, rows: list[list[Any]]) -> list[Any]:
+    """For each root, its element and that of its evidence."""
+    values = fold(circuit, semiring, chain.from_iterable(rows))
+    return [(values[root], values[given]) for root, given in zip(circuit.roots, circuit.given)]
+
+
+def _rescaled_ends(
+    circuit: Circuit, totals: Circuit, semiring: Any, rows: list[list[Any]]
+) -> list[Any]:
+    """`_ends` with no smoothing: labels are divided by their totals, and the roots regain them."""
+    shares = []
+    for row in rows:
+        total = reduce(semiring.add, row)
+        if semiring.is_zero(total):  # any shares will do, as the total brings the zero back
+            row, total = [semiring.one, *row[1:]], semiring.one
+        shares.append([semiring.divide(label, total) for label in row])
+    pairs = zip(_ends(circuit, semiring, shares), _ends(totals, semiring, rows))
+    mul = semiring.mul
+    return [
+        (mul(mul(root, own), shared), mul(given, shared)) for (root, given), (own, shared) in pairs
+    ]
 
 
 def fold(circuit: Circuit, semiring: ScalarSemiring, labels: Iterable[Any]) -> list[Any]:

@@ -242,9 +242,12 @@ class Solver(Machine):
             return _ALWAYS
         if predicate in self._looping[mode]:
             return _IF_LOOPING
+        # Facts need no table, unless it merges several into the one goal that a scope speaks of.
+        may_merge = mode == TABLED and not self._has_effects
+        is_plain = predicate.only_facts and not (may_merge and predicate.overlaps)
         if (
             mode == ALL
-            or (predicate.only_facts and self.trace is None)
+            or (is_plain and self.trace is None)
             or predicate.module.needs_no_tables
             or predicate in self._untabled
         ):

@@ -1,12 +1,13 @@
 """Predicates, their indexes, and the modules in which names are looked up."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.unify import Terms
-from nsprolog.syntax.terms import Struct, Term, Var, deref
+from nsprolog.syntax.terms import Struct, Term, Var, deref, is_ground
 
 Key: TypeAlias = tuple[str, int]
 # An argument's number, or that with the number of an argument within it.
@@ -117,6 +118,20 @@ class Predicate:
             self.only_facts = False
         for index in self._indexes.values():
             index.add(rule)
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether two of its rules may give the same atom, and some rule has a weight."""
+        rules = self.rules
+        if len(rules) < 2 or not any(rule.clause.weights for rule in rules):
+            return False
+        heads = {rule.args for rule in rules}
+        if len(heads) < len(rules):
+            return True
+        if all(map(is_ground, chain.from_iterable(heads))):
+            return False
+        places = ([rule.args[at] for rule in rules] for at in range(self.key[1]))
+        return not any(all(map(is_ground, x)) and len(set(x)) == len(rules) for x in places)
 
     def replace(self, rules: Sequence[Rule]) -> None:
         """Hold just these rules."""

@@ -47,7 +47,7 @@ def _values(
             answers,
             evidence,
             lambda number: semiring.outcome_count(formula.choices[number]),
-            exact_scope=not all(map(semiring.sums_to_one, formula.choices)),
+            scoped=not all(map(semiring.sums_to_one, formula.choices)),
             budget=budget,
             order=order,
         )

@@ -10,6 +10,7 @@ from nsprolog.ground.clauses import negated
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import Formula
 from nsprolog.ground.grounder import Answer, Grounder, Observation
+from nsprolog.ground.relevance import relevant
 from nsprolog.ground.unify import unifiable
 from nsprolog.io.display import html_table
 from nsprolog.syntax.operators import Operators
@@ -52,6 +53,15 @@ class Question(NamedTuple):
     answers: list[Answer]
     observations: list[Observation]
     operators: Operators
+
+    @property
+    def literals(self) -> list[int]:
+        """Those of the answers, and then those of the observations."""
+        return [a.literal for a in self.answers] + [o.literal for o in self.observations]
+
+    def relevant(self) -> "Question":
+        """The same question, with only the rules that give its answers their scopes."""
+        return self._replace(formula=relevant(self.formula, self.literals))
 
     def results(self, circuit: Circuit, values: Sequence[Any], semiring: str | None) -> Results:
         """The results for a circuit with one root per answer.

@@ -65,7 +65,9 @@ class WeightedFormula(NamedTuple):
         root = ground.define([(answer.literal,) for answer in answers])
         if disjunction := next((c for c in ground.choices if len(c.heads) > 1), None):
             raise DataError("a formula has Boolean variables only", disjunction.position)
-        circuit, choices = compile_formula(ground, [root], [], lambda _: 2, order=order)
+        circuit, choices = compile_formula(
+            ground, [root], [], lambda _: 2, only_sdds=True, order=order
+        )
         weights = [written_number(ground.choices[choice].weights[0]) for choice in choices]
         return cls(circuit, weights, target)
 

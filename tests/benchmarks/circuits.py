@@ -16,7 +16,7 @@ from itertools import cycle
 import torch
 from pysdd.sdd import SddManager, Vtree
 
-from nsprolog.circuits import Circuit
+from nsprolog.circuit import Assumes, Circuit
 from nsprolog.semirings import tensor_semiring
 
 PARTS = ("fused", "layered", "learned", "threads", "compiled")
@@ -110,7 +110,7 @@ def beside_klay(shapes, specs, title, fused=True, semiring="log", compiled=False
         circuits = [circuit] * len(specs)
         if not fused:  # KLay does not smooth, so also time the same work as it does
             circuits.append(Circuit.from_sdd(node))
-            circuits[-1].as_written = True
+            circuits[-1].assumes = Assumes.NOTHING
         for batch in BATCHES:
             theirs = klay_step(shape, batch, semiring, compiled)
             ours = [our_step(c, spec, batch, fused) for c, spec in zip(circuits, cycle(specs))]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from pysdd.sdd import SddManager, Vtree
 
-from nsprolog.circuits import Circuit
+from nsprolog.circuit import Circuit
 from nsprolog.errors import DataError, SemiringError
 from nsprolog.semirings import tensor_semiring
 

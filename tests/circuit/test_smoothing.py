@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from nsprolog.circuit import ONE, ZERO, Builder, Circuit, merge, scope, sets, smooth
+from nsprolog.circuit import ONE, ZERO, Assumes, Builder, Circuit, merge, scope, sets, smooth
 from nsprolog.circuit.sets import EMPTY, ChoiceSets
 from nsprolog.errors import DataError
 from tests.evaluate.counting import MEANINGS, Case, flat
@@ -42,7 +42,7 @@ def test_shared_sets_behave_as_sets(size):
 
 
 @pytest.mark.parametrize("leaf_bits", [0, 10])
-def test_smoothing_gives_the_model_count_over_the_exact_scope(leaf_bits, monkeypatch):
+def test_smoothing_gives_the_model_count_over_the_scope(leaf_bits, monkeypatch):
     monkeypatch.setattr(sets, "_LEAF_BITS", leaf_bits)
     for case in map(Case, range(60)):
         weights = whole_weights(case)
@@ -59,9 +59,11 @@ def test_a_long_disjunction_with_many_roots_stays_linear():
     order = random.Random(0).sample(range(1, count + 1), count)
     for v in order:
         prefixes.append(
-            builder.gate([(builder.literal(v), ONE), (builder.literal(-v), prefixes[-1])])
+            builder.sum_of_products(
+                [(builder.literal(v), ONE), (builder.literal(-v), prefixes[-1])]
+            )
         )
-    smoothed = smooth(builder.build(prefixes, as_written=False))
+    smoothed = smooth(builder.build(prefixes, assumes=Assumes.UNIT_TOTALS))
     assert smoothed.element_count < 7 * count
     assert roots(smoothed, [1, 1] * count) == [2**n - 1 for n in range(count + 1)]
 

@@ -32,4 +32,4 @@ def test_each_plan_matches_enumeration(monkeypatch, planner, make, count):
     monkeypatch.setattr(strategy, "_is_small", lambda part: False)
     monkeypatch.setattr(strategy, "_elimination_attempts", by_elimination)
     for seed in range(count):
-        check(make(random.Random(seed)), exact_scope=False)
+        check(make(random.Random(seed)), scoped=seed % 3 > 0)

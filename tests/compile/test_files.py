@@ -5,8 +5,9 @@ import random
 import pytest
 from pysdd.sdd import SddManager, Vtree
 
+from nsprolog import Circuit
 from nsprolog.circuit import ONE, ZERO, scope, smooth
-from nsprolog.compile import Compiled, compile_dimacs, lower_sdd, read_dimacs, read_sdd, sdd_texts
+from nsprolog.compile import Compiled, lower_sdd, read_dimacs, read_sdd, sdd_texts
 from nsprolog.errors import DataError
 from tests.compile.worlds import random_case
 
@@ -60,7 +61,7 @@ def test_dimacs_files_match_enumeration(tmp_path):
         clauses = random_clauses(random.Random(seed))
         body = "".join(" ".join(map(str, clause)) + " 0\n" for clause in clauses)
         path = written(tmp_path, f"p cnf {COUNT} {len(clauses)}\n{body}")
-        assert_counts_models(compile_dimacs(path), clauses)
+        assert_counts_models(Circuit.from_dimacs(path), clauses)
 
 
 @pytest.mark.parametrize("shape", ["balanced", "left", "right"])
@@ -82,7 +83,7 @@ def test_sdds_of_different_managers_are_refused():
 
 @pytest.mark.parametrize(("text", "root"), [("p cnf 0 0", ONE), ("p cnf 2 2\n1 0\n0", ZERO)])
 def test_constant_cnfs(tmp_path, text, root):
-    assert list(compile_dimacs(written(tmp_path, text)).roots) == [root]
+    assert list(Circuit.from_dimacs(written(tmp_path, text)).roots) == [root]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_dialects_of_dimacs_read_the_same(tmp_path, text):
 )
 def test_bad_dimacs_is_pointed_at(tmp_path, text, message):
     with pytest.raises(DataError, match=f"f.cnf:{message}"):
-        compile_dimacs(written(tmp_path, text))
+        Circuit.from_dimacs(written(tmp_path, text))
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,9 @@ def test_a_diagram_too_deep_for_the_usual_stack():
     every = case.formula.define([coins])
     but_last = case.formula.define([(*coins[:-1], -coins[-1])])
     case.answers = [case.formula.define([(every,), (but_last,)])]
-    assert case.evaluate(case.compile(), [[1, 5]] * (len(coins) - 1) + [[2, 3]])[0] == [1]
+    assert case.evaluate(case.compile(only_sdds=True), [[1, 5]] * (len(coins) - 1) + [[2, 3]])[
+        0
+    ] == [2 + 3]
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ def values(case, **options):
     return [x / total for x, total in zip(joint, given)], labels
 
 
-def size(case, exact_scope):
-    return case.compile(exact_scope=exact_scope).circuit.element_count
+def size(case, only_sdds):
+    return case.compile(only_sdds=only_sdds).circuit.element_count
 
 
 def distribution(terms):
@@ -39,14 +39,16 @@ def distribution(terms):
         (shapes.bayesian, 12),
     ],
 )
-def test_tables_and_sdds_agree(shape, length):
+def test_elimination_and_sdds_agree(shape, length):
     case = shape(length, random.Random(0))
-    assert values(case, exact_scope=False)[0] == pytest.approx(values(case)[0], rel=1e-9)
+    assert values(case, only_sdds=False)[0] == pytest.approx(
+        values(case, only_sdds=True)[0], rel=1e-9
+    )
 
 
-@pytest.mark.parametrize("exact_scope", [True, False])
-def test_counting_matches_a_convolution(exact_scope):
-    found, labels = values(shapes.tally(30), exact_scope=exact_scope)
+@pytest.mark.parametrize("only_sdds", [True, False])
+def test_counting_matches_a_convolution(only_sdds):
+    found, labels = values(shapes.tally(30), only_sdds=only_sdds)
     assert found == pytest.approx(
         distribution([zip((1, 0), row) for row in labels]), rel=1e-9, abs=0
     )
@@ -58,9 +60,9 @@ def test_sums_match_a_convolution():
     assert found == pytest.approx(distribution(digits), rel=1e-9, abs=0)
 
 
-@pytest.mark.parametrize("exact_scope", [True, False])
-def test_carries_match_a_recurrence(exact_scope):
-    found, labels = values(shapes.carries(5), exact_scope=exact_scope)
+@pytest.mark.parametrize("only_sdds", [True, False])
+def test_carries_match_a_recurrence(only_sdds):
+    found, labels = values(shapes.carries(5), only_sdds=only_sdds)
     carry = [1, 0]
     for a, b, total in zip(labels[::3], labels[1::3], labels[2::3]):
         column = distribution([enumerate(carry), enumerate(a), enumerate(b)])
@@ -69,7 +71,7 @@ def test_carries_match_a_recurrence(exact_scope):
 
 
 def test_a_long_chain_takes_one_product_per_step():
-    assert size(shapes.chain(20_000), exact_scope=True) == 19_999
+    assert size(shapes.chain(20_000), only_sdds=True) == 19_999
 
 
 @pytest.mark.parametrize("shape", [shapes.hidden_markov, shapes.bayesian, shapes.roads])
@@ -78,15 +80,17 @@ def test_all_marginals_grow_linearly_at_fixed_width(shape):
     assert large < 7 * small
 
 
-@pytest.mark.parametrize("exact_scope", [True, False])
-def test_the_order_of_clauses_hardly_changes_the_size(exact_scope):
-    sizes = [size(shapes.grid(6, random.Random(seed)), exact_scope) for seed in range(4)]
+@pytest.mark.parametrize("only_sdds", [True, False])
+def test_the_order_of_clauses_hardly_changes_the_size(only_sdds):
+    sizes = [size(shapes.grid(6, random.Random(seed)), only_sdds) for seed in range(4)]
     assert max(sizes) < 1.5 * min(sizes)
 
 
 def test_the_circuit_is_reproducible_and_a_seed_changes_it():
     case = shapes.roads(10, random.Random(0))
-    first, again, seeded = (list(case.compile(order=x).circuit.gates()) for x in (None, None, 1))
+    first, again, seeded = (
+        list(case.compile(order=x, only_sdds=True).circuit.gates()) for x in (None, None, 1)
+    )
     assert first == again != seeded
 
 

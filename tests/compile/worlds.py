@@ -9,6 +9,7 @@ from functools import cached_property
 from nsprolog.circuit import smooth
 from nsprolog.compile import compile_formula
 from nsprolog.ground.formula import FALSE, TRUE, Choice, Formula
+from tests.scopes import mentions
 
 
 class Case:
@@ -36,7 +37,8 @@ class Case:
         return [[Fraction(x, sum(row)) for x in row] for row in rows] if normalised else rows
 
     def evaluate(self, compiled, labels):
-        circuit = smooth(compiled.circuit)
+        circuit = compiled.circuit
+        circuit = circuit if circuit.totals is None else smooth(circuit)
         values = [0, 1] + [label for choice in compiled.choices for label in labels[choice]]
         for pairs in circuit.gates():
             values.append(sum(values[left] * values[right] for left, right in pairs))
@@ -73,12 +75,15 @@ class Case:
             if all((abs(x) in true) == (x > 0) for x in literals)
         }
 
-    def depends_on(self, models):
-        return {
-            at
-            for at, count in enumerate(self.counts)
-            if any((*w[:at], x, *w[at + 1 :]) not in models for w in models for x in range(count))
-        }
+    @cached_property
+    def mentions(self):
+        nodes = list(enumerate(self.formula.nodes))
+        rules = {at: node for at, node in nodes if isinstance(node, list)}
+        signed = {at: [[(x > 0, abs(x)) for x in body] for body in rules[at]] for at in rules}
+        return mentions(signed, {at: node[0] for at, node in nodes if at not in rules})
+
+    def scope(self, answer):
+        return {c for x in (*self.evidence, answer or TRUE) for c in self.mentions(abs(x))}
 
     def count(self, models, choices, labels):
         projected = {tuple((at, world[at]) for at in choices) for world in models}

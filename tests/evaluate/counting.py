@@ -7,7 +7,7 @@ import random
 from functools import cache, reduce
 from typing import NamedTuple
 
-from nsprolog.circuit import ONE, ZERO, Builder
+from nsprolog.circuit import ONE, ZERO, Assumes, Builder
 from nsprolog.ground.formula import Choice
 
 
@@ -107,13 +107,15 @@ class Case:
             for left, sub in subs.items():
                 primes.setdefault(frozenset(sub), set()).add(left)
             above, below = (tuple(choices[at] for at in side) for side in sides)
-            return builder.gate(
+            return builder.sum_of_products(
                 [(node(frozenset(prime), above), node(sub, below)) for sub, prime in primes.items()]
             )
 
         every = tuple(range(len(self.counts)))
         roots = [node(query, every) for query in self.queries]
-        return builder.build(roots, [node(self.evidence, every)] * len(roots), as_written=False)
+        return builder.build(
+            roots, [node(self.evidence, every)] * len(roots), assumes=Assumes.UNIT_TOTALS
+        )
 
     def weights(self, spec="probability", zeros=False):
         """For each choice, one weight per outcome. The last outcome is "none"."""
@@ -160,5 +162,7 @@ def observed_chain(length):
     for variable in range(1, length + 1):
         evidence = builder.mul(builder.literal(variable), evidence)
     a, b = length + 1, length + 2
-    either = builder.gate([(builder.literal(a), ONE), (builder.literal(-a), builder.literal(b))])
-    return builder.build([builder.mul(either, evidence)], [evidence], as_written=False)
+    either = builder.sum_of_products(
+        [(builder.literal(a), ONE), (builder.literal(-a), builder.literal(b))]
+    )
+    return builder.build([builder.mul(either, evidence)], [evidence], assumes=Assumes.UNIT_TOTALS)

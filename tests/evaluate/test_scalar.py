@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from nsprolog.circuit import Builder
+from nsprolog.circuit import Assumes, Builder
 from nsprolog.evaluate.scalar import ZeroEvidence, solve
 from nsprolog.semirings import scalar_semiring
 from tests.evaluate.counting import MEANINGS, Case, choices, observed_chain
@@ -57,8 +57,10 @@ def test_decimal_weights_give_clean_results(spec):
 def test_counts_are_exact_integers():
     builder, some = Builder(200), 0
     for variable in range(1, 201):
-        some = builder.gate([(builder.literal(variable), 1), (builder.literal(-variable), some)])
-    circuit = builder.build([some], as_written=False)
+        some = builder.sum_of_products(
+            [(builder.literal(variable), 1), (builder.literal(-variable), some)]
+        )
+    circuit = builder.build([some], assumes=Assumes.UNIT_TOTALS)
     assert solve(circuit, scalar_semiring("count"), choices([[0.5, 0]] * 200)) == [2**200 - 1]
 
 

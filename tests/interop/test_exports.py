@@ -63,8 +63,9 @@ def answers(program, goal):
     ],
 )
 def test_each_decorator(program, goal, expected):
+    before = problog_module("extern").problog_export.database
     assert answers(program("boxed(X) :- box_init(4,B), box_times(B,3,X)."), goal) == expected
-    assert problog_module("extern").problog_export.database is None
+    assert problog_module("extern").problog_export.database is before
 
 
 def test_a_module_serves_every_program_and_its_copies(program):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from nsprolog import Error, Program
-from nsprolog.circuits import Circuit
+from nsprolog.circuit import Circuit
 from nsprolog.compile import compile_cnf
 from nsprolog.errors import EvidenceError
 from nsprolog.evaluate.dispatch import evaluate

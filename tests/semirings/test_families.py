@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from nsprolog import Error
-from nsprolog.circuits import Circuit
+from nsprolog.circuit import Circuit
 from nsprolog.compile import compile_cnf
 from nsprolog.semirings import Algebra, DeepSet, Flow, Learned, tensor_semiring
 from nsprolog.semirings.labels import fact_labels

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from nsprolog.circuit import ONE, ZERO
+from nsprolog.circuit import ONE, ZERO, Builder
 from nsprolog.compile.elimination.bits import BitPool, TooWide
+from nsprolog.compile.elimination.marks import add_mark, derivatives
 from nsprolog.compile.elimination.plans import Plan
 from nsprolog.compile.elimination.rules import NO_ATOM, Rule, Rules
 from nsprolog.compile.elimination.steps import Rows, Step
 from nsprolog.compile.elimination.support import Support
-from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE, Solution
 from nsprolog.limits import Budget
 
@@ -22,7 +22,7 @@ _OVERSHOOT = 8  # a step may look at this many times the rows allowed, as most a
 
 
 def eliminate(
-    rules: Rules, plan: Plan, gates: Gates, budget: Budget, allowance: float, per_rule: float = 0
+    rules: Rules, plan: Plan, gates: Builder, budget: Budget, allowance: float, per_rule: float = 0
 ) -> Solution | None:
     """Solve a problem, unless its factors outgrow `allowance` rows, plus `per_rule` so far."""
     start = gates.next_node
@@ -59,7 +59,7 @@ class _Factor:
 
 class _Elimination:
     def __init__(
-        self, rules: Rules, gates: Gates, budget: Budget, allowance: float, per_rule: float
+        self, rules: Rules, gates: Builder, budget: Budget, allowance: float, per_rule: float
     ) -> None:
         self.rules, self.gates, self.budget = rules, gates, budget
         self.allowance, self.per_rule = allowance, per_rule
@@ -93,7 +93,7 @@ class _Elimination:
         total = ONE
         for node in self.finished:
             total = self.gates.product(total, node)
-        joint = self.gates.derivatives(total, [self.marks[atom] for atom in self.rules.answers])
+        joint = derivatives(self.gates, total, [self.marks[atom] for atom in self.rules.answers])
         return Solution(joint, total if self.rules.observed else ONE)
 
     def _gather(self, vertices: Sequence[int]) -> None:
@@ -109,7 +109,7 @@ class _Elimination:
 
     def _join(self, other: _Factor) -> None:
         small, factor = sorted((self.factor, other), key=lambda factor: len(factor.mentions))
-        shared, add = factor.known & small.known, self.gates.add
+        shared, add = factor.known & small.known, self.gates.gate
         index: dict[int, list[tuple[int, int]]] = {}
         for key, elements in small.rows.items():
             index.setdefault(key & shared, []).append((key, add(elements)))
@@ -239,7 +239,7 @@ class _Elimination:
                 finished.append(vertex)
                 step.leaving |= mask
                 for atom in filter(self.marks.__contains__, self.rules.members.get(vertex, ())):
-                    self.marks[atom] = step.marks[self.bit[atom]] = self.gates.add_mark()
+                    self.marks[atom] = step.marks[self.bit[atom]] = add_mark(self.gates)
         room = min(_MAX_ROWS_AT_ONCE, _OVERSHOOT * (self.allowance - self.work))
         if len(factor.rows) * step.fan_out() > room:
             raise TooWide
@@ -251,7 +251,7 @@ class _Elimination:
             for node in self.leaves.get(vertex) or self.rules.members[vertex]:
                 self.pool.give_back(self.bit.pop(node))
         if finished and not factor.mentions and not factor.known:
-            self.finished.append(self.gates.add(factor.rows.get(0, [])))
+            self.finished.append(self.gates.gate(factor.rows.get(0, [])))
             factor.rows = {0: [ONE, ONE]}
         self.step, self.touched = Step(self.gates, self.support), {}
         self._spend(len(factor.rows) * (_CYCLIC_ROW_COST if step.cyclic else 1))

@@ -4,9 +4,8 @@ from collections import Counter
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
-from nsprolog.circuit import ONE
+from nsprolog.circuit import ONE, Builder
 from nsprolog.compile.elimination.groups import Groups
-from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import Problem
 from nsprolog.ground.formula import Body
 
@@ -40,7 +39,7 @@ class Rules:
     answers: the atom for each of the problem's answers.
     """
 
-    def __init__(self, problem: Problem, gates: Gates) -> None:
+    def __init__(self, problem: Problem, gates: Builder) -> None:
         self.problem = problem
         groups = Groups(problem)
         self.members, self._vertex = groups.members, groups.vertex
@@ -104,7 +103,7 @@ class Rules:
             return body
         return (-self._atom(outside), *(x for x in body if cycles.get(x) is cycle))
 
-    def _flattened(self, gates: Gates) -> list[Rule]:
+    def _flattened(self, gates: Builder) -> list[Rule]:
         labels, vertex = self.problem.labels, self._vertex
         literals = chain.from_iterable(chain.from_iterable(self._bodies.values()))
         uses = Counter(map(vertex.__getitem__, literals))
@@ -134,7 +133,7 @@ class Rules:
                 items += (Rule(((atom, ONE),), (*rest, x), vertices) for atom, x in draw)
         return items
 
-    def _heads(self, variable: int, draw: _Draw, gates: Gates) -> tuple[tuple[int, int], ...]:
+    def _heads(self, variable: int, draw: _Draw, gates: Builder) -> tuple[tuple[int, int], ...]:
         labels = self.problem.labels[variable]
         atoms = [NO_ATOM] * len(labels)
         for atom, literal in draw:

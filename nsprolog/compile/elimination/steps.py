@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, TypeAlias
 
-from nsprolog.circuit import ONE
+from nsprolog.circuit import ONE, Builder
 from nsprolog.compile.elimination.bits import bits_of
 from nsprolog.compile.elimination.support import Support
-from nsprolog.compile.gates import Gates
 from nsprolog.compile.problem import STAGE
 from nsprolog.limits import Budget
 
@@ -27,7 +26,7 @@ class Step:
     All masks are of values, the lower bits of their pairs.
     """
 
-    def __init__(self, gates: Gates, support: Support) -> None:
+    def __init__(self, gates: Builder, support: Support) -> None:
         self.gates = gates
         self.support = support
         self.guesses = [0]
@@ -54,7 +53,7 @@ class Step:
     def apply(self, rows: Rows, budget: Budget) -> Rows:
         """The rows after this step. Those given are used up."""
         self._prepare()
-        mask, add = self._mask, self.gates.add
+        mask, add = self._mask, self.gates.gate
         known: dict[int, list[Move]] = {}
         result: Rows = {}
         for key, elements in rows.items():
@@ -155,7 +154,7 @@ class Step:
                 sums: dict[int, list[int]] = {}
                 for (first, left), (second, right) in product(joint, draw):
                     sums.setdefault(first | second, []).extend((left, right))
-                joint = [(effect, self.gates.add(elements)) for effect, elements in sums.items()]
+                joint = [(effect, self.gates.gate(elements)) for effect, elements in sums.items()]
             self._weights[key] = joint
         return self._weights[key]
 
@@ -181,7 +180,7 @@ class Step:
             for bit in bits_of(true_answers):
                 pair = weight, self.marks[bit], None
                 if pair not in self._weights:
-                    self._weights[pair] = self.gates.add(pair[:2])
+                    self._weights[pair] = self.gates.gate(pair[:2])
                 weight = self._weights[pair]
         return key, weight
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from os import PathLike
 from typing import NamedTuple
 
-from nsprolog.circuit import FIRST_LABEL, Circuit
+from nsprolog.circuit import Assumes, Builder, Circuit
 from nsprolog.compile.formats.lines import Line, read_lines
-from nsprolog.compile.gates import Gates, label_nodes
 from nsprolog.compile.pipeline import solve
 from nsprolog.compile.problem import STAGE, Problem
 from nsprolog.ground.formula import FALSE, TRUE, Body
@@ -96,7 +95,7 @@ def compile_cnf(cnf: Cnf, budget: Budget | None = None, order: int | None = None
     """
     budget = budget or Budget()
     with budget.stage(STAGE):
-        counts = [2] * cnf.variable_count
+        gates = Builder(cnf.variable_count)
         variables = range(TRUE + 1, TRUE + 1 + cnf.variable_count)
         rules: dict[int, list[Body]] = {}
         holding = []
@@ -105,14 +104,8 @@ def compile_cnf(cnf: Cnf, budget: Budget | None = None, order: int | None = None
                 rules[atom] = [(x + TRUE if x > 0 else x - TRUE,) for x in clause]
             holding.append(atom if clause else FALSE)
         leaves = {variable: (variable, 0) for variable in variables}
-        problem = Problem(rules, {}, leaves, dict(zip(variables, label_nodes(counts))), [], holding)
-        gates = Gates(FIRST_LABEL + sum(counts))
+        labels = map(gates.labels, range(cnf.variable_count))
+        problem = Problem(rules, {}, leaves, dict(zip(variables, labels)), [], holding)
+        # An SDD mentions just the variables on which the formula depends, which are its scope.
         root = solve(problem, gates, True, budget, order).evidence
-        return gates.circuit(counts, [root])
-
-
-def compile_dimacs(
-    path: str | PathLike[str], budget: Budget | None = None, order: int | None = None
-) -> Circuit:
-    """The circuit of a DIMACS file. `read_dimacs` gives its weights."""
-    return compile_cnf(read_dimacs(path), budget, order)
+        return gates.build([root], assumes=Assumes.UNIT_TOTALS)

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from os import PathLike
 from typing import NamedTuple
 
-from nsprolog.circuit import ONE, ZERO, Circuit
+from nsprolog.circuit import ONE, ZERO, Assumes, Builder, Circuit
 from nsprolog.compile.formats.lines import MAX_VARIABLES, Line, read_lines
-from nsprolog.compile.gates import Gates
-from nsprolog.compile.sdd.lowering import boolean_label
 
 _MODULUS = 2**61 - 1
 
@@ -46,7 +44,7 @@ def read_sdd(path: str | PathLike[str], vtree: str | PathLike[str] | None = None
     if vtree is None:
         literals = (line.literal(3, count) for kind, line in records if kind == "L")
         count = max(map(abs, literals), default=0)
-    gates = Gates(boolean_label(count + 1))
+    gates = Builder(count)
     random = Random(0)
     places: dict[int, tuple[int, int]] = {}  # each variable's vtree position and random weight
     nodes: dict[int, _Node] = {}
@@ -59,7 +57,7 @@ def read_sdd(path: str | PathLike[str], vtree: str | PathLike[str] | None = None
             if not literal or place != position or position < 0:
                 raise line.error(f"{literal} is not a literal of vtree node {position}", 3)
             weight = weight if literal > 0 else (1 - weight) % _MODULUS
-            node = _Node(boolean_label(literal), position, position, weight)
+            node = _Node(gates.literal(literal), position, position, weight)
         elif kind == "D":
             node = _decision(line, nodes, gates)
         else:
@@ -67,10 +65,10 @@ def read_sdd(path: str | PathLike[str], vtree: str | PathLike[str] | None = None
         if line.integer(1) in nodes:
             raise line.error(f"node {line.words[1]} is defined twice", 1)
         nodes[line.integer(1)] = node
-    return gates.circuit([2] * count, [node.node])
+    return gates.build([node.node], assumes=Assumes.UNIT_TOTALS)
 
 
-def _decision(line: Line, nodes: dict[int, _Node], gates: Gates) -> _Node:
+def _decision(line: Line, nodes: dict[int, _Node], gates: Builder) -> _Node:
     position, size = line.integer(2), line.integer(3)
     if len(line.words) != 4 + 2 * size:
         raise line.error(f"expected {size} pairs of a prime and a sub", 3)
@@ -87,7 +85,7 @@ def _decision(line: Line, nodes: dict[int, _Node], gates: Gates) -> _Node:
     if len({sub.fingerprint for _, sub in pairs}) < len(pairs):
         raise line.error("this node is not compressed: two of its subs are equal")
     return _Node(
-        gates.add([x for prime, sub in pairs if sub.node for x in (prime.node, sub.node)]),
+        gates.gate([x for prime, sub in pairs if sub.node for x in (prime.node, sub.node)]),
         min(child.first for child in children),
         max(child.last for child in children),
         sum(prime.fingerprint * sub.fingerprint for prime, sub in pairs) % _MODULUS,

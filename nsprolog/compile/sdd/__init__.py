@@ -1,1 +1,1 @@
-"""Compiling to SDDs with PySDD, which keeps scopes exact and so suits every semiring."""
+"""Compiling to SDDs with PySDD."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import Builder
 from nsprolog.compile.problem import Solution, nodes_in
 from nsprolog.compile.sdd.encoding import Encoding
 from nsprolog.compile.sdd.factoring import Factoring
@@ -19,7 +19,7 @@ _HEAD_START, _HEAD_START_WITH_CYCLES = 50_000, 600_000  # elements
 _WIDE = 8  # bodies
 
 
-def compile_task(task: Task, gates: Gates, check: Callable[[], None]) -> Any:
+def compile_task(task: Task, gates: Builder, check: Callable[[], None]) -> Any:
     """The task's result, or `None` if it goes past a limit. `check` is called now and then."""
     try:
         compiler = _finished(task, check)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from pysdd.sdd import SddManager, Vtree
 
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import Builder
 from nsprolog.compile.sdd.lowering import Sdd, lower
 
 
@@ -42,7 +42,7 @@ class Encoding:
         block = self._block_of_bit[bit]
         return block if block == self._block_of_bit[bit + 1] else None
 
-    def lower(self, roots: list[Sdd], gates: Gates) -> list[int]:
+    def lower(self, roots: list[Sdd], gates: Builder) -> list[int]:
         """The circuit node of each root."""
         block_of_bit, all_labels = self._block_of_bit, self._labels
         boolean = len(block_of_bit) == len(all_labels) + 1

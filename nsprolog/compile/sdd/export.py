@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import Builder
 from nsprolog.compile.problem import STAGE, extract
 from nsprolog.compile.sdd.task import Task
 from nsprolog.ground.formula import Formula
@@ -34,6 +34,6 @@ def sdd_texts(
         problem, choices = extract(formula, answers, evidence, lambda choice: 2)
         order = variable_order(problem, None)
         task = Task(problem, order, inf, as_text=True)
-        ((vtree, _, *sdds),) = compile_tasks([task], Gates(0), budget)
+        ((vtree, _, *sdds),) = compile_tasks([task], Builder(0), budget)
     choice_of = dict(zip(problem.labels, choices))
     return SddTexts(vtree, sdds, [choice_of[variable] for variable in order])

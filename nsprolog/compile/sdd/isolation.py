@@ -11,7 +11,7 @@ from math import inf
 from mmap import mmap
 from typing import Any
 
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import Builder
 from nsprolog.compile.problem import STAGE
 from nsprolog.compile.sdd.task import Task
 from nsprolog.errors import LimitError
@@ -27,7 +27,7 @@ _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker impo
 _ADVICE = "the formula is too hard to compile exactly; try fewer or less entangled choices"
 
 
-def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
+def compile_tasks(tasks: list[Task], gates: Builder, budget: Budget) -> list[Any]:
     """The result of each task, or `None` where it went past its limit."""
     results: list[Any] = [None] * len(tasks)
     large = []
@@ -43,7 +43,7 @@ def compile_tasks(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
     return results
 
 
-def _compile_here(task: Task, gates: Gates, budget: Budget) -> Any:
+def _compile_here(task: Task, gates: Builder, budget: Budget) -> Any:
     from nsprolog.compile.sdd.diagrams import compile_task
 
     max_pairs = inf if task.problem.bit_count <= _FEW_BITS else _MAX_PAIRS
@@ -61,7 +61,7 @@ def _is_safe_here(task: Task) -> bool:
     return True
 
 
-def _compile_apart(tasks: list[Task], gates: Gates, budget: Budget) -> list[Any]:
+def _compile_apart(tasks: list[Task], gates: Builder, budget: Budget) -> list[Any]:
     import pickle
     import subprocess
     import tempfile

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from nsprolog.circuit import FIRST_LABEL, ONE, ZERO, Circuit
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import ONE, ZERO, Assumes, Builder, Circuit
 from nsprolog.errors import DataError
 
 Sdd: TypeAlias = Any  # a PySDD node, which has no type stubs
 
 
-def lower(roots: Iterable[Sdd], gates: Gates, leaf: Callable[[Sdd], int | None]) -> list[int]:
+def lower(roots: Iterable[Sdd], gates: Builder, leaf: Callable[[Sdd], int | None]) -> list[int]:
     """The circuit node of each root. `leaf` gives that of a literal, and may give others'."""
     lowered: dict[int, int] = {}
     found = lowered.get
@@ -44,7 +43,7 @@ def lower(roots: Iterable[Sdd], gates: Gates, leaf: Callable[[Sdd], int | None])
             if len(missing) > 1:
                 pending += missing
             else:
-                lowered[node.id] = gates.add(flat)
+                lowered[node.id] = gates.gate(flat)
         results.append(lowered[root.id])
     return results
 
@@ -65,12 +64,6 @@ def lower_sdd(nodes: Sdd | Sequence[Sdd]) -> Circuit:
     manager = nodes[0].manager
     if any(node.manager is not manager for node in nodes):
         raise DataError("the SDDs belong to different managers")
-    count = manager.var_count()
-    gates = Gates(FIRST_LABEL + 2 * count)
-    roots = lower(nodes, gates, lambda node: boolean_label(node.literal) if node.literal else None)
-    return gates.circuit([2] * count, roots)
-
-
-def boolean_label(literal: int) -> int:
-    """The node of a literal, in a circuit whose choices are Boolean variables counted from 1."""
-    return FIRST_LABEL + 2 * (abs(literal) - 1) + (literal < 0)
+    gates = Builder(manager.var_count())
+    roots = lower(nodes, gates, lambda node: gates.literal(node.literal) if node.literal else None)
+    return gates.build(roots, assumes=Assumes.UNIT_TOTALS)

@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from nsprolog.compile.gates import Gates
+from nsprolog.circuit import Builder
 from nsprolog.compile.sdd.diagrams import compile_task
 from nsprolog.compile.sdd.task import Task
 from nsprolog.limits import MEGABYTE
@@ -26,13 +26,13 @@ def main() -> None:
     bits = max(task.problem.bit_count for task in tasks)
     stack = min(bits * _STACK_BYTES_PER_BIT, memory // 2)
     threading.stack_size((16 + stack // MEGABYTE) * MEGABYTE)
-    thread = threading.Thread(target=_serve, args=(tasks, Gates(first_node), parent))
+    thread = threading.Thread(target=_serve, args=(tasks, Builder(0, first_node), parent))
     thread.start()
     thread.join()
     os._exit(1)
 
 
-def _serve(tasks: list[Task], gates: Gates, parent: int) -> None:
+def _serve(tasks: list[Task], gates: Builder, parent: int) -> None:
     results = [compile_task(task, gates, lambda: _exit_if_orphaned(parent)) for task in tasks]
     pickle.dump((results, gates.items), sys.stdout.buffer)
     sys.stdout.buffer.flush()

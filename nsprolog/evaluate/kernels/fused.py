@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nsprolog.circuit import Circuit, scope, smooth
+from nsprolog.circuit import Assumes, Circuit, scope, smooth
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate.kernels.modes import (
     FROM_LOGS,
@@ -85,8 +85,9 @@ def fuse_reduced(
 
 def _rescales(circuit: Circuit) -> bool:
     """Whether to scale each choice's labels to sum to one, and the root by the totals in scope."""
-    one_scope = len(circuit.roots) == 1 and not (circuit.has_evidence or circuit.as_written)
-    return one_scope and circuit.element_count > _ELEMENTS_PER_SCALING * circuit.label_count
+    one_scope = len(circuit.roots) == 1 and not circuit.has_evidence
+    is_large = circuit.element_count > _ELEMENTS_PER_SCALING * circuit.label_count
+    return one_scope and is_large and circuit.assumes is Assumes.UNIT_TOTALS
 
 
 def _apply(

@@ -7,8 +7,9 @@ import hashlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
-from nsprolog.circuit import Circuit
+from nsprolog.circuit import Assumes, Circuit
 from nsprolog.errors import DataError, Error, Position
 from nsprolog.ground.formula import Choice
 from nsprolog.model.templates import Ground
@@ -39,8 +40,7 @@ class Cache:
             if checksum != _checksum(path, body):
                 return None
             fields, choices, answers = json.loads(body)
-            circuit = Circuit(*fields)
-            circuit.check()
+            circuit = _circuit(fields)
             choices = [self._choice(*choice) for choice in choices]
             return Ground(circuit, choices, list(self._read(answers)))
         except (OSError, ValueError, TypeError, OverflowError, Error):
@@ -48,13 +48,12 @@ class Cache:
 
     def save(self, key: str, ground: Ground) -> None:
         """Write an entry in one step, so that other processes never see half of it."""
-        arrays = [getattr(ground.circuit, name).tolist() for name in _ARRAYS]
         choices = [
             [list(map(show, c.heads)), list(map(show, c.weights)), c.clause, c.exhaustive]
             for c in ground.choices
         ]
         answers = list(map(show, ground.answers))
-        entry = [[*arrays, ground.circuit.as_written], choices, answers]
+        entry = [_fields(ground.circuit), choices, answers]
         body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
         unfinished = path.with_suffix(f".{os.getpid()}.part")
         try:
@@ -76,6 +75,18 @@ class Cache:
             if text not in self._terms:
                 self._terms[text] = read_term(text)
         return tuple(self._terms[text] for text in texts)
+
+
+def _fields(circuit: Circuit) -> list[Any]:
+    arrays = (getattr(circuit, name).tolist() for name in _ARRAYS)
+    return [*arrays, circuit.assumes, circuit.totals and _fields(circuit.totals)]
+
+
+def _circuit(fields: list[Any]) -> Circuit:
+    fields[-2:] = Assumes(fields[-2]), fields[-1] and _circuit(fields[-1])
+    circuit = Circuit(*fields)
+    circuit.check()
+    return circuit
 
 
 def _digest(content: bytes) -> str:

@@ -96,7 +96,8 @@ class Compiler:
                 answers or [TRUE],
                 evidence,
                 lambda number: translator.outcome_count(formula.choices[number]),
-                exact_scope=exact_scope,
+                scoped=exact_scope,
+                only_sdds=not self._shares,
                 budget=budget,
                 order=order,
             )

@@ -58,8 +58,8 @@ def _element(logs: Tensor, means: Tensor) -> Tensor:
 class Expectation(_Means):
     """The expected sum of the values of the heads that hold, given the query and the evidence.
 
-    A weight is ``[probability, value]``; a plain probability has the value 0. Only the choices on
-    which the query or the evidence depends count, and an impossible query gets 0.
+    A weight is ``[probability, value]``; a plain probability has the value 0. Only the choices in
+    the query's scope count, and an impossible query gets 0.
 
     >>> semiring = Expectation()
     >>> heads, tails = semiring.labels(torch.tensor([[0.25, 8.0]]), none=True)

@@ -25,7 +25,8 @@ _OPERATIONS = {"sum": operator.add, "product": operator.mul, "max": max, "min": 
 class ScalarSemiring:
     """What `nsprolog.evaluate.scalar.solve` needs. Elements are any Python values.
 
-    `divide` is `None` where values are not divided by that of the evidence.
+    `divide` is `None` where values are not divided by that of the evidence. `rescales` says that
+    it undoes ⊗ exactly, so that labels can be scaled to total one in place of smoothing.
     """
 
     spec: str
@@ -34,6 +35,7 @@ class ScalarSemiring:
     add: Callable[[Any, Any], Any]
     mul: Callable[[Any, Any], Any]
     divide: Callable[[Any, Any], Any] | None = None
+    rescales = False
 
     def labels(self, choice: Choice) -> list[Any]:
         """One element per head, then one for "none" if the choice has it. Checks the weights."""
@@ -46,7 +48,7 @@ class ScalarSemiring:
     def sums_to_one(self, choice: Choice) -> bool:
         """Whether ⊕ and ⊗ are + and ×, and this choice's labels add up to one.
 
-        Where that holds for all choices, a circuit needs neither an exact scope nor smoothing.
+        Where that holds for all choices, a circuit needs neither scopes nor smoothing.
         """
         return False
 
@@ -74,6 +76,7 @@ class FixedScalar(ScalarSemiring):
         self.add = _OPERATIONS[definition.plus]  # type: ignore[assignment]
         self.mul = _OPERATIONS[definition.times]  # type: ignore[assignment]
         self.divide = operator.truediv if definition.divides else None
+        self.rescales = definition.divides
         self._labels: dict[tuple[Term, ...], list[Any]] = {}
 
     def labels(self, choice: Choice) -> list[Any]:

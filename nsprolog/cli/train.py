@@ -28,6 +28,18 @@ _RATE = click.FloatRange(min=0)
 @click.option("--logic-lr", type=_RATE, metavar="X", help="--lr for t(_) and the semiring alone.")
 @click.option("--weight-decay", type=_RATE, default=0.0, metavar="X", help="For networks.")
 @click.option("--patience", type=_COUNT, metavar="N", help="Stop after N epochs with no gain.")
+@click.option(
+    "--polish",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Second-order steps at the end. Default: 200 for small models without networks, else 0.",
+)
+@click.option(
+    "--starts",
+    type=_COUNT,
+    metavar="N",
+    help="Starting points for the polish. Default: up to 32 for a small semiring, else 1.",
+)
 @click.option("--seed", type=click.IntRange(0, 2**63), default=0, metavar="N", help="Default: 0.")
 @learning.loss_option
 @learning.predict_option

@@ -1,5 +1,6 @@
 """The processes that train together under ``torchrun``. Alone, every method does nothing."""
 
+import atexit
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from nsprolog.errors import TrainingError
 
@@ -14,8 +16,8 @@ from nsprolog.errors import TrainingError
 class Processes:
     """This process's place in the default process group, if there is one."""
 
-    def __init__(self, device: torch.device) -> None:
-        joined = dist.is_available() and dist.is_initialized()
+    def __init__(self, device: torch.device, alone: bool = False) -> None:
+        joined = not alone and dist.is_available() and dist.is_initialized()
         self.rank = dist.get_rank() if joined else 0
         self.count = dist.get_world_size() if joined else 1
         self.device = device
@@ -51,41 +53,47 @@ class Processes:
             dist.all_reduce(tensor)
         return tensor.tolist()
 
-    def sum_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
-        """Sum the gradients over the processes.
-
-        Goals differ in the parameters that they use. One that no process used keeps no gradient,
-        so the optimiser skips it just as it would in a single process.
-        """
+    def parallel(self, objective: nn.Module) -> nn.Module:
+        """The objective, made so that `backward` sums its gradients over the processes."""
         if self.count == 1:
-            return
-        users = self.total([p.grad is not None for p in parameters])
-        by_type: dict[torch.dtype, list[Tensor]] = {}
-        for parameter, used in zip(parameters, users):
-            if used:
-                if parameter.grad is None:
-                    parameter.grad = torch.zeros_like(parameter)
-                by_type.setdefault(parameter.dtype, []).append(parameter.grad)
-        for gradients in by_type.values():
-            flat = torch.cat([gradient.flatten() for gradient in gradients])
+            return objective
+        # Goals differ in the parameters that they use.
+        with _contact():
+            share = _Share(objective, self.device)
+            return DistributedDataParallel(share, find_unused_parameters=True)
+
+    def backward(self, objective: Tensor) -> None:
+        """Set the gradients from a value that `parallel` gave."""
+        if self.count > 1:
             with _contact():
-                dist.all_reduce(flat)
-            for gradient, part in zip(gradients, flat.split([g.numel() for g in gradients])):
-                gradient.copy_(part.view(gradient.shape))
+                (objective * self.count).backward()  # DistributedDataParallel takes the mean
+        elif objective.requires_grad:
+            objective.backward()
 
 
-@contextmanager
-def process_group(device: torch.device) -> Iterator[Processes]:
-    """Join the other processes for a while, if ``torchrun`` started this one."""
-    join = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
-    if join:
+class _Share(nn.Module):
+    """One process's share of an objective.
+
+    It always has a gradient, since the others would wait for ever for a process that had none.
+    """
+
+    def __init__(self, objective: nn.Module, device: torch.device) -> None:
+        super().__init__()
+        self.objective, self.zero = objective, nn.Parameter(torch.zeros((), device=device))
+
+    def forward(self, indices: Sequence[int], batch_size: int) -> tuple[Tensor, Tensor]:
+        loss, total = self.objective(indices, batch_size) if indices else (self.zero, self.zero)
+        return loss.detach(), total + self.zero
+
+
+def join_processes(device: torch.device) -> Processes:
+    """Join the other processes, if ``torchrun`` started this one."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
         with _contact():
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Processes(device)
-    finally:
-        if join:
-            dist.destroy_process_group()
+        # The group outlives the run: a second one would read the first one's addresses, and hang.
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    return Processes(device)
 
 
 def local_device(name: str) -> torch.device:

@@ -1,15 +1,26 @@
-"""A run's history as a CSV file and as a picture."""
+"""A run's history as a progress bar, a CSV file and a picture."""
 
 import csv
 import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from tqdm.auto import tqdm
 
 from nsprolog.errors import DataError
 from nsprolog.training.checkpoint import write_atomically
 
 Epoch: TypeAlias = dict[str, float]
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
+
+
+def progress_bar(steps: int, done: int, shown: bool) -> Any:
+    """A tqdm bar for the steps of a run."""
+    # In a log, a bar that is redrawn ten times a second would drown everything else.
+    interval = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10
+    return tqdm(total=steps, initial=done, disable=not shown, mininterval=interval, bar_format=_BAR)
 
 
 def write_metrics(history: Sequence[Epoch], path: str | Path, written: int) -> None:

@@ -67,7 +67,7 @@ class RunFile:
         wait = max(self._saving_took / _SAVING_SHARE, 0 if epoch_ended else _SECONDS_BETWEEN_SAVES)
         return time.monotonic() - self._saved_at >= wait
 
-    def save(self, run: Run, best: dict[str, Tensor] | None) -> None:
+    def save(self, run: Run, best: dict[str, Tensor], first: dict[str, Tensor]) -> None:
         """Write the run, with the `best` parameters, if there are any, as the ones to use."""
         started = time.monotonic()
         if self.processes.rank == 0:
@@ -76,7 +76,11 @@ class RunFile:
                 for number, state in self.optimizer.state_dict()["state"].items()
                 for slot, value in state.items()
             }
-            sections = {"model": best or self.model.state_dict(), "optimizer": slots}
+            sections = {
+                "model": best or self.model.state_dict(),
+                "optimizer": slots,
+                "first": first,
+            }
             if best and not run.finished:
                 sections["latest"] = self.model.state_dict()
             header = {"semiring": self.model.semiring.spec, "settings": self.identity}
@@ -85,8 +89,8 @@ class RunFile:
         self.saved_step, self._saved_at = run.step, time.monotonic()
         self._saving_took = self._saved_at - started
 
-    def resume(self) -> tuple[Run, dict[str, Tensor] | None] | None:
-        """Load the unfinished run that the file holds, and give it with its best parameters."""
+    def resume(self) -> tuple[Run, dict[str, Tensor], dict[str, Tensor]] | None:
+        """Load the unfinished run that the file holds. Returns what `save` was given."""
         saved = self._read()
         if saved is None or saved.header.get("run", {}).get("finished", True):
             return None
@@ -108,7 +112,8 @@ class RunFile:
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
         run = Run(**saved.header["run"])
         self.saved_step = run.step
-        return run, dict(saved.sections["model"]) if "latest" in saved.sections else None
+        best = saved.sections["model"] if "latest" in saved.sections else {}
+        return run, dict(best), dict(saved.sections.get("first", {}))
 
     def _read(self) -> Checkpoint | None:
         found = self.processes.rank == 0 and Path(self.path).is_file()

@@ -8,8 +8,7 @@ import torch
 from torch import nn
 
 from nsprolog.errors import TrainingError, suggestion
-from nsprolog.model import Model
-from nsprolog.training.losses import Loss, Squared
+from nsprolog.training.objective import Objective
 
 NETWORK_LR = 1e-3
 LOGIC_LR = 0.05
@@ -35,6 +34,9 @@ class Settings:
     predict: the argument of the validation goals whose accuracy is measured; see `evaluate`.
     patience: stop after this many epochs with no better validation loss.
     seed: decides the order of the examples and all random numbers in a step.
+    polish: the most steps of the second-order fit that ends the run, or 0 for none. By default it
+        is 200 for the squared error of a small semiring and for ``t(...)`` weights alone, else 0.
+    starts: the most starting points for that fit; by default 32 for a small semiring, else 1.
     """
 
     epochs: int | None = None
@@ -46,6 +48,8 @@ class Settings:
     predict: int | None = None
     patience: int | None = None
     seed: int = 0
+    polish: int | None = None
+    starts: int | None = None
 
     @classmethod
     def from_keywords(cls, given: dict[str, Any]) -> "Settings":
@@ -56,28 +60,33 @@ class Settings:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", "patience"):
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, int) or value < 1):
-                raise TrainingError(f"{name} is a whole number from 1 up, not {value!r}")
+        for name in ("epochs", "batch_size", "patience", "polish", "starts"):
+            value, low = getattr(self, name), 0 if name == "polish" else 1
+            if value is not None and (not isinstance(value, int) or value < low):
+                raise TrainingError(f"{name} is a whole number from {low} up, not {value!r}")
+        if self.polish == 0 and self.starts not in (None, 1):
+            raise TrainingError("new starts are fitted by the polish, so it cannot be 0")
         for name in ("lr", "logic_lr", "weight_decay"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | float) and 0 <= value < 1e30):
                 raise TrainingError(f"{name} is a number from 0 up, not {value!r}")
+
+    @property
+    def logic_rate(self) -> float:
+        """The peak rate of ``t(...)`` weights and the semiring's own numbers."""
+        return next(rate for rate in (self.logic_lr, self.lr, LOGIC_LR) if rate is not None)
 
     def epoch_count(self, steps_per_epoch: int) -> int:
         """How many epochs the run has."""
         return self.epochs or max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / steps_per_epoch))
 
 
-def make_optimizer(model: Model, settings: Settings, loss: Loss) -> torch.optim.Optimizer:
+def make_optimizer(objective: Objective, settings: Settings) -> torch.optim.Optimizer:
     """AdamW, with each group's highest rate under ``peak``."""
-    layers = [part for part in model.semiring.modules() if isinstance(part, nn.Linear)]
-    logic = {
-        p for part in (model.weights, model.elements, model.semiring) for p in part.parameters()
-    }
+    layers = [part for part in objective.semiring.modules() if isinstance(part, nn.Linear)]
+    logic = {parameter for part in objective.logic for parameter in part.parameters()}
     logic -= {parameter for layer in layers for parameter in layer.parameters()}
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    trained = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     if not trained:
         raise TrainingError(
             "there is nothing to learn: the program has no network or t(_) weight, "
@@ -86,14 +95,14 @@ def make_optimizer(model: Model, settings: Settings, loss: Loss) -> torch.optim.
     groups: list[dict[str, Any]] = [
         {
             "params": [parameter for parameter in trained if parameter not in logic],
-            "peak": _first_given(settings.lr, NETWORK_LR),
+            "peak": NETWORK_LR if settings.lr is None else settings.lr,
             "weight_decay": settings.weight_decay,
         },
         {
             "params": [parameter for parameter in trained if parameter in logic],
-            "peak": _first_given(settings.logic_lr, settings.lr, LOGIC_LR),
+            "peak": settings.logic_rate,
             "weight_decay": 0.0,
-            "betas": _SHORT_MEMORY if isinstance(loss, Squared) else _BETAS,
+            "betas": _SHORT_MEMORY if objective.squared else _BETAS,
         },
     ]
     fused = all(p.is_floating_point() and p.device.type in ("cpu", "cuda") for p in trained)
@@ -107,7 +116,3 @@ def rate_share(step: int, steps: int) -> float:
     [0.5, 1.0, 0.5, 0.06]
     """
     return min(1.0, (step + 1) / (_WARM_UP * steps), (steps - step) / ((1 - _WARM_UP) * steps))
-
-
-def _first_given(*rates: float | None) -> float:
-    return next(rate for rate in rates if rate is not None)

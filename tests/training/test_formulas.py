@@ -98,7 +98,7 @@ def test_a_table_of_dimacs_and_sdd_files(tmp_path):
         (PNorm, {"weights": [0.5, math.nan, 0.5]}, "formula 0: the weights hold nan"),
         (PNorm, {"weights": "abc"}, "not an array of numbers"),
         (PNorm, {"target": None}, "no targets"),
-        (PNorm, {"target": math.inf}, "not finite at step 1"),
+        (PNorm, {"target": math.inf}, "formula 0: .* not finite; training stopped at step 1"),
         (lambda: PNorm(dim=2), {}, r"a value has shape \[2\], but a target has shape \[\]"),
         (lambda: Algebra(classes=3), {"target": 3}, "a class from 0 to 2"),
         (Probability, {}, "nothing to learn"),

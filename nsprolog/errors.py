@@ -106,6 +106,12 @@ class LimitError(Error):
     """A run that went past a limit on time, memory or size."""
 
 
+def check_count(name: str, count: object, least: int = 1) -> None:
+    """Raise `Error` unless an argument is a whole number of at least `least`."""
+    if not isinstance(count, int) or count < least:
+        raise Error(f"{name} must be a whole number of at least {least}, not {count!r}")
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message that offers the known word nearest to `word`, if one is near.
 

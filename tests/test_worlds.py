@@ -6,8 +6,7 @@ import pytest
 
 from nsprolog import Program
 from nsprolog.errors import EvidenceError
-from nsprolog.inference.answering import infer
-from nsprolog.limits import Budget
+from nsprolog.inference.answering import answer, compile_question
 from tests.oracle import SEMIRINGS, RandomProgram, ground_instances, text
 
 SEEDS = int(os.environ.get("WORLDS", 150))
@@ -57,7 +56,9 @@ def test_values_do_not_depend_on_vtree_clause_order_or_other_queries(spec):
         if (expected := drawn.values(SEMIRINGS[spec])) is None:
             continue
         program = Program.from_string(drawn.text(shuffle=seed))
-        found = infer(program.ask(), program.scalar_semiring(spec), Budget(), order=seed)
+        inquiry = program.inquiry(semiring=spec)
+        path = inquiry.question, inquiry.labelling, inquiry.budget
+        found = answer(*path, compile_question(*path, order=seed))
         assert {atom: found.get(atom, 0) for atom in expected} == pytest.approx(expected)
         alone = text(ground_instances(drawn.queries[-1])[0])
         found = Program.from_string(drawn.text()).solve(spec, queries=[alone])

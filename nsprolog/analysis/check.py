@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from nsprolog.analysis.check_known import Nearest, nearest_known, parameters_of
+from nsprolog.inference.answering import answer, compile_question
 from nsprolog.limits import Budget
 from nsprolog.model import Model
 from nsprolog.model.goals import Evidence
@@ -54,13 +55,13 @@ def check(
     ('maxtimes', True)
     """
     semiring = model.semiring
-    queries = None if queries is None else list(queries)
-    first, *others = (
-        model.solve(queries, evidence, budget, order) for order in (None, *range(1, vtrees))
-    )
+    inquiry = model.inquiry(queries, evidence, budget)
+    path = inquiry.question, inquiry.labelling, inquiry.budget
+    first = inquiry.results()
+    others = [answer(*path, compile_question(*path, order)) for order in range(1, vtrees)]
     parameters = parameters_of(semiring)
     return Report(
-        semiring.spec or type(getattr(semiring, "module", semiring)).__name__,
+        inquiry.labelling.name,
         {law: Law(e, not is_soft(semiring, law)) for law, e in check_laws(semiring).items()},
         len(others) + 1,
         {q: Spread(v, _spread([v, *(other[q] for other in others)])) for q, v in first.items()},

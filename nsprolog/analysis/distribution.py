@@ -11,27 +11,25 @@ from functools import cached_property, partial
 from itertools import repeat
 
 from nsprolog.analysis.names import head_names, show_operand
-from nsprolog.analysis.subject import Subject
-from nsprolog.analysis.worlds import (
-    Legend,
-    World,
-    bits_where,
-    flags,
-    log_of,
-    where_true,
-)
+from nsprolog.analysis.worlds import Legend, World, log_of
 from nsprolog.circuit import FIRST_LABEL, Circuit
-from nsprolog.compile import compile_formula
-from nsprolog.evaluate.scalar import fold
-from nsprolog.ground.formula import TRUE
-from nsprolog.ground.grounder import Grounder
+from nsprolog.errors import SemiringError
+from nsprolog.evaluate.scalar import backward, fold
+from nsprolog.ground.faults import brief
+from nsprolog.ground.formula import TRUE, Choice
+from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.relevance import reached_choices
-from nsprolog.inference.questions import Question, evidence_error
+from nsprolog.ground.simulation import bits_where, flags, where_true
+from nsprolog.inference.answering import Inquiry, answer, compile_question
+from nsprolog.inference.labelling import Labelling
+from nsprolog.inference.questions import Question
 from nsprolog.limits import collection_paused
 from nsprolog.semirings.fixed.definitions import PROBABILITY
 from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import struct
+
+_PROBABILITY = FixedScalar(PROBABILITY)
 
 
 class Distribution:
@@ -43,19 +41,19 @@ class Distribution:
     owners: for each node that is a label, its choice and its outcome.
     """
 
-    def __init__(self, subject: Subject, question: Question, grounder: Grounder) -> None:
-        self.question, self.budget, self._grounder = question, subject.budget, grounder
-        self._evidence = [observation.literal for observation in question.observations]
-        answers = [answer.literal for answer in question.answers]
-        self.numbers = reached_choices(question.formula, answers + self._evidence)
+    def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder) -> None:
+        self.question, self.budget, self._grounder = question, inquiry.budget, grounder
+        self._labelling = inquiry.labelling.in_probability()
+        self.numbers = reached_choices(question.formula, question.literals)
         self.place = {number: at for at, number in enumerate(self.numbers)}
-        self.weights = subject.probabilities([question.formula.choices[n] for n in self.numbers])
+        choices = [question.formula.choices[number] for number in self.numbers]
+        self.weights = _probabilities(inquiry.labelling, choices)
         totals = map(math.fsum, self.weights)
         self.priors = [[w / total for w in row] for row, total in zip(self.weights, totals)]
-        self.circuit, self.owners, self._values = self._solve([TRUE], self._evidence)
+        self.circuit, self.owners, self._values = self._solve([TRUE])
         self.root = self.circuit.roots[0]
         if not self._values[self.root]:
-            raise evidence_error(question.observations, self._is_impossible)
+            answer(question._replace(answers=[]), self._labelling, self.budget)  # it says why
 
     def shares(self, gate: int) -> list[float]:
         """The probability of each element of a gate, given that the gate holds."""
@@ -67,23 +65,19 @@ class Distribution:
 
     def marginals(self) -> list[list[float]]:
         """The probability of each outcome of each choice, given the evidence."""
-        met = [0.0] * self.circuit.node_count
-        met[self.root] = 1.0
-        for gate in range(self.root, self.circuit.first_gate - 1, -1):
-            if met[gate]:
-                for (left, right), share in zip(self.circuit.elements(gate), self.shares(gate)):
-                    met[left] += met[gate] * share
-                    met[right] += met[gate] * share
         fixed = [[0.0] * len(row) for row in self.priors]
-        for node, (choice, outcome) in self.owners.items():
-            fixed[choice][outcome] = met[node]
+        values = self._values
+        with localcontext(DECIMALS):
+            for node, slope in backward(self.circuit, _PROBABILITY, values, self.root).items():
+                choice, outcome = self.owners[node]
+                fixed[choice][outcome] = float(slope * values[node] / values[self.root])
         free = [max(0.0, 1 - math.fsum(row)) for row in fixed]
         rows = zip(fixed, self.priors, free)
         return [[p + rest * q for p, q in zip(row, prior)] for row, prior, rest in rows]
 
     def log_marginals(self, literals: Sequence[int]) -> list[float]:
         """The log-probability of each of some literals, given the evidence."""
-        circuit, _, values = self._solve(literals, self._evidence)
+        circuit, _, values = self._solve(literals)
         with localcontext(DECIMALS):
             return [
                 float((values[a] / values[b]).ln()) for a, b in zip(circuit.roots, circuit.given)
@@ -97,7 +91,7 @@ class Distribution:
         self.budget.check("weighing proofs")
         circuit, owners, values = self.circuit, self.owners, self._values
         if literals:
-            circuit, owners, values = self._solve([TRUE], [*self._evidence, *literals])
+            circuit, owners, values = self._solve([self.question.formula.define([tuple(literals)])])
         with localcontext(DECIMALS):
             probability = 1 / self._values[self.root]
             narrowed = {}  # their labels must still sum to one
@@ -112,14 +106,14 @@ class Distribution:
                     if choice in narrowed:
                         outcomes, mass = narrowed[choice]
                         labels[at] *= Decimal(outcome in outcomes) / mass
-                values = fold(circuit, FixedScalar(PROBABILITY), labels)
+                values = fold(circuit, _PROBABILITY, labels)
             return min(0.0, float((probability * values[circuit.roots[0]]).ln()))
 
     def worlds(self, columns: Sequence[Sequence[int]], count: int) -> Iterator[World]:
         """The `count` worlds in which choice `c` has the outcomes ``columns[c]``."""
         holds = where_true(
             self.question.formula,
-            [answer.literal for answer in self.question.answers],
+            [each.literal for each in self.question.answers],
             count,
             lambda outcome: bits_where(columns[self.place[outcome.choice]], outcome.head),
         )
@@ -134,31 +128,32 @@ class Distribution:
         return Legend(
             head_names(self._grounder, self.numbers),
             [list(map(log_of, row)) for row in self.weights],
-            [show(answer.term, operators) for answer in answers],
+            [show(each.term, operators) for each in answers],
             [
                 (listed(struct("\\+", (a.term,))) if a.asked else None, listed(a.term))
                 for a in answers
             ],
         )
 
-    def _is_impossible(self, evidence: list[int]) -> bool:
-        circuit, _, values = self._solve([TRUE], evidence)
-        return not values[circuit.roots[0]]
-
     def _solve(
-        self, answers: Sequence[int], evidence: Sequence[int]
+        self, literals: Sequence[int]
     ) -> tuple[Circuit, dict[int, tuple[int, int]], list[Decimal]]:
+        """The circuit of each literal with the evidence, its labels' owners, and its values."""
         priors, place = self.priors, self.place
+        question = self.question._replace(answers=[Answer("true", each) for each in literals])
+        circuit, _, _, numbers = compile_question(question, self._labelling, self.budget)
         with collection_paused(), localcontext(DECIMALS):
-            circuit, numbers = compile_formula(
-                self.question.formula,
-                answers,
-                evidence,
-                lambda number: len(priors[place[number]]),
-                scoped=False,
-                budget=self.budget,
-            )
             owners = [(place[n], at) for n in numbers for at in range(len(priors[place[n]]))]
             labels = [Decimal(repr(priors[choice][outcome])) for choice, outcome in owners]
-            values = fold(circuit, FixedScalar(PROBABILITY), labels)
+            values = fold(circuit, _PROBABILITY, labels)
         return circuit, dict(enumerate(owners, FIRST_LABEL)), values
+
+
+def _probabilities(labelling: Labelling, choices: Sequence[Choice]) -> list[list[float]]:
+    rows = labelling.weights(choices)
+    for choice, row in zip(choices, rows):
+        if not labelling.weighting.complement or min(row) < 0 or not 0 < sum(row) < math.inf:
+            cause = f"this needs probabilities, but the weights of {brief(choice.heads[0])}"
+            cause += f" are {row[: len(choice.heads)]} in the semiring {labelling.name}"
+            raise SemiringError(cause, choice.position)
+    return rows

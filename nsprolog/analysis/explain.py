@@ -1,5 +1,6 @@
 """Why each answer has its value: its best proofs, and the choices that influence it most."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from heapq import nlargest
 from typing import Any, NamedTuple
@@ -7,12 +8,12 @@ from typing import Any, NamedTuple
 from nsprolog.analysis.distribution import Distribution
 from nsprolog.analysis.names import head_names
 from nsprolog.analysis.ranking import Ranker
-from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.trees import Narrator, Step, place_of, tree_lines
 from nsprolog.analysis.worlds import probability_of, show_probability
-from nsprolog.errors import SemiringError
+from nsprolog.errors import SemiringError, check_count
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.relevance import reached_choices
+from nsprolog.inference.answering import Inquiry
 from nsprolog.io.display import show_value
 from nsprolog.syntax.printer import show
 
@@ -80,11 +81,11 @@ class Explanation(NamedTuple):
         printer.text(str(self))
 
 
-def explain(subject: Subject, top: int) -> dict[str, Explanation]:
+def explain(inquiry: Inquiry, top: int) -> dict[str, Explanation]:
     """For each answer, by its text, its `top` best proofs and most influential heads."""
     check_count("top", top)
-    results = subject.results()
-    proofs, influences = _proofs(subject, top), _influences(subject, top)
+    results = inquiry.results()
+    proofs, influences = _proofs(inquiry, top), _influences(inquiry, top)
     return {
         text: Explanation(text, value, *proofs.get(text, ([], True)), influences[text])
         for text, value in results.items()
@@ -92,22 +93,23 @@ def explain(subject: Subject, top: int) -> dict[str, Explanation]:
 
 
 def _known_weights(
-    subject: Subject, numbers: list[int], choices: list[Choice]
+    inquiry: Inquiry, numbers: Sequence[int], choices: list[Choice]
 ) -> dict[int, list[float]]:
     with suppress(SemiringError):  # they may be semiring elements
-        return dict(zip(numbers, subject.weights([choices[number] for number in numbers])))
+        return dict(
+            zip(numbers, inquiry.labelling.weights([choices[number] for number in numbers]))
+        )
     return {}
 
 
-def _influences(subject: Subject, top: int) -> dict[str, list[Influence]]:
-    question = subject.question
-    circuit, numbers = subject.compile()
-    choices = [question.formula.choices[number] for number in numbers]
-    weights = _known_weights(subject, numbers, question.formula.choices)
-    names = head_names(subject.grounder, numbers)
+def _influences(inquiry: Inquiry, top: int) -> dict[str, list[Influence]]:
+    question = inquiry.question
+    circuit, choices, _, numbers = inquiry.compiled
+    weights = _known_weights(inquiry, numbers, question.formula.choices)
+    names = head_names(inquiry.grounder, numbers)
     found: dict[str, list[Influence]] = {}
-    for answer, gradient in zip(question.answers, subject.gradients(circuit, choices)):
-        subject.budget.check("taking gradients")
+    for answer, gradient in zip(question.answers, inquiry.labelling.gradients(circuit, choices)):
+        inquiry.budget.check("taking gradients")
         heads = [(g, c, head) for c, row in gradient.items() for head, g in enumerate(row) if g]
         strongest = nlargest(top, heads, key=lambda entry: abs(entry[0]))
         found[show(answer.term, question.operators)] = [
@@ -123,15 +125,15 @@ def _influences(subject: Subject, top: int) -> dict[str, list[Influence]]:
     return found
 
 
-def _proofs(subject: Subject, top: int) -> dict[str, tuple[list[Proof], bool]]:
-    question, grounder = subject.traced()
+def _proofs(inquiry: Inquiry, top: int) -> dict[str, tuple[list[Proof], bool]]:
+    question, grounder = inquiry.traced()
     assert grounder.trace is not None
     formula, roots = question.formula, [answer.literal for answer in question.answers]
-    weights = _known_weights(subject, reached_choices(formula, roots), formula.choices)
+    weights = _known_weights(inquiry, reached_choices(formula, roots), formula.choices)
     distribution = None
     with suppress(SemiringError):
-        distribution = Distribution(subject, question, grounder)
-    ranker = Ranker(subject, formula, grounder.trace, roots, distribution, weights)
+        distribution = Distribution(inquiry, question, grounder)
+    ranker = Ranker(inquiry, formula, grounder.trace, roots, distribution, weights)
     narrator = Narrator(formula, grounder.trace, question.operators, weights)
     explained = {}
     for term, root, _ in question.answers:

@@ -9,20 +9,20 @@ from itertools import count
 from pathlib import Path
 
 from nsprolog.analysis.names import head_names
-from nsprolog.analysis.subject import Subject
 from nsprolog.analysis.text import ground_text
 from nsprolog.compile import sdd_texts
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground.formula import FALSE, TRUE, Body, Choice, Formula, Outcome
 from nsprolog.ground.relevance import reached_choices
+from nsprolog.inference.answering import Inquiry
 from nsprolog.syntax.printer import show
 
 
 class _Boolean:
     """A question over choices that are all Boolean, with the name and weights of each."""
 
-    def __init__(self, subject: Subject) -> None:
-        question = subject.question
+    def __init__(self, inquiry: Inquiry) -> None:
+        question = inquiry.question.relevant()
         source = question.formula
         self.answers = [answer.literal for answer in question.answers]
         self.texts = [show(answer.term, question.operators) for answer in question.answers]
@@ -32,10 +32,10 @@ class _Boolean:
         self.names: list[str] = []
         self.weights: list[Sequence[float]] = []
         numbers = reached_choices(source, self.answers + self.evidence)
-        rows = subject.weights([source.choices[number] for number in numbers])
-        self.neutral = neutral = 1.0 if subject.weighting.complement else 0.0
+        rows = inquiry.labelling.weights([source.choices[number] for number in numbers])
+        self.neutral = neutral = 1.0 if inquiry.labelling.weighting.complement else 0.0
         variables: dict[int, list[int]] = {}
-        for number, heads, row in zip(numbers, head_names(subject.grounder, numbers), rows):
+        for number, heads, row in zip(numbers, head_names(inquiry.grounder, numbers), rows):
             if len(heads) == 1 < len(row):
                 variables[number] = [self._add_variable(heads[0], row)]
             else:
@@ -61,7 +61,7 @@ class _Boolean:
     def _add_variable(self, name: str, weights: Sequence[float]) -> int:
         self.names.append(name)
         self.weights.append(weights)
-        return self.formula.add_choice(Choice((name,), ()))[0]
+        return self.formula.add_choice(Choice((name,), (weights[0],)))[0]
 
     def _require_one(self, variables: list[int]) -> None:
         none, one = TRUE, FALSE  # of the variables so far
@@ -103,21 +103,21 @@ def _signed(known: dict[int, int], literal: int) -> int:
     return known[literal] if literal > 0 else -known[-literal]
 
 
-def exported(subject: Subject, format: str) -> str:
+def exported(inquiry: Inquiry, format: str) -> str:
     """The ground program in a format that is one text."""
     if format not in ("pl", "dimacs"):
         raise Error(f"the format is 'pl' or 'dimacs', not {format!r}; save_sdds writes SDD files")
-    return ground_text(subject) if format == "pl" else dimacs_text(subject)
+    return ground_text(inquiry) if format == "pl" else dimacs_text(inquiry)
 
 
-def save_sdds(subject: Subject, path: Path) -> dict[str, Path]:
+def save_sdds(inquiry: Inquiry, path: Path) -> dict[str, Path]:
     """Write the SDD of each answer together with the evidence, and return each answer's file.
 
     Several files are numbered from 1. Their vtree goes beside them, with the suffix .vtree.
     """
-    boolean = _Boolean(subject)
+    boolean = _Boolean(inquiry)
     answers, texts = boolean.answers or [TRUE], boolean.texts or ["true"]
-    vtree, sdds, choices = sdd_texts(boolean.formula, answers, boolean.evidence, subject.budget)
+    vtree, sdds, choices = sdd_texts(boolean.formula, answers, boolean.evidence, inquiry.budget)
     legend = "".join(f"{line}\n" for line in boolean.legend(choices))
     paths = {}
     for number, (text, sdd) in enumerate(zip(texts, sdds), 1):
@@ -127,14 +127,14 @@ def save_sdds(subject: Subject, path: Path) -> dict[str, Path]:
     return paths
 
 
-def dimacs_text(subject: Subject) -> str:
+def dimacs_text(inquiry: Inquiry) -> str:
     """A CNF whose weighted model count is the probability of the evidence.
 
     Comments name the literal of each answer. Adding it as a clause gives their joint probability.
     """
-    boolean = _Boolean(subject)
+    boolean = _Boolean(inquiry)
     formula, choice_count = boolean.formula, len(boolean.names)
-    cnf = _Cnf(choice_count, subject.budget.limits.ground_size)
+    cnf = _Cnf(choice_count, inquiry.budget.limits.ground_size)
     known: dict[int, int] = {}
     for component in formula.components(boolean.answers + boolean.evidence):
         known.update(dict.fromkeys(component, -cnf.true))
@@ -147,7 +147,7 @@ def dimacs_text(subject: Subject) -> str:
                 else:
                     known[node] = cnf.any_of(bodies, known)
             if len(component) > 1:
-                subject.budget.check("unrolling a cycle")
+                inquiry.budget.check("unrolling a cycle")
     clauses = [*cnf.clauses, *((_signed(known, literal),) for literal in boolean.evidence)]
     defined = range(choice_count + 1, cnf.variable_count + 1)
     lines = [

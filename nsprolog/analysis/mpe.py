@@ -12,18 +12,19 @@ from math import inf
 from typing import Any, TypeAlias
 
 from nsprolog.analysis.distribution import Distribution
-from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.worlds import World, log_of
 from nsprolog.circuit import ONE
+from nsprolog.errors import check_count
+from nsprolog.inference.answering import Inquiry
 
 # A list whose tail is shared with others: (first, rest), or None.
 Linked: TypeAlias = tuple[Any, "Linked"] | None
 
 
-def most_probable(subject: Subject, top: int) -> list[World]:
+def most_probable(inquiry: Inquiry, top: int) -> list[World]:
     """The `top` best worlds, or all whose probability is above 0 if they are fewer."""
     check_count("top", top)
-    distribution = Distribution(subject, subject.question, subject.grounder)
+    distribution = Distribution(inquiry, inquiry.question.relevant(), inquiry.grounder)
     rows = list(islice(_ranked(distribution, top), top))
     return list(distribution.worlds(list(zip(*rows)), len(rows)))
 

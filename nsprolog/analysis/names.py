@@ -8,9 +8,10 @@ from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.formula import Outcome
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.relevance import in_source_order
+from nsprolog.ground.weights import Neural, parse_weight
 from nsprolog.syntax.operators import Operators, joined
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Struct, Term, arguments, make_list, operands, struct, substitute
+from nsprolog.syntax.terms import Struct, Term, make_list, operands, struct, substitute
 
 
 def show_operand(term: Term, operators: Operators) -> str:
@@ -51,8 +52,9 @@ def head_names(grounder: Grounder, numbers: Sequence[int]) -> list[list[str]]:
 
 
 def _body(clause: Clause, values: tuple[Term, ...]) -> Term:
-    output = arguments(clause.weights[0], "nn", 4)[2:3]
-    bound = dict(zip((v for v in clause.choice_variables() if v not in output), values))
+    weight = parse_weight(clause.weights[0])
+    output = weight.output if isinstance(weight, Neural) else None
+    bound = dict(zip((v for v in clause.choice_variables() if v is not output), values))
     goals = [goal for goal in operands(clause.body, ",") if not _is_arithmetic(goal)]
     body = joined(goals, ",") if goals else "true"
     return substitute(body, lambda variable: bound.get(variable, variable))

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from nsprolog.analysis.distribution import Distribution
 from nsprolog.analysis.proofs import Assumption, Derivation, Prover
-from nsprolog.analysis.subject import Subject
 from nsprolog.analysis.worlds import log_of
 from nsprolog.ground.formula import Formula, Outcome
 from nsprolog.ground.machine import Trace
+from nsprolog.inference.answering import Inquiry
 
 # The effort is shared between the answers. It counts work and not time, so that runs agree.
 _STEPS_IN_ALL, _STEPS_PER_ANSWER, _STEPS_PER_NODE = 300_000, 2_000, 30
@@ -39,7 +39,7 @@ class Ranker:
 
     def __init__(
         self,
-        subject: Subject,
+        inquiry: Inquiry,
         formula: Formula,
         trace: Trace,
         roots: Sequence[int],
@@ -47,15 +47,16 @@ class Ranker:
         weights: dict[int, list[float]],
     ) -> None:
         self._distribution, self._shares = distribution, max(1, len(roots))
-        self._costs = {} if subject.weighting.complement else weights
+        weighting = inquiry.labelling.weighting
+        self._costs = {} if weighting.complement else weights
         self._has_gains = any(min(row) < 0 for row in self._costs.values())  # these count as 0
         self._marginals: dict[int, list[float]] = {}
         if distribution is not None:
             self._marginals = dict(zip(distribution.numbers, distribution.marginals()))
         self._is_conditioned = bool(distribution and distribution.question.observations)
-        counts = cache(lambda number: subject.outcome_count(formula.choices[number]))
+        counts = cache(lambda number: weighting.outcome_count(formula.choices[number]))
         prices = cache(self._price), self._price_negations
-        self._prover = Prover(formula, roots, trace, counts, *prices, subject.budget)
+        self._prover = Prover(formula, roots, trace, counts, *prices, inquiry.budget)
         self._independent = _independent_nodes(formula, roots)
         work = 1 if distribution is None else 1 + distribution.circuit.element_count
         if self._prover.negations:  # each candidate may then need a circuit of its own

@@ -14,7 +14,8 @@ _STATEMENTS = {("query", 1), ("evidence", 1), ("evidence", 2)}
 def remarks(theory: Theory, is_trained: bool) -> Iterator[str]:
     """One line for each, as ``file:line:column: note: text``.
 
-    >>> list(remarks(Theory.from_string("0.5::a. evidnce(a)."), is_trained=False))
+    >>> from nsprolog import Program
+    >>> list(remarks(Program.from_string("0.5::a. evidnce(a).").theory, is_trained=False))
     ['<string>:1:9: note: evidnce/1 is never used; did you mean evidence?']
     """
     for (name, arity), predicate in theory.user.predicates.items():

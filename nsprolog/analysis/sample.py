@@ -5,24 +5,25 @@ from collections.abc import Iterator
 from random import Random
 
 from nsprolog.analysis.distribution import Distribution
-from nsprolog.analysis.subject import Subject, check_count
 from nsprolog.analysis.worlds import World
 from nsprolog.circuit import ONE
+from nsprolog.errors import check_count
+from nsprolog.inference.answering import Inquiry
 
 _OUTCOMES_PER_BATCH = 20_000_000
 _LARGEST_BATCH = 10_000
 
 
-def sample(subject: Subject, count: int, seed: int | None) -> Iterator[World]:
+def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
     """`count` independent worlds. The same seed gives the same worlds."""
     check_count("the number of samples", count, least=0)
     if seed is not None:
         check_count("the seed", seed, least=0)
-    distribution = Distribution(subject, subject.question, subject.grounder)
+    distribution = Distribution(inquiry, inquiry.question.relevant(), inquiry.grounder)
     random = Random(seed)
     batch = min(_LARGEST_BATCH, 1 + _OUTCOMES_PER_BATCH // (1 + len(distribution.priors)))
     for done in range(0, count, batch):
-        subject.budget.check("sampling", f"{done:,} of {count:,}")
+        inquiry.budget.check("sampling", f"{done:,} of {count:,}")
         size = min(batch, count - done)
         yield from distribution.worlds(_draw(distribution, size, random), size)
 

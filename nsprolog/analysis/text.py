@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
-from random import Random
 
 from nsprolog.analysis.names import show_operand
-from nsprolog.analysis.subject import Subject
 from nsprolog.analysis.traced import TracedProgram
-from nsprolog.analysis.worlds import bits_where, where_true
 from nsprolog.circuit import ZERO
 from nsprolog.errors import SemiringError
 from nsprolog.ground.code import CONTROL, IN_PLACE
@@ -16,56 +13,58 @@ from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
 from nsprolog.ground.grounder import Answer, Grounder
-from nsprolog.ground.relevance import reached_choices
+from nsprolog.ground.simulation import in_trial_worlds
 from nsprolog.ground.unify import unifiable
+from nsprolog.inference.answering import Inquiry, compile_question
 from nsprolog.inference.questions import Question
 from nsprolog.syntax.operators import DEFAULT_OPERATORS
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct, Term, is_ground, make_term, struct
 
-_TRIAL_WORLDS = 256
 _NESTING = CONTROL | {("call", 1)}
 # A clause with one of these heads would be read as something else.
 _RESERVED = {"query", "evidence", ":-", "?-", "<-", "-->", "::"}
 
 
-def ground_text(subject: Subject) -> str:
+def ground_text(inquiry: Inquiry) -> str:
     """The program's ground rules, choices, evidence and queries, with the semiring."""
-    question, grounder = subject.traced()
+    question, grounder = inquiry.traced()
     with suppress(SemiringError):  # a program can be grounded before its weights are trained
-        question = question._replace(answers=_possible_answers(subject, question))
-    with subject.budget.stage("writing"):
-        parts = [list(_directives(subject)), *_Writer(subject, question, grounder).sections()]
+        question = question._replace(answers=_possible_answers(inquiry, question))
+    with inquiry.budget.stage("writing"):
+        parts = [list(_directives(inquiry)), *_Writer(inquiry, question, grounder).sections()]
     return "\n".join("".join(f"{line}\n" for line in part) for part in parts if part)
 
 
-def _directives(subject: Subject) -> Iterator[str]:
-    operators = subject.program.operators
+def _directives(inquiry: Inquiry) -> Iterator[str]:
+    operators = inquiry.theory.operators
     removed = [(0, kind, name) for _, kind, name in set(DEFAULT_OPERATORS) - set(operators)]
     for operator in sorted([*removed, *set(operators) - set(DEFAULT_OPERATORS)]):
         yield f":- {show(struct('op', operator))}."
-    yield from subject.semiring_lines()
+    labelling = inquiry.labelling
+    if labelling.spec is None:
+        raise SemiringError("this semiring is a Python object, which a program cannot state")
+    if labelling.spec != "probability":
+        yield f":- semiring({labelling.spec})."
+    if labelling.has_unwritten_parameters:
+        yield "% The semiring's parameters are not in this text, and start afresh."
 
 
-def _possible_answers(subject: Subject, question: Question) -> list[Answer]:
+def _possible_answers(inquiry: Inquiry, question: Question) -> list[Answer]:
     """The answers that `solve` reports. Only those that no trial world bears out are compiled."""
     doubted = [answer for answer in question.answers if not answer.asked]
     if not doubted:
         return question.answers
-    formula, random = question.formula, Random(0)
+    formula, labelling = question.formula, inquiry.labelling
     evidence = formula.add_node([tuple(seen.literal for seen in question.observations)])
     literals = [evidence, *(answer.literal for answer in doubted)]
-    columns = {}
-    for number in reached_choices(formula, literals):
-        count = subject.outcome_count(formula.choices[number])
-        columns[number] = [0, *random.choices(range(count), k=_TRIAL_WORLDS - 1)]
-    agree, *holds = where_true(
-        formula, literals, _TRIAL_WORLDS, lambda o: bits_where(columns[o.choice], o.head)
-    )
+    agree, *holds = in_trial_worlds(formula, literals, labelling.outcome_count)
     doubted = [answer for answer, bits in zip(doubted, holds) if not bits & agree]
     if not doubted:
         return question.answers
-    circuit, _ = subject.compile(question._replace(answers=doubted))
+    joint = [a._replace(literal=formula.add_node([(a.literal, evidence)])) for a in doubted]
+    asked = question._replace(answers=joint, observations=[])
+    circuit = compile_question(asked, labelling, inquiry.budget).circuit
     impossible = {answer.term for answer, root in zip(doubted, circuit.roots) if root == ZERO}
     return [answer for answer in question.answers if answer.term not in impossible]
 
@@ -97,9 +96,9 @@ def _definitions(answers: list[Answer], grounder: Grounder) -> dict[Term, int]:
 class _Writer:
     """Gives each node a name of its own, which is its atom wherever that is free."""
 
-    def __init__(self, subject: Subject, question: Question, grounder: Grounder) -> None:
+    def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder) -> None:
         assert grounder.trace is not None
-        self.subject, self.question, self.formula = subject, question, question.formula
+        self.inquiry, self.question, self.formula = inquiry, question, question.formula
         self.defined = _definitions(question.answers, grounder)
         traced = grounder.trace.atoms.items()
         self.atoms = {node: t for node, t in traced if is_ground(t) and _can_be_head(t)}
@@ -163,7 +162,9 @@ class _Writer:
         clauses = [self._place(number, uses[number]) for number in numbers]
         choices = [self.formula.choices[number] for number in numbers]
         lines: list[tuple[int | None, str]] = []
-        for choice, weights, (heads, body) in zip(choices, self.subject.written(choices), clauses):
+        for choice, weights, (heads, body) in zip(
+            choices, self.inquiry.labelling.terms(choices), clauses
+        ):
             parts = (
                 show(struct("::", pair), self.question.operators) for pair in zip(weights, heads)
             )

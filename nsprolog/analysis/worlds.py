@@ -1,11 +1,10 @@
 """Worlds: one outcome for each choice, and the answers that then hold."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from nsprolog.ground.formula import Formula, Outcome
 from nsprolog.io.display import show_value
 from nsprolog.semirings.fixed.scalar import DECIMALS
 
@@ -104,46 +103,3 @@ def show_probability(log: float) -> str:
     if log > _LOG_OF_SMALLEST_FLOAT or log == -math.inf:
         return show_value(probability_of(log))
     return f"{Decimal(f'{Decimal(log).exp(DECIMALS):.7e}').normalize(DECIMALS):e}"
-
-
-def where_true(
-    formula: Formula, literals: Sequence[int], count: int, picks: Callable[[Outcome], int]
-) -> list[int]:
-    """Evaluate literals in `count` worlds at once. Bit `i` of a result stands for world `i`.
-
-    `picks` gives the bits of the worlds that have an outcome.
-    """
-    everywhere = (1 << count) - 1
-    bits: dict[int, int] = {}
-    for component in formula.components(literals):
-        users: dict[int, list[int]] = {node: [] for node in component}
-        for node in component:
-            bits[node], bits[-node] = 0, everywhere
-            for child in formula.children(node) if len(component) > 1 else ():
-                users.get(child, []).append(node)
-        stale = dict.fromkeys(component)
-        while stale:
-            node, _ = stale.popitem()
-            bodies, found = formula.nodes[node], 0
-            if isinstance(bodies, Outcome):
-                found = picks(bodies)
-                bodies = []
-            for body in bodies:
-                all_hold = everywhere
-                for literal in body:
-                    all_hold &= bits[literal]
-                found |= all_hold
-            if found != bits[node]:
-                bits[node], bits[-node] = found, everywhere ^ found
-                stale.update(dict.fromkeys(users[node]))
-    return [bits[literal] for literal in literals]
-
-
-def bits_where(column: Sequence[int], outcome: int) -> int:
-    """The bits of the worlds whose entry in `column` is `outcome`."""
-    return int("".join(["1" if each == outcome else "0" for each in reversed(column)]), 2)
-
-
-def flags(bits: int, count: int) -> Iterator[bool]:
-    """The first `count` bits, lowest first."""
-    return map("1".__eq__, reversed(f"{bits:0{count}b}"))

@@ -46,14 +46,16 @@ class Dialogue:
         evidence: dict[str, bool] | None,
         checkpoint: str | None,
         output_format: str,
+        **settings: Any,
     ) -> None:
         self.is_over = False
         self._file, self._allow_python, self._limits = file, allow_python, limits
         self._spec, self._checkpoint, self._format = semiring, checkpoint, output_format
+        self._settings = settings
         self._observed: dict[Term, bool | None] = {}
         self._reload("")
         for goal, value in (evidence or {}).items():
-            self._observe(self._program.term(goal), value)
+            self._observe(self._program.theory.term(goal), value)
 
     def take(self, line: str) -> None:
         """Carry out one line. If that raises an error, nothing has changed."""
@@ -69,25 +71,29 @@ class Dialogue:
         elif line.removesuffix(".") in ("halt", "quit", "exit") and not self._defines(line):
             self._quit("")
         elif line and not line.startswith("%"):
-            self._goal(self._program.term(line))
+            self._goal(self._program.theory.term(line))
 
     def completions(self, typed: str) -> tuple[str, list[str]]:
         """The word being typed, and the commands, semirings or predicates that it starts."""
         if re.fullmatch(r":\w*", typed):
             return typed, [f":{name}" for name in _COMMANDS if name.startswith(typed[1:])]
         start = re.split(r"\W", typed)[-1]
-        predicates = {name for name, _ in self._program.user.predicates if name.isidentifier()}
+        predicates = {
+            name for name, _ in self._program.theory.user.predicates if name.isidentifier()
+        }
         names = CLASSES if typed.startswith(":semiring") else sorted(map(show, predicates))
         return start, [name for name in names if name.startswith(start)]
 
     def status(self) -> str:
         """The semiring and the typed evidence, in one line."""
         typed = [(g, v) for g, v in self._observed.items() if v is not None]
-        seen = ", ".join("\\+" * (not v) + show(g, self._program.operators) for g, v in typed)
-        return f"{self._name}{' | given ' * bool(seen)}{seen}"
+        seen = ", ".join(
+            "\\+" * (not v) + show(g, self._program.theory.operators) for g, v in typed
+        )
+        return f"{self._labelling.name}{' | given ' * bool(seen)}{seen}"
 
     def _defines(self, line: str) -> bool:
-        return (line.removesuffix("."), 0) in self._program.user.predicates
+        return (line.removesuffix("."), 0) in self._program.theory.user.predicates
 
     def _goal(self, goal: Term) -> None:
         if stated := arguments(goal, "evidence", 1) or arguments(goal, "evidence", 2):
@@ -105,14 +111,12 @@ class Dialogue:
     def _asking(self, queries: list[Any] | None) -> Iterator[dict[str, Any]]:
         stream = sys.stderr if self._format == "json" else sys.stdout
         with watched(self._limits) as budget, redirect_stdout(stream):
-            yield {"queries": queries, "evidence": self._observed, "budget": budget}
+            question = {"queries": queries, "evidence": self._observed, "budget": budget}
+            yield question | {"labelling": self._labelling}
 
     def _results(self, queries: list[Any] | None, **changes: Any) -> Any:
         with self._asking(queries) as question:
-            question |= changes
-            if "model" not in self._reasoner:
-                return self._program.solve(**self._reasoner, **question)
-            return self._reasoner["model"].answer(self._program.ask(**question), question["budget"])
+            return self._program.solve(**question | changes)
 
     def _solve(self, queries: list[Any] | None) -> None:
         results = self._results(queries)
@@ -131,12 +135,8 @@ class Dialogue:
         self._observed = observed
 
     def _use(self, program: Program, spec: str | None) -> None:
-        # A model is kept, so that its networks are built once.
-        scalar = None if self._checkpoint else program.scalar_semiring(spec)
-        model = None if scalar else program.model(spec, self._checkpoint)
-        self._reasoner: dict[str, Any] = {"semiring": scalar} if model is None else {"model": model}
-        semiring: Any = scalar if model is None else model.semiring
-        self._name = semiring.spec or type(semiring).__name__
+        # It is kept, so that networks are built once.
+        self._labelling = program.labelling(spec, checkpoint=self._checkpoint, **self._settings)
         self._program, self._spec = program, spec
 
     def _run(self, goal: str) -> None:
@@ -144,11 +144,13 @@ class Dialogue:
 
     def _evidence(self, text: str) -> None:
         if stated := re.fullmatch(r"(?i)(.+?)(?:\s*=\s*(true|false)\.?)?", text):
-            self._observe(self._program.term(stated[1]), (stated[2] or "").lower() != "false")
+            self._observe(
+                self._program.theory.term(stated[1]), (stated[2] or "").lower() != "false"
+            )
             return
         with self._asking([]) as question:
-            seen = self._program.ask(**question).observations
-        values = {show(each.term, self._program.operators): each.value for each in seen}
+            seen = self._program.inquiry(**question).question.observations
+        values = {show(each.term, self._program.theory.operators): each.value for each in seen}
         if self._format == "json":
             print_json({"evidence": values})
         elif values:
@@ -160,10 +162,11 @@ class Dialogue:
         if not text:
             self._observed = {}
             return
-        goal = self._program.term(text)
+        goal = self._program.theory.term(text)
         with self._asking([]) as question:
             seen = {
-                show(each.term): each.term for each in self._program.ask(**question).observations
+                show(each.term): each.term
+                for each in self._program.inquiry(**question).question.observations
             }
         if (name := show(negated(goal) or goal)) not in seen:
             raise EvidenceError(f"{name} is not observed{suggestion(name, seen)}")
@@ -173,30 +176,30 @@ class Dialogue:
         if spec:
             self._use(self._program, spec)
         elif self._format == "json":
-            print_json({"semiring": self._name})
+            print_json({"semiring": self._labelling.name})
         else:
-            click.echo(self._name)
+            click.echo(self._labelling.name)
 
     def _explain(self, goal: str) -> None:
         with self._asking(_goals(goal)) as question:
-            explanations = self._program.explain(**self._reasoner, **question)
+            explanations = self._program.explain(**question)
         print_explanations(explanations.values(), self._format)
 
     def _mpe(self, text: str) -> None:
         count, goals = _counted(text)
         with self._asking(goals) as question:
-            worlds = self._program.mpe(count, **self._reasoner, **question)
+            worlds = self._program.mpe(count, **question)
         print_worlds(worlds, self._format)
 
     def _sample(self, text: str) -> None:
         count, goals = _counted(text)
         with self._asking(goals) as question:
-            worlds = self._program.sample(count, **self._reasoner, **question)
+            worlds = self._program.sample(count, **question)
         print_samples(worlds, self._format)
 
     def _ground(self, goal: str) -> None:
         with self._asking(_goals(goal)) as question:
-            text = self._program.ground(**self._reasoner, **question)
+            text = self._program.ground(**question)
         print_program(text, self._format)
 
     def _reload(self, _: str) -> None:

@@ -29,7 +29,7 @@ def question_options(command: Callable[..., Any]) -> Callable[..., Any]:
         options.load_option,
         options.evidence_option,
         options.query_option,
-        options.semiring_option,
+        options.setting_options,
     ):
         command = decorator(command)
     return command

@@ -1,6 +1,6 @@
 """What `train` and `evaluate` share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,6 +8,8 @@ from nsprolog.cli.options import loaded_tensors
 
 if TYPE_CHECKING:
     from nsprolog.model import Model
+
+_MODEL_OPTIONS = "semiring", "semantics", "method", "checkpoint", "tensors", "cache"
 
 data_option = click.option(
     "--data",
@@ -32,16 +34,10 @@ cache_option = click.option(
 )
 
 
-def build_model(
-    file: str,
-    allow_python: bool,
-    semiring: str | None,
-    checkpoint: str | None,
-    tensors: dict[str, str],
-    cache: str | None,
-) -> "Model":
-    """The model of a program file, from a checkpoint if one is named."""
+def build_model(file: str, allow_python: bool, given: dict[str, Any]) -> "Model":
+    """The model of a program file. The options that make it are taken out of `given`."""
     from nsprolog.program import Program
 
-    program = Program.from_file(file, allow_python=allow_python)
-    return program.model(semiring, checkpoint, tensors=loaded_tensors(tensors), cache=cache)
+    chosen = {name: given.pop(name) for name in _MODEL_OPTIONS}
+    chosen["tensors"] = loaded_tensors(chosen["tensors"])
+    return Program.from_file(file, allow_python=allow_python).model(**chosen)

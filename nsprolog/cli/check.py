@@ -31,9 +31,8 @@ def check(output_format: str, vtrees: int, **given: Any) -> None:
     from nsprolog.analysis.check import check as check_model
 
     with opened(**given) as (program, asked):
-        model = program.model(asked["semiring"], asked["checkpoint"])
-        evidence = list((asked["evidence"] or {}).items())
-        report = check_model(model, asked["queries"], evidence, vtrees, asked["budget"])
+        question = {name: asked.pop(name) for name in ("queries", "evidence", "budget")}
+        report = check_model(program.model(**asked), vtrees=vtrees, **question)
     if output_format == "json":
         print_json(_as_data(report))
     else:

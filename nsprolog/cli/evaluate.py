@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from typing import Any
 
 import click
 
@@ -13,7 +14,7 @@ from nsprolog.cli.output import print_json, print_values
 @click.command()
 @learning.data_option
 @options.load_option
-@options.semiring_option
+@options.setting_options
 @options.tensor_option
 @learning.predict_option
 @learning.loss_option
@@ -25,21 +26,18 @@ def evaluate(
     file: str,
     allow_python: bool,
     data: str,
-    checkpoint: str | None,
-    semiring: str | None,
-    tensors: dict[str, str],
     predict: int | None,
     loss: str | None,
     device: str | None,
-    cache: str | None,
     output_format: str,
+    **given: Any,
 ) -> None:
     """Report the accuracy, likelihood or error of FILE on examples."""
     from nsprolog import training
     from nsprolog.training.processes import local_device
 
     with redirect_stdout(sys.stderr):
-        model = learning.build_model(file, allow_python, semiring, checkpoint, tensors, cache)
+        model = learning.build_model(file, allow_python, given)
         model.to(local_device(device or "cpu"))
         figures = training.evaluate(model, data, loss=loss, predict=predict)
     if output_format == "json":

@@ -55,6 +55,13 @@ semiring_option = click.option(
     metavar="SPEC",
     help="A semiring, such as maxtimes or 'pnorm(p=2)'. Default: the program's, or probability.",
 )
+setting_options = _together(
+    semiring_option,
+    _together(
+        click.option("--semantics", metavar="NAME", help="Default: the program's, or worlds."),
+        click.option("--method", metavar="NAME", help="Default: the program's, or exact."),
+    ),
+)
 load_option = click.option(
     "--load", "checkpoint", metavar="CHECKPOINT", help="Use what 'nsprolog train' has learned."
 )

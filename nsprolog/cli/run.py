@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from typing import Any
 
 import click
 
@@ -12,7 +13,7 @@ from nsprolog.limits import Budget, Limits
 
 
 @click.command()
-@options.semiring_option
+@options.setting_options
 @options.query_option
 @options.evidence_option
 @options.load_option
@@ -27,9 +28,6 @@ from nsprolog.limits import Budget, Limits
 def run(
     file: str,
     allow_python: bool,
-    semiring: str | None,
-    queries: list[str] | None,
-    evidence: dict[str, bool] | None,
     checkpoint: str | None,
     tensors: dict[str, str],
     output_format: str,
@@ -37,6 +35,7 @@ def run(
     memory: float | None,
     arguments: tuple[str, ...],
     stats: bool,
+    **question: Any,
 ) -> None:
     """Answer the queries of the program in FILE."""
     from nsprolog.analysis.remarks import remarks
@@ -48,17 +47,15 @@ def run(
     with watched(limits) as budget, redirect_stdout(stream):
         with budget.stage("reading") as sizes:
             program = Program.from_file(file, allow_python=allow_python, limits=limits)
-            sizes["clauses"] = len(program.clauses)
-        program.arguments = list(arguments)
+            sizes["clauses"] = len(program.theory.clauses)
+        program.theory.arguments = list(arguments)
         results = program.solve(
-            semiring,
-            queries=queries,
-            evidence=evidence,
             checkpoint=checkpoint,
             tensors=options.loaded_tensors(tensors),
             budget=budget,
+            **question,
         )
-    for remark in remarks(program, is_trained=checkpoint is not None):
+    for remark in remarks(program.theory, is_trained=checkpoint is not None):
         click.echo(remark, err=True)
     if output_format == "json":
         report = results_report(results)
@@ -66,7 +63,8 @@ def run(
         return
     print_values(results)
     if not results:
-        hint = "" if queries else "; ask with query(GOAL). in the program, or with --query GOAL"
+        hint = "; ask with query(GOAL). in the program, or with --query GOAL"
+        hint = "" if question["queries"] else hint
         click.echo(f"{file}: there are no answers{hint}", err=True)
     if stats:
         _print_stages(budget)

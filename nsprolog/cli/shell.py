@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@options.semiring_option
+@options.setting_options
 @options.evidence_option
 @options.load_option
 @options.format_option

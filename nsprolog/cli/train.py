@@ -20,7 +20,7 @@ _RATE = click.FloatRange(min=0)
 @learning.data_option
 @click.option("--out", required=True, metavar="CHECKPOINT", help="Where to keep the result.")
 @click.option("--validation", metavar="DATA", help="Held-out examples; the best epoch is kept.")
-@options.semiring_option
+@options.setting_options
 @options.tensor_option
 @click.option("--epochs", type=_COUNT, metavar="N", help="Default: 5, or enough for 500 steps.")
 @click.option("--batch-size", type=_COUNT, default=32, metavar="N", help="Default: 32.")
@@ -58,13 +58,9 @@ def train(
     data: str,
     out: str,
     validation: str | None,
-    semiring: str | None,
-    tensors: dict[str, str],
-    checkpoint: str | None,
     metrics: str | None,
     plot: str | None,
     learned: str | None,
-    cache: str | None,
     output_format: str,
     **settings: Any,
 ) -> None:
@@ -76,8 +72,10 @@ def train(
         raise click.UsageError("--patience needs --validation")
     if settings["predict"] is not None and validation is None:
         raise click.UsageError("--predict needs --validation")
-    _refuse_clashes([file, data, validation, *tensors.values()], [out, metrics, plot, learned])
-    _refuse_clashes([checkpoint], [metrics, plot, learned])  # only --out may replace it
+    _refuse_clashes(
+        [file, data, validation, *settings["tensors"].values()], [out, metrics, plot, learned]
+    )
+    _refuse_clashes([settings["checkpoint"]], [metrics, plot, learned])  # only --out may replace it
 
     import torch
 
@@ -93,7 +91,7 @@ def train(
         reports.plot_format(plot)
     torch.manual_seed(settings["seed"])
     with redirect_stdout(sys.stderr):
-        model = learning.build_model(file, allow_python, semiring, checkpoint, tensors, cache)
+        model = learning.build_model(file, allow_python, settings)
         if learned is not None:
             check_expressible(model)
         run = training.train(model, data, validation, out=out, metrics=metrics, **settings)

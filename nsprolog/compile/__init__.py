@@ -2,13 +2,13 @@
 
 from nsprolog.compile.formats.dimacs import Cnf, compile_cnf, read_dimacs
 from nsprolog.compile.formats.sdd_files import read_sdd
-from nsprolog.compile.pipeline import Compiled, compile_formula
+from nsprolog.compile.pipeline import CompiledFormula, compile_formula
 from nsprolog.compile.sdd.export import SddTexts, sdd_texts
 from nsprolog.compile.sdd.lowering import lower_sdd
 
 __all__ = [
     "Cnf",
-    "Compiled",
+    "CompiledFormula",
     "SddTexts",
     "compile_cnf",
     "compile_formula",

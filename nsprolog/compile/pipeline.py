@@ -14,7 +14,7 @@ from nsprolog.ground.relevance import relevant
 from nsprolog.limits import Budget
 
 
-class Compiled(NamedTuple):
+class CompiledFormula(NamedTuple):
     """A circuit, and the formula's number for each of its choices.
 
     A choice's labels are in the order of its heads, followed by "none" if it has that outcome.
@@ -34,7 +34,7 @@ def compile_formula(
     only_sdds: bool = False,
     budget: Budget | None = None,
     order: int | None = None,
-) -> Compiled:
+) -> CompiledFormula:
     """A circuit with one root per answer: that answer together with all the evidence.
 
     A root is `ZERO` if no world satisfies it, and so is its `given` if none satisfies the evidence.
@@ -48,8 +48,8 @@ def compile_formula(
     >>> from nsprolog.ground.formula import Choice
     >>> formula = Formula()
     >>> a, b = (formula.add_choice(Choice((name,), (0.5,)))[0] for name in "ab")
-    >>> compile_formula(formula, [formula.define([(a,), (b,)])], [], lambda choice: 2)
-    Compiled(circuit=<Circuit: 2 choices, 1 gates, 2 elements, 1 roots>, choices=[0, 1])
+    >>> compile_formula(formula, [formula.define([(a,), (b,)])], [], lambda choice: 2).circuit
+    <Circuit: 2 choices, 1 gates, 2 elements, 1 roots>
     """
     budget = budget or Budget()
     with budget.stage(STAGE) as sizes:
@@ -63,7 +63,7 @@ def compile_formula(
         assumes = Assumes.UNIT_TOTALS if scoped else Assumes.PROBABILITIES
         circuit = gates.build(joint, [given] * len(joint), assumes, totals)
         sizes.update(choices=len(choices), gates=circuit.gate_count, elements=circuit.element_count)
-    return Compiled(circuit, choices)
+    return CompiledFormula(circuit, choices)
 
 
 def solve(

@@ -1,15 +1,15 @@
 """Evaluation on plain Python values."""
 
-from collections.abc import Iterable, Sequence
-from decimal import localcontext
+from collections.abc import Iterable
+from decimal import Decimal, localcontext
 from functools import reduce
+from heapq import heappop, heappush
 from itertools import chain, pairwise
 from typing import Any
 
-from nsprolog.circuit import Circuit, smooth
+from nsprolog.circuit import FIRST_LABEL, ONE, Circuit, smooth
 from nsprolog.errors import EvidenceError
-from nsprolog.ground.formula import Choice
-from nsprolog.semirings.fixed.scalar import DECIMALS, ScalarSemiring
+from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar, ScalarSemiring
 
 
 class ZeroEvidence(EvidenceError):
@@ -22,18 +22,18 @@ class ZeroEvidence(EvidenceError):
         self.args = (example,)
 
 
-def solve(circuit: Circuit, semiring: ScalarSemiring, choices: Sequence[Choice]) -> list[Any]:
-    """The decoded value of each root. `choices` are those of the circuit, in its order.
+def solve(
+    circuit: Circuit, semiring: ScalarSemiring, rows: list[list[Any]], total_one: bool = False
+) -> list[Any]:
+    """The decoded value of each root. `rows` has each choice's labels, which may all `total_one`.
 
     >>> from nsprolog.semirings import scalar_semiring
     >>> either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[1, 4], roots=[6])
-    >>> choices = [Choice(("a",), (0.3,)), Choice(("b",), (0.6,))]
-    >>> [solve(either, scalar_semiring(spec), choices) for spec in ("probability", "count")]
-    [[0.72], [3]]
+    >>> solve(either, scalar_semiring("count"), [[1, 1], [1, 1]])
+    [3]
     """
     with localcontext(DECIMALS):
-        rows = list(map(semiring.labels, choices))
-        if all(map(semiring.sums_to_one, choices)):
+        if total_one:
             ends = _ends(circuit, semiring, rows)
         elif semiring.rescales and circuit.totals is not None:
             ends = _rescaled_ends(circuit, circuit.totals, semiring, rows)
@@ -90,3 +90,37 @@ def fold(circuit: Circuit, semiring: ScalarSemiring, labels: Iterable[Any]) -> l
                 total = add(total, next(products))
         append(total)
     return values
+
+
+def backward(
+    circuit: Circuit, semiring: FixedScalar, values: list[Any], root: int
+) -> dict[int, Decimal]:
+    """The derivative of a node by each label below it, given the `fold` of the circuit.
+
+    Where a maximum or a minimum is tied, it is that of the first tied term.
+    """
+    plus, times, first_gate = (
+        semiring.definition.plus,
+        semiring.definition.times,
+        circuit.first_gate,
+    )
+    slopes, pending = {root: Decimal(1)}, [-root]
+    while pending and -pending[0] >= first_gate:
+        node = -heappop(pending)
+        slope = slopes.pop(node)
+        pairs = circuit.elements(node)
+        if plus != "sum":
+            pairs = [(a, b) for a, b in pairs if semiring.mul(values[a], values[b]) == values[node]]
+            del pairs[1:]
+        for a, b in pairs:
+            if times == "product":
+                shares = [(a, slope * values[b]), (b, slope * values[a])]
+            elif times == "sum":
+                shares = [(a, slope), (b, slope)]
+            else:
+                shares = [(a if b == ONE or values[a] < values[b] else b, slope)]
+            for child, share in shares:
+                if child not in slopes:
+                    heappush(pending, -child)
+                slopes[child] = slopes.get(child, 0) + share
+    return {node: slope for node, slope in slopes.items() if node >= FIRST_LABEL}

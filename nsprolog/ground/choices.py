@@ -3,21 +3,17 @@
 from collections.abc import Iterator
 
 from nsprolog.errors import Error, ProgramError
-from nsprolog.ground.arithmetic import evaluate
 from nsprolog.ground.clauses import Clause
-from nsprolog.ground.faults import Thrown, brief
+from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.machine import Frame, Machine, Step, each_success
 from nsprolog.ground.patterns import Layout
 from nsprolog.ground.unify import Terms, unify, variant
+from nsprolog.ground.weights import Learnable, Neural, ground_weight, parse_weight
 from nsprolog.syntax.terms import (
-    CONS,
     NIL,
-    Real,
-    Struct,
     Term,
     Var,
-    arguments,
     is_ground,
     make_list,
     split_list,
@@ -27,37 +23,11 @@ from nsprolog.syntax.terms import (
 )
 
 
-def _number(term: Term) -> Term:
-    """The value of arithmetic, and any other term as it is."""
-    try:
-        return Real(evaluate(term))
-    except OverflowError:
-        raise ProgramError("the weight is too large a number") from None
-    except Thrown as error:
-        if arguments(arguments(error.ball, "error", 2)[0], "evaluation_error", 1):
-            raise
-        return term
-
-
-def _weight(term: Term) -> Term:
-    if type(term) is Real:
-        return term
-    if type(term) is Struct:
-        if term.name == "t":
-            return struct("t", (_number(term.args[0]), *term.args[1:]))
-        if term.name == "labels":
-            return struct("labels", tuple(map(_weight, term.args)))
-        if term.name == CONS:
-            items, tail = split_list(term)
-            return make_list(map(_number, items), tail)
-    return _number(term)
-
-
-def _needed(weight: Term) -> list[Var]:
+def _needed(written: Term) -> list[Var]:
     """The variables of a weight that must have values: all but the unknown of ``t(_)``."""
-    if type(weight) is Struct and weight.name == "t" and type(weight.args[0]) is Var:
-        return variables(make_list(weight.args[1:]))
-    return variables(weight)
+    if isinstance(weight := parse_weight(written), Learnable) and weight.start is None:
+        return variables(make_list(weight.instance))
+    return variables(written)
 
 
 def _fill(terms: Terms, values: dict[Var, Term]) -> Terms:
@@ -66,19 +36,17 @@ def _fill(terms: Terms, values: dict[Var, Term]) -> Terms:
 
 def _add(machine: Machine, clause: Clause, values: dict[Var, Term], output: Var | None) -> int:
     """Add the choice of one instance of a clause, and return its first node."""
-    heads, weights = clause.heads, clause.weights
+    heads, written = clause.heads, _fill(clause.weights, values) if values else clause.weights
     try:
-        if output is None:
-            if values:
-                heads, weights = _fill(heads, values), _fill(weights, values)
-            weights = tuple(map(_weight, weights))
-        else:
-            network, inputs, _, written = arguments(_fill(weights, values)[0], "nn", 4)
-            domain, tail = split_list(written)
+        if output is not None and isinstance(neural := parse_weight(written[0]), Neural):
+            domain, tail = split_list(neural.domain)
             if tail != NIL or not domain:
-                raise ProgramError(f"the domain {brief(written)} is not a list of outcomes")
+                raise ProgramError(f"the domain {brief(neural.domain)} is not a list of outcomes")
             heads = tuple(_fill(heads, values | {output: outcome})[0] for outcome in domain)
-            weights = (struct("nn", (network, inputs)),) * len(domain)
+            weights = (parse_weight(struct("nn", (neural.network, neural.inputs))),) * len(domain)
+        else:
+            heads = _fill(heads, values) if values else heads
+            weights = tuple(map(ground_weight, written))
     except Error as error:
         raise error.at(clause.position) from None
     choice = Choice(heads, weights, clause.position, clause.number, output is not None)
@@ -100,12 +68,15 @@ class Chooser:
         self.clause = clause
         self.head = head
         self.output: Var | None = None
-        if neural := arguments(clause.weights[0], "nn", 4):
-            if not isinstance(neural[2], Var):
-                cause = f"the output {brief(neural[2])} of a neural disjunction must be a variable"
-                raise ProgramError(cause, clause.position)
-            self.output = neural[2]
-            self.build_output = layout.builder([neural[2], neural[3]])
+        if (
+            isinstance(neural := parse_weight(clause.weights[0]), Neural)
+            and neural.output is not None
+        ):
+            if not isinstance(neural.output, Var):
+                cause = f"the output {brief(neural.output)} of a neural disjunction"
+                raise ProgramError(f"{cause} must be a variable", clause.position)
+            self.output = neural.output
+            self.build_output = layout.builder([neural.output, neural.domain])
         in_heads = {v for term in clause.heads for v in variables(term)}
         in_weights = {v: None for weight in clause.weights for v in _needed(weight)}
         found = dict.fromkeys(clause.choice_variables()) | in_weights

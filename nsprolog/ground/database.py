@@ -8,9 +8,8 @@ from nsprolog.ground.clauses import Clause, negated
 from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import callable_parts, indicator, iso_error
 from nsprolog.ground.store import Key, Module, Predicate, Rule
-from nsprolog.limits import Budget
 from nsprolog.syntax.operators import Operators
-from nsprolog.syntax.terms import Struct, Term, Var, make_term, struct, subterms
+from nsprolog.syntax.terms import Struct, Var, make_term, struct, subterms
 
 # A predicate with negated heads keeps its two kinds of rules under names with these prefixes.
 GIVEN, DENIED = "$given ", "$denied "
@@ -42,10 +41,6 @@ class Database(ABC):
     @abstractmethod
     def unknown(self, key: Key) -> ProgramError:
         """The error for a call of a predicate that does not exist."""
-
-    def subquery(self, goal: Term, evidence: list[Term], budget: Budget) -> dict[Term, float]:
-        """The probability of each answer of a goal. It takes the stages after grounding."""
-        raise ProgramError("subquery needs a Program")
 
     def declare(self, key: Key, module: Module, journal: Journal | None = None) -> Predicate:
         """The predicate that `module` itself has under `key`, made if it is new."""

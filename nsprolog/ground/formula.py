@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from nsprolog.errors import Position
+from nsprolog.ground.weights import Weight
 from nsprolog.syntax.terms import Term
 
 TRUE = 1
@@ -21,17 +22,16 @@ class Choice(NamedTuple):
     """A ground probabilistic fact or rule instance, or a ground annotated disjunction.
 
     Outcome `i` makes `heads[i]` true. One more outcome, numbered `len(heads)`, makes none true:
-    a single head always has it, and a disjunction has it where its weights leave room.
+    `Weighting.has_none` says whether the choice has it.
 
-    weights: one per head; a `Real` where the weight is arithmetic, and otherwise the term as
-        written with its variables filled in, such as ``t(0.3)`` or ``nn(net,[img])``.
+    weights: one per head.
     clause: the number of the source clause, which all of its ground instances share.
     exhaustive: true for a neural disjunction, which never has the outcome "none". Each of its
         weights is ``nn(Net,Inputs)``, and head `i` goes with the network's output `i`.
     """
 
     heads: tuple[Term, ...]
-    weights: tuple[Term, ...]
+    weights: tuple[Weight, ...]
     position: Position | None = None
     clause: int = 0
     exhaustive: bool = False
@@ -47,6 +47,8 @@ class Outcome(NamedTuple):
 class Formula:
     """A growing ground program. It may hold nodes and choices that no answer needs.
 
+    `kinds` has the type of each choice's first weight.
+
     >>> formula = Formula()
     >>> (a,) = formula.add_choice(Choice(("a",), (0.3,)))
     >>> formula.define([(a,), (-a, TRUE)])
@@ -56,11 +58,13 @@ class Formula:
     def __init__(self) -> None:
         self.nodes: list[Outcome | list[Body]] = [[], [()]]
         self.choices: list[Choice] = []
+        self.kinds: set[type] = set()
 
     def add_choice(self, choice: Choice) -> range:
         """Add a choice, and return the nodes of its heads."""
         first, number = len(self.nodes), len(self.choices)
         self.choices.append(choice)
+        self.kinds.add(type(choice.weights[0]))
         for head in range(len(choice.heads)):
             self.nodes.append(Outcome(number, head))
         return range(first, len(self.nodes))

@@ -10,7 +10,7 @@ from nsprolog.ground.clauses import Clause, negated
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import FALSE, TRUE, Formula
 from nsprolog.ground.machine import Site, Trace
-from nsprolog.ground.solver import Solver
+from nsprolog.ground.solver import Solver, Subquery
 from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.unify import Terms, fresh_copy, variant
@@ -56,8 +56,10 @@ class Grounder:
     """Grounds goals of a theory into `formula`. Tables are kept from one goal to the next.
 
     With `trace`, the formula keeps a node for every answer and clause; see `Trace`.
+    `budget` and `subquery` may be replaced between goals.
 
-    >>> grounder = Grounder(Theory.from_string("0.3::a. b. q :- a, b. query(q)."))
+    >>> from nsprolog import Program
+    >>> grounder = Grounder(Program.from_string("0.3::a. b. q :- a, b. query(q).").theory)
     >>> (answer,) = grounder.queries()
     >>> answer.term, grounder.formula.nodes[answer.literal]
     ('q', Outcome(choice=0, head=0))
@@ -66,6 +68,7 @@ class Grounder:
     def __init__(self, theory: Theory, budget: Budget | None = None, trace: bool = False) -> None:
         self.theory = theory
         self.budget = budget or Budget(theory.limits)
+        self.subquery: Subquery | None = None
         self._solver = Solver(theory, self.budget, trace)
         self.formula: Formula = self._solver.formula
         self.trace: Trace | None = self._solver.trace
@@ -77,6 +80,11 @@ class Grounder:
     def is_full(self) -> bool:
         """Whether so much has been kept that later goals should get a new grounder."""
         return len(self.formula.nodes) > _MOST_NODES_KEPT or len(self._answers) > _MOST_GOALS_KEPT
+
+    def run_directives(self) -> None:
+        """Run the directives that have not run yet, as any goal would first."""
+        with self._grounding():
+            pass
 
     def answers(self, goal: Term) -> list[Answer]:
         """The instances of a goal that have a proof, in standard order.
@@ -126,7 +134,7 @@ class Grounder:
 
     @contextmanager
     def _grounding(self) -> Iterator[None]:
-        self._solver.budget = self.budget
+        self._solver.budget, self._solver.subquery = self.budget, self.subquery
         with self.budget.stage("grounding") as sizes, collection_paused():
             self._run_directives()
             yield
@@ -231,7 +239,9 @@ class Grounder:
     ) -> Error:
         if self.trace is None:
             try:  # only a trace knows the names of the nodes
-                Grounder(self.theory, self.budget, trace=True)._solve(goal, module, sentence, goal)
+                traced = Grounder(self.theory, self.budget, trace=True)
+                traced._solver.subquery = self.subquery
+                traced._solve(goal, module, sentence, goal)
             except Error as error:
                 return error
             return ProgramError("a goal depends on its own negation")

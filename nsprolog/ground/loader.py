@@ -1,16 +1,18 @@
 """Reading files into a database, and the directives that take effect while reading."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from nsprolog.errors import Error, LimitError, Position, ProgramError, Source
+from nsprolog.errors import DataError, Error, LimitError, Position, ProgramError, Source
 from nsprolog.ground.builtins.kinds import atom, integer, items, natural
 from nsprolog.ground.builtins.text import text_of
 from nsprolog.ground.clauses import Clause, make_clause
 from nsprolog.ground.database import Database
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.store import Key, Module
+from nsprolog.ground.values import to_term
 from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
 from nsprolog.syntax.operators import joined
@@ -18,6 +20,7 @@ from nsprolog.syntax.reader import Sentence, read_terms
 from nsprolog.syntax.terms import (
     CONS,
     NIL,
+    String,
     Struct,
     Term,
     Var,
@@ -48,6 +51,19 @@ class Directive(NamedTuple):
     sentence: Sentence | None
 
 
+class Loaders(NamedTuple):
+    """What a theory needs of the `problog` package, which comes after it.
+
+    library_path: the file of one of ProbLog's libraries, if there is one.
+    load_python: adds the predicates of a Python file to a theory.
+    foreign_term: a goal that is given as that package's term, or else `None`.
+    """
+
+    library_path: Callable[[str], Path | None]
+    load_python: Callable[[Path, Any], None]
+    foreign_term: Callable[[Any], Term | None]
+
+
 class _Place(NamedTuple):
     """Where the sentences that are being read come from, and the module that gets them."""
 
@@ -68,32 +84,52 @@ def _keys(term: Term) -> list[Key]:
     return keys
 
 
+def _cells(row: Any) -> Iterable[Any]:
+    is_row = isinstance(row, Iterable) and not isinstance(row, str | String)
+    return row if is_row else [row]
+
+
 class Loader(Database):
     """A database that is filled from text."""
 
-    def __init__(self, allow_python: bool, limits: Limits | None) -> None:
+    def __init__(self, loaders: Loaders, allow_python: bool, limits: Limits | None) -> None:
         super().__init__()
+        self.loaders = loaders
         self.allow_python = allow_python
         self.limits = limits
         self.clauses: list[Clause] = []
-        self.semiring: Declaration | None = None
+        self.settings: dict[str, Declaration] = {}
         self.declarations: list[Declaration] = []
         self.directives: list[Directive] = []
         self.place = _Place(self.user, Path())
         self.files: dict[Path, Module] = {}
         self._sentence: Sentence | None = None
 
-    def library_path(self, name: str) -> Path | None:
-        """The file of one of ProbLog's libraries. Only a `Program` has them."""
-        return None
+    def add_facts(
+        self,
+        name: str,
+        rows: Iterable[Any],
+        weights: Iterable[float] | None = None,
+        arity: int | None = None,
+        positions: Sequence[Position] | None = None,
+    ) -> None:
+        """Add a fact per row of Python values, with one weight each if `weights` is given.
 
-    def load_python(self, path: Path) -> None:
-        """Add the predicates of a Python module."""
-        raise ProgramError(f"only a Program can load {path.name}")
-
-    def load_data(self, directive: str, path: Path, *options: str) -> None:
-        """Add the facts of a data file, for csv_load or sqlite_load."""
-        raise ProgramError(f"only a Program can load {path.name}")
+        `arity` defines the predicate even without rows. `positions` are where errors point.
+        """
+        table = [tuple(map(to_term, _cells(row))) for row in rows]
+        labels = [()] * len(table) if weights is None else [(to_term(w),) for w in weights]
+        if len(labels) != len(table):
+            raise DataError(f"{name} has {len(table)} rows but {len(labels)} weights")
+        if len(arities := {len(row) for row in table} | {arity} - {None}) > 1:
+            raise DataError(f"the rows of {name} do not all have the same number of values")
+        for count in arities:
+            self.declare((name, count or 0), self.user)
+        for number, (row, label) in enumerate(zip(table, labels)):
+            head = make_term(name, row)
+            sentence = None if positions is None else Sentence(head, positions[number])
+            self.clauses.append(Clause((head,), label, "true", sentence))
+            self.add(self.clauses[-1], self.user)
 
     def read(self, source: Source, module: Module, directory: Path) -> Module:
         """Add a text's sentences. Returns `module`, or the one that the text declares."""
@@ -172,11 +208,9 @@ class Loader(Database):
             case "set_prolog_flag", 2:
                 return self._set_flag
             case ("csv_load", 2 | 3) | ("sqlite_load", 1 | 2):
-                return lambda name, *options: self.load_data(
-                    goal.name, self.place.directory / text_of(name), *map(text_of, options)
-                )
-            case "semiring", 1:
-                return self._set_semiring
+                return partial(self._load_data, goal.name)
+            case "semiring" | "semantics" | "method", 1:
+                return partial(self._set, goal.name)
             case ("network", 2 | 3) | ("tensor" | "embedding", 2):
                 return lambda *_: self.declarations.append(Declaration(goal, self._position()))
         return None
@@ -184,10 +218,17 @@ class Loader(Database):
     def _position(self) -> Position | None:
         return None if self._sentence is None else self._sentence.position
 
-    def _set_semiring(self, spec: Term) -> None:
-        if self.semiring is not None and self.semiring.term != spec:
-            raise ProgramError(f"the semiring is already {brief(self.semiring.term)}")
-        self.semiring = Declaration(spec, self._sentence and self._sentence.locate(spec))
+    def _load_data(self, directive: str, name: Term, *options: Term) -> None:
+        from nsprolog.io.facts import csv_facts, sqlite_facts  # sqlite3 is slow to import
+
+        read: Any = csv_facts if directive == "csv_load" else sqlite_facts
+        for facts in read(self.place.directory / text_of(name), *map(text_of, options)):
+            self.add_facts(*facts)
+
+    def _set(self, setting: str, value: Term) -> None:
+        if setting in self.settings and (stated := self.settings[setting].term) != value:
+            raise ProgramError(f"the {setting} is already {brief(stated)}")
+        self.settings[setting] = Declaration(value, self._sentence and self._sentence.locate(value))
 
     def _set_flag(self, flag: Term, value: Term) -> None:
         if flag == "unknown" and value in ("fail", "error"):
@@ -224,13 +265,13 @@ class Loader(Database):
                 if stem in _BUILT_IN:
                     self._import(Module(stem, is_library=True), selection, renamed_only=True)
                     continue
-                path, into = self.library_path(stem), Module(stem, is_library=True)
+                path, into = self.loaders.library_path(stem), Module(stem, is_library=True)
                 if path is None:
                     raise ProgramError(f"there is no library {brief(library[0])}")
             else:
                 path, into = self._find(text_of(name)), home
             if path.suffix == ".py":
-                self.load_python(path)
+                self.loaders.load_python(path, self)
             elif (module := self.load(path, into)) is not home:
                 self._import(module, selection)
 

@@ -6,7 +6,8 @@ instead. Where either way turns out wrong for a predicate, because it has side e
 itself in a loop, the solver notes that and starts the goal again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from nsprolog.errors import Error, LimitError, ProgramError
 from nsprolog.ground import catching, loops, tabling
@@ -36,6 +37,9 @@ from nsprolog.ground.unify import Terms, undo, variant
 from nsprolog.limits import Budget
 from nsprolog.syntax.terms import Term, Var, make_term, variables
 
+# The probability of each answer of a goal, given some evidence. It takes the later stages.
+Subquery: TypeAlias = Callable[[Term, list[Term]], dict[Term, float]]
+
 # Which calls of a predicate are tabled.
 _NEVER, _IF_GROUND, _IF_LOOPING, _ALWAYS = range(4)
 
@@ -50,6 +54,7 @@ class Solver(Machine):
     def __init__(self, database: Database, budget: Budget, trace: bool = False) -> None:
         super().__init__(budget, trace)
         self.database = database
+        self.subquery: Subquery | None = None
         self.journal: Journal = {}
         self.output: list[str] = []
         self.scopes: dict[tuple[frozenset[int], int], Module] = {}

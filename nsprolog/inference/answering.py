@@ -1,55 +1,163 @@
-"""Answers a question in a scalar semiring, without torch."""
+"""The one path from a request to its results: ground, compile, label and evaluate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
-from nsprolog.circuit import Circuit
-from nsprolog.compile import compile_formula
-from nsprolog.evaluate import scalar
-from nsprolog.ground.formula import TRUE, Formula
-from nsprolog.inference.questions import Question, Results, evidence_error
+from nsprolog.circuit import ZERO
+from nsprolog.errors import EvidenceError, LimitError
+from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.ground.faults import brief
+from nsprolog.ground.formula import TRUE
+from nsprolog.ground.grounder import Answer, Grounder, Observation
+from nsprolog.ground.theory import Theory
+from nsprolog.inference.labelling import Labelling
+from nsprolog.inference.questions import Compiled, Question, Request, Results, pose
 from nsprolog.limits import Budget, collection_paused
-from nsprolog.semirings.fixed.scalar import ScalarSemiring
+from nsprolog.syntax.terms import Term
+
+_DEEPEST_SUBQUERY = 30
+_MOST_OBSERVATIONS_NAMED = 20
+_ALWAYS = [Answer("true", TRUE)]
 
 
-def infer(
-    question: Question, semiring: ScalarSemiring, budget: Budget, order: int | None = None
+class Inquiry:
+    """One request to a program, with the labelling that gives its answers their values.
+
+    Each stage runs when it is first needed. A `grounder` may bring the tables of earlier goals.
+
+    >>> from nsprolog import Program
+    >>> program = Program.from_string("0.3::a. 0.6::b. q :- a, b.")
+    >>> Inquiry(program.theory, program.labelling(), Request(["q"]), Budget()).results()
+    {'q': 0.18}
+    """
+
+    def __init__(
+        self,
+        theory: Theory,
+        labelling: Labelling,
+        request: Request,
+        budget: Budget,
+        grounder: Grounder | None = None,
+        depth: int = 0,
+    ) -> None:
+        self.theory, self.labelling, self.request, self.budget = theory, labelling, request, budget
+        self.grounder = self._lent(grounder or Grounder(theory))
+        self.has_subqueries = False
+        self._depth = depth
+
+    @cached_property
+    def question(self) -> Question:
+        """The request, grounded."""
+        return pose(self.grounder, self.request)
+
+    def traced(self) -> tuple[Question, Grounder]:
+        """The same question in a formula that keeps its atoms and clauses."""
+        grounder = self._lent(Grounder(self.theory, trace=True))
+        return pose(grounder, self.request), grounder
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        """The question, compiled."""
+        return compile_question(self.question, self.labelling, self.budget)
+
+    def results(self) -> Results:
+        """The value of each answer."""
+        return answer(self.question, self.labelling, self.budget, self.compiled)
+
+    def _lent(self, grounder: Grounder) -> Grounder:
+        grounder.budget, grounder.subquery = self.budget, self._subquery
+        return grounder
+
+    def _subquery(self, goal: Term, evidence: list[Term]) -> dict[Term, float]:
+        """The probability of each answer of a goal, given only `evidence`."""
+        if self._depth >= _DEEPEST_SUBQUERY:
+            raise LimitError(f"subqueries are nested more than {_DEEPEST_SUBQUERY} deep")
+        self.has_subqueries = True
+        observed = [(term, True) for term in evidence]
+        request = Request([goal], observed, self.request.weights, has_own_evidence=False)
+        labelling = self.labelling.in_probability()
+        inner = Inquiry(self.theory, labelling, request, self.budget, depth=self._depth + 1)
+        results = inner.results()
+        return {results.terms[text]: value for text, value in results.items()}
+
+
+def compile_question(
+    question: Question, labelling: Labelling, budget: Budget, order: int | None = None
+) -> Compiled:
+    """A root for each answer, or one for true if there is none. `order` seeds another vtree.
+
+    Evidence that holds in no world, whatever the weights, is refused.
+    """
+
+    def is_impossible(part: Question) -> bool:
+        return _compile(part, labelling, budget, order).circuit.given[0] == ZERO
+
+    compiled = _compile(question, labelling, budget, order)
+    if compiled.circuit.given[0] == ZERO:
+        raise _evidence_error(question, is_impossible)
+    return compiled
+
+
+def answer(
+    question: Question, labelling: Labelling, budget: Budget, compiled: Compiled | None = None
 ) -> Results:
-    """The value of each answer. `order` is a seed for another vtree."""
+    """The value of each answer. An instance of an open query is left out if it holds nowhere."""
 
-    def is_impossible(evidence: list[int]) -> bool:
+    def values_of(compiled: Compiled) -> list[Any] | None:
         try:
-            _values(question.formula, [TRUE], evidence, semiring, budget, order)
-        except scalar.ZeroEvidence:
-            return True
-        return False
+            with budget.stage("evaluating"), collection_paused():
+                return labelling.values(compiled.circuit, compiled.choices)
+        except ZeroEvidence:
+            return None
 
-    answers = [answer.literal for answer in question.answers] or [TRUE]
-    evidence = [observation.literal for observation in question.observations]
-    try:
-        circuit, values = _values(question.formula, answers, evidence, semiring, budget, order)
-    except scalar.ZeroEvidence:
-        raise evidence_error(question.observations, is_impossible) from None
-    return question.results(circuit, values, semiring.spec)
+    def is_impossible(part: Question) -> bool:
+        return values_of(_compile(part, labelling, budget, None)) is None
+
+    compiled = compiled or compile_question(question, labelling, budget)
+    if (values := values_of(compiled)) is None:
+        raise _evidence_error(question, is_impossible)
+    rows = zip(question.answers, compiled.circuit.roots, values)
+    kept = [(each.term, value) for each, root, value in rows if root != ZERO or each.asked]
+    return Results(kept, labelling.name, question.operators)
 
 
-def _values(
-    formula: Formula,
-    answers: Sequence[int],
-    evidence: Sequence[int],
-    semiring: ScalarSemiring,
-    budget: Budget,
-    order: int | None,
-) -> tuple[Circuit, list[Any]]:
+def _compile(
+    question: Question, labelling: Labelling, budget: Budget, order: int | None
+) -> Compiled:
     with collection_paused():
-        circuit, numbers = compile_formula(
-            formula,
-            answers,
-            evidence,
-            lambda number: semiring.outcome_count(formula.choices[number]),
-            scoped=not all(map(semiring.sums_to_one, formula.choices)),
-            budget=budget,
-            order=order,
-        )
-        with budget.stage("evaluating"):
-            return circuit, scalar.solve(circuit, semiring, [formula.choices[n] for n in numbers])
+        asked = question._replace(answers=question.answers or _ALWAYS)
+        compiled = labelling.mode.module.compile_answers(asked, labelling, budget, order)
+    return compiled if question.answers else compiled._replace(answers=[])
+
+
+def _evidence_error(question: Question, is_impossible: Callable[[Question], bool]) -> EvidenceError:
+    """The error that names a minimal set of the observations that cannot hold together."""
+
+    def clash(observations: Sequence[Observation]) -> bool:
+        return is_impossible(question._replace(answers=[], observations=list(observations)))
+
+    needed: list[Observation] = []
+    rest = list(question.observations)
+    while rest and not (needed and clash(needed)):
+        # The last of the shortest prefix that completes a clash must be part of it.
+        low, high = 1, len(rest)
+        while low < high:
+            middle = (low + high) // 2
+            if clash(needed + rest[:middle]):
+                high = middle
+            else:
+                low = middle + 1
+        needed.insert(0, rest[low - 1])
+        del rest[low - 1 :]
+    named = [
+        f"{brief(seen.term)} is {str(seen.value).lower()}"
+        + (f" (line {seen.position.line})" if seen.position and len(needed) > 1 else "")
+        for seen in needed[:_MOST_OBSERVATIONS_NAMED]
+    ]
+    if len(needed) > len(named):
+        named.append(f"{len(needed) - len(named)} more")
+    why = "these cannot hold together:" if len(needed) > 1 else "it cannot be that"
+    positions = [seen.position for seen in needed if seen.position]
+    cause = f"the evidence is impossible: {why} {', '.join(named)}"
+    return EvidenceError(cause, positions[-1] if positions else None)

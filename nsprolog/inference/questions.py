@@ -1,23 +1,24 @@
-"""What is asked of a program: grounded answers and observations, and the results for them."""
+"""What passes along the path: a request, its grounded question, compiled, and the results."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
-from nsprolog.circuit import ZERO, Circuit
+from nsprolog.circuit import Circuit
 from nsprolog.errors import EvidenceError, ProgramError
 from nsprolog.ground.clauses import negated
 from nsprolog.ground.faults import brief
-from nsprolog.ground.formula import Formula
+from nsprolog.ground.formula import Choice, Formula
 from nsprolog.ground.grounder import Answer, Grounder, Observation
 from nsprolog.ground.relevance import relevant
+from nsprolog.ground.theory import Theory
 from nsprolog.ground.unify import unifiable
+from nsprolog.ground.values import to_term
+from nsprolog.ground.weights import Weight, ground_weight
 from nsprolog.io.display import html_table
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term
-
-_MOST_OBSERVATIONS_NAMED = 20
 
 
 class Results(dict[str, Any]):
@@ -25,20 +26,19 @@ class Results(dict[str, Any]):
 
     `semiring` is the SPEC of the semiring that gave the values.
 
-    >>> Results(["a"], [0.3], "probability")
+    >>> Results([("a", 0.3)], "probability")
     {'a': 0.3}
     """
 
     def __init__(
         self,
-        terms: Iterable[Term] = (),
-        values: Iterable[Any] = (),
+        answers: Iterable[tuple[Term, Any]] = (),
         semiring: str | None = None,
         operators: Operators | None = None,
     ) -> None:
         self.semiring = semiring
         self.terms: dict[str, Term] = {}
-        for term, value in zip(terms, values):
+        for term, value in answers:
             text = show(term, operators)
             self.terms[text], self[text] = term, value
 
@@ -59,35 +59,76 @@ class Question(NamedTuple):
         """Those of the answers, and then those of the observations."""
         return [a.literal for a in self.answers] + [o.literal for o in self.observations]
 
+    def some_answer(self) -> int:
+        """The literal that holds where any of the answers does."""
+        return self.formula.define([(answer.literal,) for answer in self.answers])
+
     def relevant(self) -> "Question":
         """The same question, with only the rules that give its answers their scopes."""
         return self._replace(formula=relevant(self.formula, self.literals))
 
-    def results(self, circuit: Circuit, values: Sequence[Any], semiring: str | None) -> Results:
-        """The results for a circuit with one root per answer.
 
-        An instance of a query with variables is left out if it holds in no possible world.
-        """
-        kept = [
-            (answer.term, value)
-            for answer, root, value in zip(self.answers, circuit.roots, values)
-            if root != ZERO or answer.asked
-        ]
-        return Results([term for term, _ in kept], [v for _, v in kept], semiring, self.operators)
+class Compiled(NamedTuple):
+    """A circuit with its choices, in order, and the answer at each of its roots.
 
-
-def pose(
-    grounder: Grounder,
-    queries: Iterable[Term] | None = None,
-    evidence: Iterable[tuple[Term, bool | None]] = (),
-    weights: Mapping[Term, Term] | None = None,
-) -> Question:
-    """Ground `queries`, by default the program's own, and the evidence.
-
-    `evidence` replaces what the program observes of the same goal; `None` only removes that.
-    `weights` gives ground heads other weights.
+    `numbers` has each choice's number in the formula, while that is at hand.
     """
-    observations = grounder.evidence()
+
+    circuit: Circuit
+    choices: list[Choice]
+    answers: list[Term]
+    numbers: Sequence[int] = ()
+
+
+class Request(NamedTuple):
+    """What a caller asks, as terms.
+
+    queries: in place of the program's own.
+    evidence: replaces what the program observes of the same goal; `None` only removes that.
+    weights: other weights for ground heads.
+    has_own_evidence: whether the program's own observations count.
+    """
+
+    queries: Sequence[Term] | None = None
+    evidence: Sequence[tuple[Term, bool | None]] = ()
+    weights: Mapping[Term, Weight] | None = None
+    has_own_evidence: bool = True
+
+
+def request_of(theory: Theory, queries: Any, evidence: Any, weights: Any = None) -> Request:
+    """A request from what users give: goals as text or terms, and dictionaries by such goals."""
+    if not isinstance(weights or {}, Mapping):
+        raise ProgramError("weights are a dictionary, such as {'rain': 0.3}")
+    if isinstance(queries, str) or not isinstance(queries, Iterable | None):
+        queries = [queries]
+    return Request(
+        None if queries is None else list(map(theory.term, queries)),
+        [(theory.term(goal), truth) for goal, truth in observations_of(evidence)],
+        {theory.term(h): ground_weight(to_term(w)) for h, w in (weights or {}).items()},
+    )
+
+
+def observations_of(evidence: Any) -> tuple[tuple[Any, bool | None], ...]:
+    """Evidence, as a dictionary or as pairs, as checked pairs.
+
+    >>> observations_of({"rain": 1, "wind": None})
+    (('rain', True), ('wind', None))
+    """
+    pairs = evidence.items() if isinstance(evidence, Mapping) else evidence or ()
+    pairs = list(pairs) if isinstance(pairs, Iterable) else [pairs]
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise EvidenceError("evidence is a dictionary, such as {'rain': True}, or such pairs")
+    for goal, truth in pairs:
+        if truth not in (True, False, None):
+            cause = f"the evidence value {truth!r} for {goal} is neither True nor False"
+            raise EvidenceError(cause)
+    return tuple((goal, None if truth is None else bool(truth)) for goal, truth in pairs)
+
+
+def pose(grounder: Grounder, request: Request) -> Question:
+    """Ground a request."""
+    queries, evidence, weights, has_own_evidence = request
+    observations = grounder.evidence() if has_own_evidence else []
     replaced, added = set(), []
     for goal, value in evidence:
         replaced.add(negated(goal) or goal)
@@ -106,9 +147,10 @@ def pose(
     return Question(formula, list(answers.values()), observations, grounder.theory.operators)
 
 
-def _reweighted(grounder: Grounder, weights: Mapping[Term, Term]) -> Formula:
+def _reweighted(grounder: Grounder, weights: Mapping[Term, Weight]) -> Formula:
     formula = copy(grounder.formula)
     formula.choices = list(formula.choices)
+    formula.kinds = formula.kinds | set(map(type, weights.values()))
     clauses: dict[Term, set[int]] = {head: set() for head in weights}
     for number, choice in enumerate(formula.choices):
         if changed := clauses.keys() & choice.heads:
@@ -125,36 +167,3 @@ def _reweighted(grounder: Grounder, weights: Mapping[Term, Term]) -> Formula:
         if not numbers and not any(unifiable(head, other) for other in written):
             raise ProgramError(f"{brief(head)} is not the head of a clause with a weight")
     return formula
-
-
-def evidence_error(
-    observations: Sequence[Observation], is_impossible: Callable[[list[int]], bool]
-) -> EvidenceError:
-    """The error that names a minimal set of the observations that cannot hold together.
-
-    `is_impossible` says that of the conjunction of some literals.
-    """
-    needed: list[Observation] = []
-    rest = list(observations)
-    while rest and not (needed and is_impossible([seen.literal for seen in needed])):
-        # The last of the shortest prefix that completes a clash must be part of it.
-        low, high = 1, len(rest)
-        while low < high:
-            middle = (low + high) // 2
-            if is_impossible([seen.literal for seen in needed + rest[:middle]]):
-                high = middle
-            else:
-                low = middle + 1
-        needed.insert(0, rest[low - 1])
-        del rest[low - 1 :]
-    named = [
-        f"{brief(seen.term)} is {str(seen.value).lower()}"
-        + (f" (line {seen.position.line})" if seen.position and len(needed) > 1 else "")
-        for seen in needed[:_MOST_OBSERVATIONS_NAMED]
-    ]
-    if len(needed) > len(named):
-        named.append(f"{len(needed) - len(named)} more")
-    clash = "these cannot hold together" if len(needed) > 1 else "it cannot be that"
-    cause = f"the evidence is impossible: {clash}{':' * (len(needed) > 1)} {', '.join(named)}"
-    positions = [seen.position for seen in needed if seen.position]
-    return EvidenceError(cause, positions[-1] if positions else None)

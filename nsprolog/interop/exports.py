@@ -119,7 +119,7 @@ class _Module:
     def set_data(self, key: str, value: Any) -> None:
         self._data[key] = value
         if key == "semiring":
-            vars(self._theory)["problog_semiring"] = value
+            self._theory.problog_semiring = value
 
     def resolve_filename(self, name: object) -> str:
         return str(self._theory.directory / str(name).strip("'\""))

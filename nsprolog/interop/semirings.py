@@ -1,12 +1,13 @@
 """Lets any `problog.evaluator.Semiring` serve as a scalar semiring."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from nsprolog.errors import Error, SemiringError
 from nsprolog.ground.formula import Choice
+from nsprolog.ground.weights import term_of
 from nsprolog.interop.conversion import to_problog
 from nsprolog.interop.package import problog_module
 from nsprolog.io.python import users_code
@@ -39,12 +40,12 @@ class ProblogSemiring(ScalarSemiring):
         if kind.normalize is not problog_module("evaluator").Semiring.normalize:
             self.divide = partial(self._call, "normalize")
 
-    def labels(self, choice: Choice) -> list[Any]:
+    def labels(self, choice: Choice, weights: Sequence[float] | None = None) -> list[Any]:
         try:
             pairs = [
                 (self._call("pos_value", weight, head), self._call("neg_value", weight, head))
                 for weight, head in zip(
-                    *(map(to_problog, x) for x in (choice.weights, choice.heads))
+                    *(map(to_problog, x) for x in (map(term_of, choice.weights), choice.heads))
                 )
             ]
             return list(pairs[0]) if len(pairs) == 1 else self._disjunction(pairs)

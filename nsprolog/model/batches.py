@@ -9,33 +9,38 @@ from torch import Tensor
 from nsprolog.circuit import Circuit
 from nsprolog.evaluate import dispatch
 from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.model.choices import ChoiceOperation
 from nsprolog.model.execution import Column, Execution, Ragged, Resources
-from nsprolog.model.graph import SLOT, Graph, Node, select
+from nsprolog.model.graph import Graph, Node, select
 from nsprolog.model.templates import Prepared, Template
-from nsprolog.model.translation import TERM
-from nsprolog.semirings.base import Semiring
+from nsprolog.model.tensor_terms import CONSTANT, SLOT
 from nsprolog.semirings.labels import encodes_alike
 
 # With more elements than this, the examples of one circuit pay for an evaluation of their own.
 _WORTH_A_CALL = 20_000
 
 
-def evaluate_circuits(
-    circuits: Circuit | list[Circuit], semiring: Semiring, table: Tensor, log: bool
-) -> Tensor:
-    """Values or log-probabilities ``[batch, roots, ...]``, from outcomes' weights or labels."""
-    return (dispatch.log_scores if log else dispatch.values)(circuits, semiring, table)
+def choice_table(execution: Execution, nodes: Sequence[int], counts: Sequence[int]) -> Tensor:
+    """The weights [batch, outcomes] of some choices, or their labels where those are needed."""
+    semiring, graph = execution.model.semiring, execution.graph
+    gives_labels = (isinstance(o, ChoiceOperation) and o.gives_labels for o in graph.operations)
+    encoded = any(gives_labels) or not encodes_alike(semiring)
+    if not nodes:
+        return execution.label_like.new_zeros(execution.batch, 0, *[semiring.dim] * encoded)
+    parts, starts = execution.values.table(
+        nodes, lambda node, block: graph.operation(node).outcomes(semiring, block, encoded)
+    )
+    ends = map(int.__add__, starts, counts)
+    return select(parts, list(chain.from_iterable(map(range, starts, ends))), 1)
 
 
 def evaluate_template(
     model: Resources, template: Template, columns: Sequence[Column], batch: int, log: bool
-) -> tuple[Tensor, torch.dtype]:
-    """All roots of one template for a batch, and the type in which to return them."""
+) -> Tensor:
+    """The values, or scores if `log`, of all roots of one template: [batch, roots, ...]."""
     execution = Execution(model, template.graph, columns, batch)
-    encoded = template.is_labelled or not encodes_alike(model.semiring)
-    parts, starts = execution.table(template.nodes, encoded)
-    table = select(parts, _columns(starts, template.outcome_counts), 1)
-    return evaluate_circuits(template.circuit, model.semiring, table, log), execution.dtype
+    table = choice_table(execution, template.nodes, template.outcome_counts)
+    return _evaluate(execution, template.circuit, table, log)
 
 
 def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Tensor:
@@ -46,7 +51,7 @@ def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Te
     if all(goal.template is template for goal in goals):
         try:
             columns = [_column(values) for values in zip(*[goal.values for goal in goals])]
-            values, dtype = evaluate_template(model, template, columns, len(goals), log)
+            values = evaluate_template(model, template, columns, len(goals), log)
         except Ragged:
             pass
         except ZeroEvidence as error:
@@ -54,7 +59,7 @@ def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Te
         else:
             width = values.shape[1]
             places = [row * width + root for row, goal in enumerate(goals) for root in goal.roots]
-            return cast(select([values.flatten(0, 1)], places, 0), dtype)
+            return select([values.flatten(0, 1)], places, 0)
     try:
         return _evaluate_mixed(model, goals, log)
     except ZeroEvidence:
@@ -63,9 +68,13 @@ def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Te
         raise
 
 
-def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
+def _evaluate(
+    execution: Execution, circuits: Circuit | list[Circuit], table: Tensor, log: bool
+) -> Tensor:
     """Results in the model's type, though never in half precision, which small values outrun."""
-    wide = torch.promote_types(dtype, torch.float32)
+    evaluate = dispatch.log_scores if log else dispatch.values
+    values = evaluate(circuits, execution.model.semiring, table)
+    wide = torch.promote_types(execution.dtype, torch.float32)
     return values.to(wide) if values.is_floating_point() else values
 
 
@@ -78,11 +87,6 @@ def _column(values: tuple) -> Column:
     if len({(value.shape, value.dtype, value.device) for value in values}) > 1:
         raise Ragged
     return torch.stack(values)
-
-
-def _columns(starts: Sequence[int], counts: Sequence[int]) -> list[int]:
-    ends = map(int.__add__, starts, counts)
-    return list(chain.from_iterable(map(range, starts, ends)))
 
 
 def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> Tensor:
@@ -99,22 +103,24 @@ def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> T
     templates = [goals[number].template for number in order]
 
     graph = Graph()
+    slot, constant = graph.kind(SLOT), graph.kind(CONSTANT)
+    kinds = {t: [-1 if o == SLOT else graph.kind(o) for o in t.graph.operations] for t in groups}
     given: list[Column] = []
     nodes: list[int] = []
     for number, template in zip(order, templates):
         slots: list[Node] = []
         for value in goals[number].values:
             if isinstance(value, Tensor):
-                slots.append((SLOT, (), len(given)))
+                slots.append((slot, (), len(given)))
                 given.append(value[None])
             else:
-                slots.append((TERM, (), value))
-        nodes += map(graph.include(template.graph, slots).__getitem__, template.nodes)
+                slots.append((constant, (), value))
+        nodes += map(
+            graph.include(template.graph, kinds[template], slots).__getitem__, template.nodes
+        )
     execution = Execution(model, graph, given)
-    encoded = any(template.is_labelled for template in groups) or not encodes_alike(model.semiring)
-    parts, starts = execution.table(nodes, encoded)
     counts = [count for template in templates for count in template.outcome_counts]
-    table = select(parts, _columns(starts, counts), 1)
+    table = choice_table(execution, nodes, counts)
 
     results = []
     sizes = [len(members) * goals[members[0]].template.circuit.label_count for members in calls]
@@ -122,10 +128,10 @@ def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> T
     for members, piece in zip(calls, pieces):
         circuit = goals[members[0]].template.circuit
         piece = piece[0].unflatten(0, (len(members), circuit.label_count))
-        results.append(evaluate_circuits(circuit, model.semiring, piece, log).flatten(0, 1))
+        results.append(_evaluate(execution, circuit, piece, log).flatten(0, 1))
     if rest:
         circuits = [goals[number].template.circuit for number in rest]
-        results.append(evaluate_circuits(circuits, model.semiring, remainder, log)[0])
-    first = dict(zip(order, accumulate((len(t.answers) for t in templates), initial=0)))
+        results.append(_evaluate(execution, circuits, remainder, log)[0])
+    first = dict(zip(order, accumulate((len(t.circuit.roots) for t in templates), initial=0)))
     places = [first[number] + root for number, goal in enumerate(goals) for root in goal.roots]
-    return cast(select(results, places, 0), execution.dtype)
+    return select(results, places, 0)

@@ -1,19 +1,19 @@
 """Goals as users give them, and the shapes that they share."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from nsprolog.errors import EvidenceError, Position, ProgramError, suggestion
+from nsprolog.errors import Position, ProgramError, suggestion
 from nsprolog.model.sharing.constants import ConstantAnalysis
-from nsprolog.model.sharing.slots import fill, slot, tensor_slot
+from nsprolog.model.sharing.slots import fill, slot, slot_number, tensor_slot
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
-from nsprolog.syntax.terms import Struct, Term, Var, struct
+from nsprolog.syntax.terms import Struct, Term, Var, make_list, struct
 
-Evidence: TypeAlias = Iterable[tuple[Term, bool]] | Mapping[Term, bool]
+Evidence: TypeAlias = Iterable[tuple[Term, bool | None]] | Mapping[Term, bool | None]
 
 
 _QUOTED = re.compile(r"""['"`%$]|/\*""")
@@ -49,16 +49,16 @@ class Shape(NamedTuple):
     """
 
     symbols: tuple[Any, ...]
-    truths: tuple[bool, ...]
+    truths: tuple[bool | None, ...]
     each: bool
 
-    def terms(self) -> tuple[Term, list[tuple[Term, bool]]]:
+    def terms(self) -> tuple[Term, list[tuple[Term, bool | None]]]:
         """The query, and the evidence."""
         built: list[Term] = []
         names: dict[int, Var] = {}
         for symbol in reversed(self.symbols):
             if type(symbol) is tuple and len(symbol) == 1:
-                symbol = names.setdefault(symbol[0], Var(f"_{symbol[0] + 1}"))
+                symbol = names.setdefault(symbol[0], Var(f"_{len(names) + 1}"))
             elif type(symbol) is tuple:
                 symbol = struct(symbol[0], tuple(built.pop() for _ in range(symbol[1])))
             built.append(symbol)
@@ -66,31 +66,34 @@ class Shape(NamedTuple):
         return query, list(zip(observed, self.truths))
 
     def with_free_argument(self, place: int) -> "Shape":
-        """The shape that asks for each value of an argument of the query, which is a constant."""
-        at = 1
-        while place:  # each symbol is one term, and a compound adds its arguments
+        """The shape that asks for each value of an argument of the query."""
+        start = self._after(1, place)
+        symbols = *self.symbols[:start], (-1 - place,), *self.symbols[self._after(start, 1) :]
+        return Shape(symbols, self.truths, True)
+
+    def asking(self, query: Term) -> "Shape":
+        """The shape of another query, given the same evidence."""
+        symbols, names, pending = list[Any](), dict[Term, int](), [query]
+        while pending:
+            term = pending.pop()
+            if type(term) is Struct and slot_number(term) is None:
+                symbols.append((term.name, len(term.args)))
+                pending += reversed(term.args)
+            else:
+                symbols.append((names.setdefault(term, len(names)),) if type(term) is Var else term)
+        return Shape((*symbols, *self.symbols[self._after(0, 1) :]), self.truths, False)
+
+    def __str__(self) -> str:
+        query, evidence = self.terms()
+        return f"{show(make_list([query, *(g for g, _ in evidence)]))} {self.truths} {self.each}"
+
+    def _after(self, at: int, count: int) -> int:
+        """Where the symbols end of `count` terms that start at `at`."""
+        while count:  # each symbol is one term, and a compound adds its arguments
             symbol = self.symbols[at]
-            place += (symbol[1] if type(symbol) is tuple and len(symbol) == 2 else 0) - 1
+            count += (symbol[1] if type(symbol) is tuple and len(symbol) == 2 else 0) - 1
             at += 1
-        return Shape((*self.symbols[:at], (-1,), *self.symbols[at + 1 :]), self.truths, True)
-
-
-def observations(evidence: Evidence) -> tuple[tuple[Term, bool], ...]:
-    """Evidence as checked pairs."""
-    pairs = tuple(evidence.items() if isinstance(evidence, Mapping) else evidence)
-    for pair in pairs:
-        if not isinstance(pair, tuple | list) or len(pair) != 2 or pair[1] not in (True, False):
-            raise EvidenceError(f"evidence is pairs of a goal and True or False, not {pair!r}")
-    return tuple((goal, bool(truth)) for goal, truth in pairs)
-
-
-def as_term(goal: Any, operators: Operators) -> Term:
-    """A goal, read if it is text."""
-    if isinstance(goal, str):
-        return read_term(goal, operators)
-    if type(goal) is not Struct:
-        raise ProgramError(f"a goal is text, a term or a Goal, not {type(goal).__name__}")
-    return goal
+        return at
 
 
 class GoalReader:
@@ -101,14 +104,16 @@ class GoalReader:
     ['p(x(1),20)', 'p(x(3),4)']
     """
 
-    def __init__(self, operators: Operators) -> None:
-        self._operators = operators
+    def __init__(self, operators: Operators, convert: Callable[[Any], Term] = lambda x: x) -> None:
+        self._operators, self._convert = operators, convert
         self._outlines: dict[str, Term] = {}
 
     def read(self, goal: Any) -> Term:
         """A goal, read if it is text."""
-        if not isinstance(goal, str) or _QUOTED.search(goal):
-            return as_term(goal, self._operators)
+        if not isinstance(goal, str):
+            return self._convert(goal)
+        if _QUOTED.search(goal):
+            return read_term(goal, self._operators)
         parts = _INTEGER_ARGUMENT.split(goal)
         integers = list(map(int, parts[1::2]))
         parts[1::2] = [f"'$slot'({number})" for number in range(len(integers))]
@@ -126,7 +131,7 @@ _slot = lru_cache(maxsize=None)(slot)
 
 def abstract(
     query: Term,
-    evidence: Sequence[tuple[Term, bool]],
+    evidence: Sequence[tuple[Term, bool | None]],
     inputs: Sequence[str],
     each: bool,
     analysis: ConstantAnalysis,

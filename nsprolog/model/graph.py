@@ -4,7 +4,7 @@ Equal nodes are stored once, so an image that two goals share goes through its n
 A stage holds nodes with the same operation, and runs as one batched call.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -14,14 +14,10 @@ from torch import Tensor
 
 from nsprolog.errors import Position
 
-# An operation is its kind followed by whatever its nodes must share to run together.
-Operation: TypeAlias = tuple[Any, ...]
-# A node is an operation, the nodes that it reads, and what is particular to it, such as an index.
-Node: TypeAlias = tuple[Operation, tuple[int, ...], Any]
+# A node is its operation's number, the nodes that it reads, and a detail, such as an index.
+Node: TypeAlias = tuple[int, tuple[int, ...], Any]
 # The values of some nodes: a tensor [nodes, batch, ...], or terms in lists [nodes][batch].
 Block: TypeAlias = Tensor | list[Any]
-
-SLOT: Operation = ("slot",)
 
 
 class Graph:
@@ -30,30 +26,48 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.positions: list[Position | None] = []
+        self.operations: list[Any] = []
+        self._kinds: dict[Hashable, int] = {}
         self._numbers: dict[Node, int] = {}
         self._stages: list[list[int]] | None = None
 
-    def add(self, node: Node, position: Position | None = None) -> int:
-        """The number of `node`. Its faults will point at `position`."""
+    def operation(self, node: int) -> Any:
+        """The operation of a node."""
+        return self.operations[self.nodes[node][0]]
+
+    def kind(self, operation: Hashable) -> int:
+        """The number of an operation, which is quicker to hash."""
+        if (kind := self._kinds.setdefault(operation, len(self._kinds))) == len(self.operations):
+            self.operations.append(operation)
+        return kind
+
+    def add(
+        self, operation: Hashable, reads: tuple[int, ...], detail: Any, position: Position | None
+    ) -> int:
+        """The number of a node. Its faults will point at `position`."""
+        return self._add((self.kind(operation), reads, detail), position)
+
+    def include(self, other: "Graph", kinds: Sequence[int], slots: Sequence[Node]) -> list[int]:
+        """Add another graph, and return the new numbers of its nodes.
+
+        `kinds` has the number here of each of its operations. It is -1 for that of placeholders,
+        whose nodes are replaced by `slots`.
+        """
+        numbers: list[int] = []
+        add, renumber = self._add, numbers.__getitem__
+        for (kind, reads, detail), position in zip(other.nodes, other.positions):
+            kind = kinds[kind]
+            node = slots[detail] if kind < 0 else (kind, tuple(map(renumber, reads)), detail)
+            numbers.append(add(node, position))
+        return numbers
+
+    def _add(self, node: Node, position: Position | None) -> int:
         number = self._numbers.setdefault(node, len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append(node)
             self.positions.append(position)
             self._stages = None
         return number
-
-    def include(self, other: "Graph", slots: Sequence[Node]) -> list[int]:
-        """Add another graph with its slots filled, and return the new numbers of its nodes."""
-        numbers: list[int] = []
-        add, renumber = self.add, numbers.__getitem__
-        for node, position in zip(other.nodes, other.positions):
-            operation, reads, detail = node
-            if reads:
-                node = operation, tuple(map(renumber, reads)), detail
-            elif operation == SLOT:
-                node = slots[detail]
-            numbers.append(add(node, position))
-        return numbers
 
     @property
     def stages(self) -> list[list[int]]:
@@ -66,8 +80,8 @@ class Graph:
         nodes = self.nodes
         readers: dict[int, list[int]] = {}
         waiting = [len(reads) for _, reads, _ in nodes]
-        left: dict[Operation, int] = {}
-        ready: dict[Operation, list[int]] = {}
+        left: dict[int, int] = {}
+        ready: dict[int, list[int]] = {}
         for number, (operation, reads, _) in enumerate(nodes):
             left[operation] = left.get(operation, 0) + 1
             for read in reads:

@@ -1,16 +1,17 @@
 """One goal shape as a torch module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import NetworkError, suggestion
-from nsprolog.model.batches import cast, evaluate_template
-from nsprolog.model.execution import Resources
+from nsprolog.model.batches import evaluate_template
+from nsprolog.model.graph import select
 from nsprolog.model.lookups import as_tensor
 from nsprolog.model.sharing.slots import fill
-from nsprolog.model.templates import Template
+from nsprolog.model.templates import Prepared
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term, Var
 
@@ -24,13 +25,12 @@ class Layer(nn.Module):
     answers, terms: the answer of each column, as text and as a term.
     """
 
-    def __init__(self, model: nn.Module, template: Template, inputs: Sequence[str]) -> None:
+    def __init__(self, model: Any, goal: Prepared, inputs: Sequence[str]) -> None:
         super().__init__()
-        self.model = model
-        self.inputs = list(inputs)
-        self._template = template
+        self.model, self.inputs, self._goal = model, list(inputs), goal
+        self._answers = goal.template.answers
         variables = [Var(name) for name in inputs]
-        self.terms: list[Term] = [fill(term, variables.__getitem__) for term in template.answers]
+        self.terms: list[Term] = [fill(term, variables.__getitem__) for term in self._answers]
         self.answers = [show(term) for term in self.terms]
 
     def forward(self, *tensors: Any, log: bool = False, **named: Any) -> Tensor:
@@ -40,12 +40,19 @@ class Layer(nn.Module):
         """
         columns = self._columns(tensors, named)
         batch = len(columns[0]) if columns else 1
-        resources: Callable[[], Resources] = self.model.resources  # type: ignore[assignment]
         if not batch:
             raise NetworkError("the batch is empty")
-        with self.model.observing():  # type: ignore[operator]
-            values, dtype = evaluate_template(resources(), self._template, columns, batch, log)
-        return cast(values, dtype)
+        (goal,) = self.model.ready([self._goal])
+        if goal is not self._goal and goal.template.answers != self._answers:
+            raise NetworkError("the layer's goal has other answers than it had; make it anew")
+        self._goal, resources = goal, self.model.resources()
+
+        def columns_of(goals: list[Prepared]) -> Tensor:
+            parts = [evaluate_template(resources, g.template, columns, batch, log) for g in goals]
+            parts = [select([part], list(g.roots), 1) for part, g in zip(parts, goals)]
+            return (parts[0] if len(parts) == 1 else torch.cat(parts, 1)).transpose(0, 1)
+
+        return self.model.evaluate([goal], log, columns_of).transpose(0, 1)
 
     def log_prob(self, *tensors: Any, **named: Any) -> Tensor:
         """The log-probabilities ``[batch, answers]``, ready for ``nll_loss``."""

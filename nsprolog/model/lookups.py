@@ -15,6 +15,7 @@ from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term, make_term, struct
 
 Index = tuple[Term, ...]
+NO_TENSOR = torch.empty(0)  # stands for a layer's input until it is given
 _ARRAYS = (Tensor, np.ndarray)
 
 

@@ -1,7 +1,8 @@
 """A program, its networks and its semiring as one torch module."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +11,33 @@ from torch import Tensor, nn
 
 from nsprolog.circuit import Circuit
 from nsprolog.errors import Error, NetworkError, ProgramError
-from nsprolog.evaluate.scalar import ZeroEvidence
-from nsprolog.ground.formula import TRUE, Choice
-from nsprolog.ground.grounder import Answer, Grounder
+from nsprolog.evaluate.dispatch import is_normalised
+from nsprolog.ground.formula import Choice
 from nsprolog.ground.theory import Theory
-from nsprolog.inference.questions import Question, Results, evidence_error, pose
+from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.modes import mode_of
+from nsprolog.inference.questions import Results, request_of
 from nsprolog.limits import Budget, Limits
 from nsprolog.model import declarations
-from nsprolog.model.batches import evaluate_circuits, evaluate_goals, evaluate_template
-from nsprolog.model.execution import Execution, Resources, element_start, outcome_values
-from nsprolog.model.goals import Evidence, Goal, as_term, observations
+from nsprolog.model.batches import evaluate_goals
+from nsprolog.model.execution import Resources
+from nsprolog.model.goals import Evidence, Goal
 from nsprolog.model.graph import Graph
+from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.layer import Layer
+from nsprolog.model.likelihood import normalised
 from nsprolog.model.networks import Networks
 from nsprolog.model.parameters import Embeddings, LearnedWeights, Parameters, Weights, key_of
-from nsprolog.model.preparation import Preparer, Progress
+from nsprolog.model.preparation import Preparer
+from nsprolog.model.sharing.compiler import Progress
 from nsprolog.model.sharing.slots import fill, tensor_slot
 from nsprolog.model.starting import learnable_choices
-from nsprolog.model.templates import Prepared, Template
+from nsprolog.model.templates import Contest, Prepared
 from nsprolog.semirings import tensor_semiring
-from nsprolog.semirings.labels import encodes_alike
 from nsprolog.semirings.laws import law_loss
 from nsprolog.semirings.observation import Observed, observing
-from nsprolog.syntax.terms import Term, standard_order
-
-
-@contextmanager
-def evaluation_mode(module: nn.Module) -> Iterator[None]:
-    """Switch a module to evaluation, and then each of its parts back to the mode that it had."""
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        yield
-    finally:
-        for part, training in modes:
-            part.training = training
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Struct, Term, standard_order
 
 
 def _by_name(given: Any, argument: str) -> dict[str, Any]:
@@ -63,6 +56,7 @@ class Model(nn.Module):
         `Elements`.
     semiring: a SPEC or a semiring. The default is the program's, or else probability.
     tensors: the sources that ``tensor(Source(Index))`` reads: tensors, or anything to index.
+    semantics, method: the default is the program's, or else ``worlds`` and ``exact``.
     embeddings: the size of the vector that ``embed/2`` gives any term without a declared one.
     cache: a folder in which compiled goals are kept for later runs.
     limits: the limits of each call that grounds and compiles.
@@ -82,42 +76,47 @@ class Model(nn.Module):
 
     def __init__(
         self,
-        program: Theory,
+        program: Any,
         networks: Mapping[str, Any] | None = None,
         semiring: Any = None,
         tensors: Mapping[str, Any] | None = None,
         *,
+        semantics: str | None = None,
+        method: str | None = None,
         embeddings: int | None = None,
         cache: str | Path | None = None,
         limits: Limits | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(program, Theory):
+        if not isinstance(theory := getattr(program, "theory", None), Theory):
             kind = type(program).__name__
             raise ProgramError(
                 f"a Model takes a Program, such as Program.from_file(...), not {kind}"
             )
-        self.program = program
-        self.limits = limits or program.limits
+        self.program, self.theory = program, theory
+        self.mode = mode_of(theory, semantics, method)
+        self.limits = limits or theory.limits
         self.cache = None if cache is None else Path(cache)
         networks, tensors = _by_name(networks, "networks"), _by_name(tensors, "tensors")
-        self.networks = Networks(declarations.networks(program, networks) | networks)
-        self.tensors = declarations.tensors(program, tensors) | tensors
-        spec, position = program.semiring or ("probability", None)
+        self.networks = Networks(declarations.networks(theory, networks) | networks)
+        self.tensors = declarations.tensors(theory, tensors) | tensors
+        spec, position = theory.settings.get("semiring", ("probability", None))
         spec, position = (spec, position) if semiring is None else (semiring, None)
-        home = program.directory if semiring is None else None
-        self.semiring = tensor_semiring(spec, home, program.allow_python, position)
+        home = theory.directory if semiring is None else None
+        self.semiring = tensor_semiring(spec, home, theory.allow_python, position)
+        text = show(spec) if isinstance(spec, Struct) else spec if isinstance(spec, str) else None
+        self._stated = type(self.semiring), text
         first = next((p for p in self.parameters() if p.is_floating_point()), torch.empty(0))
-        self.weights = Weights(program.clauses, self.semiring.weighting).to(first.device)
-        patterns = declarations.embeddings(program, embeddings)
+        self.weights = Weights(theory.clauses, self.semiring.weighting).to(first.device)
+        patterns = declarations.embeddings(theory, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
         self.elements = Parameters(first.dtype).to(first.device)
         self._observed = Observed()
         self._prepared_for: Any = None
         self._preparer: Preparer | None = None
-        for choice in learnable_choices(program):
+        for choice in learnable_choices(theory, self.labelling()):
             with suppress(Error):  # it is reported if a goal needs the choice
-                self._add_parameters(self._current().translator.graph([choice])[0])
+                self._make_parameters(self._current().translator.graph([choice])[0])
 
     def forward(self, goals: Iterable[Goal | Prepared | Term], log: bool = False) -> Tensor:
         """The value of each goal, ``[batch]`` (and dim, for vector semirings).
@@ -125,12 +124,14 @@ class Model(nn.Module):
         The goals may differ in every way, and each network is still called once. With `log`, this
         is `log_prob`.
         """
-        resources = self.resources()
-        with self.observing():
-            return evaluate_goals(resources, self._prepare(goals, resources, each=False), log)
+        return self.evaluate(self.ready(goals), log)
 
     def log_prob(self, goals: Iterable[Goal | Prepared | Term]) -> Tensor:
-        """The log-probability of each goal, ``[batch]``."""
+        """The log-probability of each goal, ``[batch]``.
+
+        Where the semiring's values are only scores, they are normalised over the other values of
+        the goal's result, or else against its negation.
+        """
         return self(goals, log=True)
 
     def prepare(
@@ -141,19 +142,16 @@ class Model(nn.Module):
         The results can stand in for the goals, at no further cost. `on_progress(done, total)`
         counts the shapes that have been compiled.
         """
-        prepared = self._prepare(goals, self.resources(), False, on_progress)
-        for template in dict.fromkeys(goal.template for goal in prepared):
-            self._add_parameters(template.graph)
-        if self.embeddings.accepts(""):
-            for goal in prepared:
-                self._add_embeddings(goal.template, goal.values)
+        prepared = self.ready(goals, on_progress=on_progress)
+        self._make_goals_parameters(prepared)
         return prepared
 
-    def distributions(self, goals: Iterable[Goal | Term]) -> list[dict[Term, Tensor]]:
-        """For each goal, its ground instances with their values, in standard order."""
-        resources = self.resources()
-        prepared = self._prepare(goals, resources, each=True)
-        values = iter(evaluate_goals(resources, prepared, log=False))
+    def distributions(
+        self, goals: Iterable[Goal | Term], log: bool = False
+    ) -> list[dict[Term, Tensor]]:
+        """For each goal, its ground instances in standard order, with values or `log_prob`."""
+        prepared = self.ready(goals, each=True)
+        values = iter(self.evaluate(prepared, log))
         found = []
         for goal in prepared:
             constants = [
@@ -169,147 +167,131 @@ class Model(nn.Module):
     def layer(self, goal: Term, inputs: Sequence[str] = (), evidence: Evidence = ()) -> Layer:
         """A module from the tensors named in `inputs` to the values of all answers of `goal`."""
         inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-        template = self._current().template(Goal(goal, evidence), inputs, Budget(self.limits))
-        if not template.answers:
+        prepared = self._current().layer_goal(Goal(goal, evidence), inputs, Budget(self.limits))
+        if not prepared.roots:
             raise ProgramError(f"the goal {goal} has no answers")
-        self._add_parameters(template.graph)
-        self._add_embeddings(template, [torch.empty(0)] * len(inputs))
-        return Layer(self, template, inputs)
+        self._make_goals_parameters([prepared])
+        return Layer(self, prepared, inputs)
 
     def solve(
         self,
         queries: Iterable[Term] | None = None,
         evidence: Evidence | None = None,
         budget: Budget | None = None,
-        order: int | None = None,
     ) -> Results:
-        """The values of `queries`, by default the program's, as plain numbers or lists.
+        """As `Program.solve`: plain numbers by text, in evaluation mode and without gradients."""
+        return self.inquiry(queries, evidence, budget).results()
 
-        It runs in evaluation mode, without gradients. `order` is a seed for another vtree.
-        """
-        budget = budget or Budget(self.limits)
-        operators = self.program.operators
-        goals = None if queries is None else [as_term(query, operators) for query in queries]
-        pairs = [(as_term(goal, operators), truth) for goal, truth in observations(evidence or ())]
-        return self.answer(pose(Grounder(self.program, budget), goals, pairs), budget, order)
+    def inquiry(self, queries: Any, evidence: Any, budget: Budget | None = None) -> Inquiry:
+        """A question to this model, given as for `solve`."""
+        request = request_of(self.theory, queries, evidence)
+        return Inquiry(self.theory, self.labelling(), request, budget or Budget(self.limits))
 
-    def answer(self, question: Question, budget: Budget, order: int | None = None) -> Results:
-        """`solve`, for a question that has been grounded."""
-
-        def values_of(question: Question) -> tuple[Circuit, list[Any]]:
-            preparer = self._current()
-            ground = preparer.compiler.ground(question, budget, order)
-            with budget.stage("evaluating"), torch.no_grad(), evaluation_mode(self):
-                template = Template(ground, preparer.translator)
-                values, _ = evaluate_template(self.resources(), template, (), 1, log=False)
-            return ground.circuit, values[0].tolist()
-
-        def is_impossible(literals: list[int]) -> bool:
-            seen = [item for item in question.observations if item.literal in literals]
-            try:
-                values_of(question._replace(answers=certain, observations=seen))
-            except ZeroEvidence:
-                return True
-            return False
-
-        certain = [Answer("true", TRUE)]
-        try:
-            circuit, values = values_of(question._replace(answers=question.answers or certain))
-        except ZeroEvidence:
-            raise evidence_error(question.observations, is_impossible) from None
-        return question.results(circuit, values, self.semiring.spec)
-
-    def outcome_count(self, choice: Choice) -> int:
-        """The number of heads of a ground choice, and one more if it may pick none of them."""
-        return self._current().translator.outcome_count(choice)
-
-    def is_labelled(self, choice: Choice) -> bool:
-        """Whether a ground choice gives its labels directly, in place of weights."""
-        return self._current().translator.is_labelled(choice)
+    def labelling(self) -> ModelLabelling:
+        """What gives choices the values that they have in this model."""
+        kind, text = self._stated
+        stated = text if type(self.semiring) is kind else None
+        return ModelLabelling(self.resources(), self.mode, stated)
 
     def choice_weights(self, choices: Sequence[Choice]) -> list[Tensor]:
         """The current weights ``[heads]`` of ground choices, with one call of each network.
 
         A choice that gives its labels directly has those instead, ``[outcomes, dim]``.
         """
-        graph, nodes = self._current().translator.graph(choices)
-        execution = Execution(self.resources(), graph)
-        return [execution.weights(node)[0] for node in nodes]
+        return self.labelling().choice_weights(choices)
 
     def circuit_values(
         self, circuit: Circuit, choices: Sequence[Choice], weights: Sequence[Tensor]
     ) -> Tensor:
         """The values ``[roots, ...]`` of a circuit over `choices`, differentiable in `weights`.
 
-        `weights` is as from `choice_weights`, and the circuit must have the exact scope.
+        `weights` is as from `choice_weights`.
         """
-        translator, semiring = self._current().translator, self.semiring
-        encoded = any(map(translator.is_labelled, choices)) or not encodes_alike(semiring)
-        parts = []
-        for choice, row in zip(choices, weights):
-            none = translator.outcome_count(choice) > len(choice.heads)
-            kind = None if translator.is_labelled(choice) else none
-            parts.append(outcome_values(semiring, row[None, None], kind, encoded)[0])
-        empty = self.elements.like.new_zeros(1, 0, *[semiring.dim] * encoded)
-        return evaluate_circuits(circuit, semiring, torch.cat([empty, *parts], 1), log=False)[0]
+        return self.labelling().circuit_values(circuit, choices, weights)
 
     def learned(self) -> list[LearnedWeights]:
         """The current values of the ``t(...)`` weights."""
         return self.weights.learned()
 
     def law_loss(self) -> Tensor:
-        """The weighted loss for laws that the semiring does not hold by construction, or 0."""
-        return law_loss(self.semiring, self._observed)
+        """The weighted loss for laws that the semiring does not hold by construction, or 0.
 
-    @contextmanager
-    def observing(self) -> Iterator[None]:
-        """In training, keep a sample of the values within this block for `law_loss`."""
-        if not (self.training and self.semiring.soft_laws):
-            yield
-            return
-        with observing() as self._observed:
-            yield
+        It is taken on the values that the last call in training mode met.
+        """
+        return law_loss(self.semiring, self._observed)
 
     def resources(self) -> Resources:
         """The parts on which evaluation draws."""
         parts = self.weights, self.embeddings, self.elements
         return Resources(self.semiring, self.networks, self.tensors, *parts, self.elements.like)
 
+    def ready(
+        self, goals: Any, each: bool = False, on_progress: Progress | None = None
+    ) -> list[Prepared]:
+        """Goals as they are evaluated. With `each`, they have a root for every instance."""
+        if isinstance(goals, str | Goal | Prepared) or not isinstance(goals, Iterable):
+            raise ProgramError("expected a list of goals; put a single goal in a list")
+        goals, preparer = list(goals), self._current()
+        if each and any(type(goal) is Prepared for goal in goals):
+            raise ProgramError(
+                "a prepared goal has one value; ask for instances with the goal itself"
+            )
+        setting = preparer.origin.setting
+        if all(
+            type(goal) is Prepared and goal.template.origin.setting == setting for goal in goals
+        ):
+            return goals
+        return preparer.prepare(goals, self.resources(), each, Budget(self.limits), on_progress)
+
+    def contests(self, goals: Sequence[Prepared]) -> list[list[Contest]]:
+        """For each root of each goal, what its score is normalised against."""
+        preparer, budget = self._current(), Budget(self.limits)
+        return [preparer.contests(goal, budget) for goal in goals]
+
+    def evaluate(
+        self,
+        goals: list[Prepared],
+        log: bool,
+        run: Callable[[list[Prepared]], Tensor] | None = None,
+    ) -> Tensor:
+        """The values or log-probabilities at the roots of each goal in turn, ``[roots, ...]``.
+
+        `run` gives values or scores in that form. A layer has its own, for its batch of inputs.
+        """
+        run = run or partial(evaluate_goals, self.resources(), log=log)
+        if log and goals and not is_normalised(self.semiring):
+            run = partial(normalised, contests=self.contests(goals), scores_of=run)
+        if not (self.training and self.semiring.soft_laws):
+            return run(goals)
+        with observing() as self._observed:
+            return run(goals)
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_preparer": None}
 
     def _current(self) -> Preparer:
         """The preparer, made anew if the program, the semiring or the networks have changed."""
-        setting = id(self.semiring), tuple(self.networks.returns.items())
+        setting = self.semiring, self.mode, tuple(self.networks.returns.items())
         if self._preparer is None or self._preparer.is_stale or setting != self._prepared_for:
-            self._preparer = Preparer(self.program, self.resources(), self.cache)
+            self._preparer = Preparer(self.theory, self.labelling(), self.cache)
             self._prepared_for = setting
         return self._preparer
 
-    def _prepare(
-        self, goals: Any, resources: Resources, each: bool, on_progress: Progress | None = None
-    ) -> list[Prepared]:
-        if isinstance(goals, str | Goal | Prepared) or not isinstance(goals, Iterable):
-            raise ProgramError("expected a list of goals; put a single goal in a list")
-        goals = list(goals)
-        if each and any(type(goal) is Prepared for goal in goals):
-            raise ProgramError(
-                "a prepared goal has one value; ask for instances with the goal itself"
-            )
-        if all(type(goal) is Prepared for goal in goals):
-            return goals
-        return self._current().prepare(goals, resources, each, Budget(self.limits), on_progress)
+    def _make_goals_parameters(self, goals: list[Prepared]) -> None:
+        templates = dict.fromkeys(goal.template for goal in goals)
+        has_parameters = [self._make_parameters(template.graph) for template in templates]
+        has_embeddings = self.embeddings.accepts("")
+        if (any(has_parameters) or has_embeddings) and not is_normalised(self.semiring):
+            pairs = zip(goals, self.contests(goals))
+            goals = goals + [g._replace(template=c.template) for g, own in pairs for c in own]
+            for template in dict.fromkeys(goal.template for goal in goals):
+                self._make_parameters(template.graph)
+        for goal in goals if has_embeddings else ():
+            for source, index in goal.template.lookups(goal.values):
+                if source is None and key_of(index[0]) not in self.embeddings:
+                    self.embeddings.add(key_of(index[0]), self.embeddings.start(index[0]))
 
-    def _add_parameters(self, graph: Graph) -> None:
-        for operation, _, detail in graph.nodes:
-            if operation[0] == "learned":
-                self.weights.add_plan(*detail)
-            elif operation[0] == "embedded":
-                for key in detail:
-                    if key not in self.elements:
-                        self.elements.add(key, element_start(key, self.semiring.dim))
-
-    def _add_embeddings(self, template: Template, values: Sequence[Any]) -> None:
-        for source, index in template.lookups(values):
-            if source is None and key_of(index[0]) not in self.embeddings:
-                self.embeddings.add(key_of(index[0]), self.embeddings.start(index[0]))
+    def _make_parameters(self, graph: Graph) -> bool:
+        """Make the parameters that a graph names, and tell whether it names any."""
+        model, operations = self.resources(), graph.operations
+        return sum(operations[kind].make_parameters(model, x) for kind, _, x in graph.nodes) > 0

@@ -7,33 +7,39 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import NetworkError
-from nsprolog.semirings.weighting import Costs, Probabilities, Weighting
+from nsprolog.semirings.weighting import Probabilities, Weighting
 
 _ADVICE = "; if it returns logits, declare that with Logits(network) or the option logits"
 
 
-def weights_from(
-    output: Tensor,
-    name: str,
-    heads: int,
-    is_fact: bool,
-    is_logits: bool,
-    weighting: Weighting,
-    dtype: torch.dtype,
-) -> Tensor:
-    """The weights ``[choices, batch, heads]`` of neural facts or neural disjunctions."""
+def shaped(output: Tensor, name: str, heads: int, is_fact: bool) -> Tensor:
+    """An output as [choices, batch, heads]."""
     if is_fact and output.dim() == 2:
         output = output.unsqueeze(-1)
     if output.shape[2:] != (heads,):
         wanted = "[batch] or [batch, 1]" if is_fact else f"[batch, {heads}], one for each value"
         raise shape_error(output, name, wanted)
-    if is_logits:
-        weights = _from_logits(output.to(dtype), is_fact, weighting)
+    return output
+
+
+def as_weights(
+    output: Tensor, name: str, is_fact: bool, weighting: Weighting, dtype: torch.dtype
+) -> Tensor:
+    """An output that is the weights of heads, checked."""
+    weights = output.to(dtype)
+    if not isinstance(weighting, Probabilities):
+        refuse_nan(weights, name)
+        return weights
+    _check_probabilities(weights.detach(), name, is_fact, tolerance(output))
+    return at_most_one(weights) if is_fact else weights
+
+
+def from_logits(logits: Tensor, name: str, is_fact: bool, weighting: Weighting) -> Tensor:
+    """The weights of all outcomes. That of a false fact is not a difference, which would round."""
+    if not weighting.complement:
+        weights = nn.functional.pad(-logits, (0, 1)) if is_fact else -logits.log_softmax(-1)
     else:
-        weights = output.to(dtype)
-        if isinstance(weighting, Probabilities):
-            _check_probabilities(weights.detach(), name, is_fact, tolerance(output))
-            return at_most_one(weights) if is_fact else weights
+        weights = torch.cat([logits, -logits], -1).sigmoid() if is_fact else logits.softmax(-1)
     refuse_nan(weights, name)
     return weights
 
@@ -67,12 +73,6 @@ def tolerance(values: Tensor) -> float:
 def at_most_one(weights: Tensor) -> Tensor:
     """Probabilities without the excess of rounding, and with their gradient."""
     return weights - (weights.detach() - 1).clamp(min=0)
-
-
-def _from_logits(logits: Tensor, is_fact: bool, weighting: Weighting) -> Tensor:
-    if isinstance(weighting, Costs):
-        return -logits if is_fact else -logits.log_softmax(-1)
-    return logits.sigmoid() if is_fact else logits.softmax(-1)
 
 
 def _check_probabilities(weights: Tensor, name: str, is_fact: bool, slack: float) -> None:

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import NetworkError, SemiringError
-from nsprolog.ground.arithmetic import evaluate
 from nsprolog.ground.clauses import Clause
-from nsprolog.semirings.weighting import Probabilities, Weighting, written_number
+from nsprolog.ground.formula import Choice
+from nsprolog.ground.weights import Learnable, ground_weight, needs_tensors, parse_weight, term_of
+from nsprolog.semirings.numerics import with_remainder
+from nsprolog.semirings.weighting import Weighting
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import (
-    Real,
     Struct,
     Term,
     Var,
@@ -28,9 +29,6 @@ from nsprolog.syntax.terms import (
     substitute,
     variables,
 )
-
-# A probability of exactly 0 or 1 has no finite logit, and could never move.
-_SMALLEST = 1e-9
 
 
 class Parameters(nn.Module):
@@ -108,63 +106,49 @@ def _matches(pattern: Term, term: Term) -> bool:
     return type(pattern) is Var or pattern == term
 
 
-def is_learnable(weight: Term) -> bool:
-    """Whether a weight is ``t(Start)``, or ``t(Start, Instance...)``."""
-    return type(weight) is Struct and weight.name == "t"
+class Layout(NamedTuple):
+    """How one parameter gives the weights of a choice, some of whose heads may be `fixed`.
 
-
-class Plan(NamedTuple):
-    """How one parameter gives the weights of a choice, some of whose heads may be fixed.
-
-    For probabilities the parameter holds logits, which share out what the fixed heads leave.
+    Where the weighting learns shares, the parameter holds logits, which share out what the fixed
+    heads leave. Otherwise it holds the weights.
     """
 
     fixed: tuple[float | None, ...]
     start: tuple[float, ...]
     none: bool
 
+    @classmethod
+    def of(cls, choice: Choice, weighting: Weighting) -> "Layout":
+        """The layout for a choice with some ``t(...)`` weights."""
+        if mixed := next(filter(needs_tensors, choice.weights), None):
+            written = show(term_of(mixed))
+            raise SemiringError(f"a disjunction cannot mix t(...) with the weight {written}")
+        numbers, none = weighting.outcome_weights(choice), weighting.has_none(choice)
+        fixed = [None if isinstance(w, Learnable) else x for w, x in zip(choice.weights, numbers)]
+        start = [number for number, is_fixed in zip(numbers, fixed) if is_fixed is None]
+        if weighting.learns_shares:  # the fixed heads may leave nothing to share
+            start = [math.log(x / (numbers[-1] if none else 1)) if x else 0.0 for x in start]
+        return cls(tuple(fixed), tuple(start), none)
 
-def plan(weights: Sequence[Term], weighting: Weighting) -> Plan:
-    """The plan for weights of which some are learnable. Each ``t(_)`` gets an even share.
-
-    >>> from nsprolog.semirings import PROBABILITIES
-    >>> plan([0.5, read_term("t(_)"), read_term("t(_)")], PROBABILITIES).none
-    False
-    """
-    fixed = tuple(None if is_learnable(weight) else _number(weight) for weight in weights)
-    starts = [weight.args[0] for weight in weights if is_learnable(weight)]  # type: ignore[union-attr]
-    given = [None if type(start) is Var else _number(start) for start in starts]
-    known = [number for number in (*fixed, *given) if number is not None]
-    weighting.check(known)
-    if not isinstance(weighting, Probabilities):
-        return Plan(fixed, tuple(0.5 if number is None else number for number in given), True)
-    blanks, room = given.count(None), max(1 - math.fsum(known), 0.0)
-    none = len(given) == 1 or (not blanks and weighting.has_none(known))
-    share = room / max(blanks + none, 1)
-    logs = [math.log(max(share if number is None else number, _SMALLEST)) for number in given]
-    reference = math.log(max(share, _SMALLEST)) if none else 0.0
-    return Plan(fixed, tuple(log - reference for log in logs), none)
+    def start_tensor(self) -> Tensor:
+        """The parameter's first value."""
+        return torch.tensor(self.start, dtype=torch.float64)
 
 
-def _number(weight: Term) -> float:
-    if type(weight) is Struct and weight.name in ("nn", "tensor", "embed", "labels"):
-        raise SemiringError(f"a disjunction cannot mix t(...) with the weight {show(weight)}")
-    return written_number(Real(evaluate(weight)) if type(weight) is Struct else weight)
-
-
-def planned_weights(parameters: Tensor, plans: Sequence[Plan], weighting: Weighting) -> Tensor:
-    """The weights ``[plans, heads]`` for stacked parameters whose plans fix the same heads."""
-    first, weights = plans[0], parameters
-    if isinstance(weighting, Probabilities):
-        padded = nn.functional.pad(parameters, (0, int(first.none)))
-        weights = padded.softmax(-1)[:, : len(first.start)]
-    if len(first.start) == len(first.fixed):
-        return weights
-    fixed = parameters.new_tensor([[number or 0.0 for number in plan.fixed] for plan in plans])
-    if isinstance(weighting, Probabilities):
-        weights = weights * (1 - fixed.sum(-1, keepdim=True)).clamp(min=0)
-    learned = fixed.new_tensor([number is None for number in first.fixed], dtype=torch.bool)
-    return fixed.masked_scatter(learned, weights)
+def learned_weights(parameters: Tensor, layouts: Sequence[Layout], weighting: Weighting) -> Tensor:
+    """The weights [layouts, outcomes] for stacked parameters whose layouts fix the same heads."""
+    first, weights = layouts[0], parameters
+    has_share = first.none and weighting.learns_shares
+    if weighting.learns_shares:
+        weights = nn.functional.pad(parameters, (0, int(has_share))).softmax(-1)
+    if len(first.start) < len(first.fixed):
+        rows = [[number or 0.0 for number in each.fixed] + [0.0] * has_share for each in layouts]
+        fixed = parameters.new_tensor(rows)
+        if weighting.learns_shares:
+            weights = weights * (1 - fixed.sum(-1, keepdim=True)).clamp(min=0)
+        learned = [number is None for number in first.fixed] + [True] * has_share
+        weights = fixed.masked_scatter(fixed.new_tensor(learned, dtype=torch.bool), weights)
+    return with_remainder(weights, weighting.complement) if first.none > has_share else weights
 
 
 class LearnedWeights(NamedTuple):
@@ -186,36 +170,36 @@ class Weights(Parameters):
         self._weighting = weighting
         self._clauses: dict[str, Clause] = {}
         self._keys: dict[int, str] = {}
-        self._plans: dict[str, Plan] = {}
+        self._layouts: dict[str, Layout] = {}
         for clause in clauses:
-            if any(is_learnable(weight) or type(weight) is Var for weight in clause.weights):
+            if any(type(w) is Var or type(parse_weight(w)) is Learnable for w in clause.weights):
                 key = _clause_key(clause)
                 while key in self._clauses:
                     key += "+"
                 self._clauses[key], self._keys[clause.number] = clause, key
 
-    def key(self, clause: int, weights: Sequence[Term]) -> str:
+    def key(self, choice: Choice) -> str:
         """The key of the parameter behind the weights of a ground instance of a clause."""
-        if clause not in self._keys:
+        if choice.clause not in self._keys:
             raise SemiringError("a t(...) weight must be in a clause of the program's own text")
-        key = self._keys[clause]
+        key = self._keys[choice.clause]
         instance: dict[Term, Term] = {}
-        for written, weight in zip(self._clauses[key].weights, weights):
-            if type(written) is Var and is_learnable(weight):
-                written = weight
-                instance[weight] = weight.args[0]  # type: ignore[union-attr]
-            if type(written) is Struct and type(weight) is Struct and is_learnable(weight):
-                if not is_ground(written.args[0]):
-                    instance[written.args[0]] = weight.args[0]
-                instance.update(zip(written.args[1:], weight.args[1:]))
+        for written, weight in zip(map(parse_weight, self._clauses[key].weights), choice.weights):
+            if isinstance(weight, Learnable):
+                start = weight.term.args[0]
+                if not isinstance(written, Learnable):  # a variable has brought it
+                    written, instance[weight.term] = weight, start
+                if not is_ground(written.term.args[0]):
+                    instance[written.term.args[0]] = start
+                instance.update(zip(written.instance, weight.instance))
         values = [value for value in instance.values() if type(value) is not Var]
         return key + key_of(make_list(values)) if values else key
 
-    def add_plan(self, key: str, plan: Plan) -> None:
+    def add_layout(self, key: str, layout: Layout) -> None:
         """Record how a key's parameter is used, and make it if it is new."""
-        self._plans.setdefault(key, plan)
+        self._layouts.setdefault(key, layout)
         if key not in self:
-            self.add(key, torch.tensor(plan.start, dtype=torch.float64))
+            self.add(key, layout.start_tensor())
 
     def accepts(self, key: str) -> bool:
         return key.partition("[")[0] in self._clauses
@@ -227,10 +211,17 @@ class Weights(Parameters):
             name, bracket, rest = key.partition("[")
             clause = self._clauses[name]
             instance = split_list(read_term(unquote(bracket + rest)))[0] if bracket else []
-            plans = [self._plans.get(key) or plan(clause.weights, self._weighting)]
-            weights = planned_weights(self[key][None], plans, self._weighting)[0]
+            layout = self._layouts.get(key) or Layout.of(written_choice(clause), self._weighting)
+            weights = learned_weights(self[key][None], [layout], self._weighting)[0]
+            weights = weights[: len(clause.heads)]
             found.append(LearnedWeights(clause.number, tuple(instance), weights.tolist()))
         return found
+
+
+def written_choice(clause: Clause) -> Choice:
+    """A clause's choice with its variables left as they are."""
+    weights = tuple(map(ground_weight, clause.weights))
+    return Choice(clause.heads, weights, clause.position, clause.number)
 
 
 def _clause_key(clause: Clause) -> str:

@@ -1,47 +1,57 @@
 """From goals as users give them to compiled templates with their values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nsprolog.errors import Error, ParseError, Position
-from nsprolog.ground.grounder import Grounder
+from nsprolog.errors import Error, ParseError, Position, ProgramError
+from nsprolog.evaluate.dispatch import sums_to_one
 from nsprolog.ground.theory import Theory
+from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.questions import Request, observations_of
 from nsprolog.limits import Budget
 from nsprolog.model import lookups
 from nsprolog.model.execution import Resources
-from nsprolog.model.goals import Goal, GoalReader, Shape, abstract, observations
+from nsprolog.model.goals import Goal, GoalReader, Shape, abstract
+from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.parameters import key_of
 from nsprolog.model.sharing.cache import Cache
-from nsprolog.model.sharing.compiler import Compiler, Place
+from nsprolog.model.sharing.compiler import Compiler, Place, Progress
+from nsprolog.model.sharing.constants import ConstantAnalysis
 from nsprolog.model.sharing.definitions import Definitions
-from nsprolog.model.templates import Prepared, Template
-from nsprolog.model.translation import Translator
+from nsprolog.model.sharing.results import ResultArguments
+from nsprolog.model.sharing.rivals import Rivals
+from nsprolog.model.templates import Contest, Origin, Prepared, Template
+from nsprolog.semirings.labels import weight_size
 from nsprolog.syntax.terms import Term, variables
-
-Progress = Callable[[int, int], None]
 
 _MOST_GOALS = 500_000
 
 
 class Preparer:
-    """Remembers the goals and shapes of one version of a program."""
+    """Remembers the goals and shapes of one version of a program, in one setting."""
 
-    def __init__(self, theory: Theory, model: Resources, folder: Path | None) -> None:
-        self._theory = theory
-        self.translator = Translator(model.semiring, model.networks.returns, model.weights)
-        evidence = [seen.term for seen in Grounder(theory).evidence()]  # also runs the directives
-        definitions = Definitions(theory)
+    def __init__(self, theory: Theory, labelling: ModelLabelling, folder: Path | None) -> None:
+        self._theory, self.translator = theory, labelling.translator
+        # This also runs the directives.
+        stated = Inquiry(theory, labelling, Request([]), Budget(theory.limits)).question
+        definitions, semiring = Definitions(theory), labelling.model.semiring
+        setting = (
+            f"{type(semiring.weighting).__qualname__} {weight_size(semiring)} {labelling.mode} "
+            f"{sums_to_one(semiring)} {labelling.has_laws} {self.translator.element_networks}"
+        )
+        self.origin = Origin((theory.source.text, theory.version), setting)
         cache = None
         if folder is not None and (text := definitions.text()) is not None:
-            settings = self.translator.settings()
             positions = {clause.number: clause.position for clause in theory.clauses}
-            cache = Cache(folder, f"{settings}\n{text}", positions)
-        self.compiler = Compiler(
-            theory, definitions, evidence, model.semiring, self.translator, cache
-        )
+            cache = Cache(folder, f"{setting}\n{text}", positions)
+        self._constants = ConstantAnalysis(definitions, [seen.term for seen in stated.observations])
+        results = ResultArguments(definitions)
+        self._compiler = Compiler(theory, labelling, results, self.origin, cache)
+        self._rivals = Rivals(self._compiler)
         self._version = theory.version
-        self._reader = GoalReader(theory.operators)
+        self._reader = GoalReader(theory.operators, theory.term)
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
 
     @property
@@ -57,9 +67,12 @@ class Preparer:
         budget: Budget,
         on_progress: Progress | None = None,
     ) -> list[Prepared]:
-        """Goals that are ready to evaluate. With `each`, they have a root for every instance."""
+        """Goals that are ready to evaluate. With `each`, they have a root for every instance.
+
+        A goal that was prepared for another setting is compiled again.
+        """
         results = list(goals)
-        pending = {}
+        pending: dict[int, tuple[Any, Shape, tuple[Any, ...]]] = {}
         for number, goal in enumerate(results):
             if type(goal) is not Prepared:
                 goal = goal if isinstance(goal, Goal) else Goal(goal)
@@ -67,45 +80,64 @@ class Preparer:
                     pending[number] = goal, *self._read(goal, each)
                 except Error as error:
                     raise _blame(error, goal.position) from None
-        shapes = [shape for _, shape, _ in pending.values()]
-        places = self._places(shapes, budget, on_progress)
+            elif goal.template.origin.setting != self.origin.setting:
+                self._check_program(goal)
+                pending[number] = goal, goal.shape, goal.values
+        places = self._places([shape for _, shape, _ in pending.values()], budget, on_progress)
         for number, (goal, shape, values) in pending.items():
             try:
                 place = places.get(shape)
                 if isinstance(place, Error):
-                    raise self._plain_error(goal, each, budget) or place
+                    raise (type(goal) is Goal and self._plain_error(goal, each, budget)) or place
                 if place is not None:
                     _check_lookups(place[0], values, model)
-                    results[number] = Prepared(*place, values, goal.position)
+                    results[number] = Prepared(*place, values, shape, goal.position)
             except Error as error:
                 raise _blame(error, goal.position) from error.__cause__
         return results
 
-    def template(self, goal: Goal, inputs: Sequence[str], budget: Budget) -> Template:
-        """The template with a root for each answer of a goal, whose `inputs` are tensors."""
+    def layer_goal(self, goal: Goal, inputs: Sequence[str], budget: Budget) -> Prepared:
+        """A goal with a root for each of its answers, whose `inputs` are tensors yet to come."""
         shape, _ = self._abstract(goal, inputs, each=True, keep_constants=True)
         place = self._places([shape], budget)[shape]
         if isinstance(place, Error):
-            free = [
-                v.name for v in variables(self._reader.read(goal.query)) if v.name not in inputs
-            ]
-            if free and "unbound" in place.cause:
+            names = [variable.name for variable in variables(self._reader.read(goal.query))]
+            if (free := [n for n in names if n not in inputs]) and "unbound" in place.cause:
                 place.cause += f"; if one of {', '.join(free)} is a tensor, add it to inputs"
             raise place
-        return place[0]
+        return Prepared(*place, (lookups.NO_TENSOR,) * len(inputs), shape)
+
+    def contests(self, goal: Prepared, budget: Budget) -> list[Contest]:
+        """For each root of a goal, what its score is normalised against."""
+        known = goal.template.contests
+        if goal.shape not in known:
+            self._check_program(goal)
+            answers = [goal.template.answers[root] for root in goal.roots]
+            with self._grounding():
+                known[goal.shape] = self._rivals.contests(goal.shape, answers, budget)
+        return known[goal.shape]
+
+    def _check_program(self, goal: Prepared) -> None:
+        if goal.template.origin.program != self.origin.program:
+            cause = "this goal or layer must be compiled again, but its program has changed"
+            raise ProgramError(f"{cause}; make it anew", goal.position)
+
+    @contextmanager
+    def _grounding(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._version = self._theory.version
 
     def _places(
         self, shapes: list[Shape], budget: Budget, on_progress: Progress | None = None
     ) -> dict[Shape, Place | Error]:
-        try:
-            return self.compiler.places(shapes, budget, on_progress or (lambda done, total: None))
-        finally:
-            self._version = self._theory.version
+        with self._grounding():
+            return self._compiler.places(shapes, budget, on_progress)
 
     def _read(self, goal: Goal, each: bool) -> tuple[Shape, tuple[Any, ...]]:
         inputs = goal.inputs or {}
-        goal = goal._replace(evidence=observations(goal.evidence)) if goal.evidence else goal
-        key = goal.query, goal.evidence or (), tuple(inputs), each
+        key = goal.query, observations_of(goal.evidence) if goal.evidence else (), (*inputs,), each
         try:
             found = self._shapes.get(key)
         except TypeError:  # not a goal at all, as reading it will say
@@ -113,7 +145,8 @@ class Preparer:
         if found is None:
             if len(self._shapes) > _MOST_GOALS:
                 self._shapes.clear()
-            found = self._shapes[key] = self._abstract(goal, tuple(inputs), each)
+            found = self._abstract(goal._replace(evidence=key[1]), tuple(inputs), each)
+            self._shapes[key] = found
         tensors = [lookups.as_tensor(value, f"the input {name}") for name, value in inputs.items()]
         return found[0], (*tensors, *found[1])
 
@@ -121,8 +154,8 @@ class Preparer:
         self, goal: Goal, inputs: Sequence[str], each: bool, keep_constants: bool = False
     ) -> tuple[Shape, tuple[Term, ...]]:
         query, read = self._reader.read(goal.query), self._reader.read
-        evidence = [(read(atom), truth) for atom, truth in observations(goal.evidence)]
-        return abstract(query, evidence, inputs, each, self.compiler.analysis, keep_constants)
+        evidence = [(read(atom), truth) for atom, truth in observations_of(goal.evidence)]
+        return abstract(query, evidence, inputs, each, self._constants, keep_constants)
 
     def _plain_error(self, goal: Goal, each: bool, budget: Budget) -> Error | None:
         """A goal's error again, with its own constants in the message in place of placeholders."""

@@ -5,39 +5,44 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from nsprolog.circuit import ZERO, Circuit
+from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Position
-from nsprolog.ground.formula import Choice
-from nsprolog.model.graph import SLOT
+from nsprolog.inference.questions import Compiled
+from nsprolog.model.goals import Shape
 from nsprolog.model.sharing.slots import fill
-from nsprolog.model.translation import TERM, Translator
+from nsprolog.model.tensor_terms import Constant, Embedding, Fill, Lookup, Slot
+from nsprolog.model.translation import Translator
 from nsprolog.syntax.terms import Term
 
 
-class Ground(NamedTuple):
-    """A circuit with its choices, in order, and the answer at each of its roots."""
+class Origin(NamedTuple):
+    """What a template was compiled for.
 
-    circuit: Circuit
-    choices: list[Choice]
-    answers: list[Term]
+    program: the program's text, and the version of its clauses.
+    setting: all else that has a say in its circuit and graph; or `None` if a subquery has put
+        learned weights into it, so that it holds only while they stay as they are.
+    """
+
+    program: tuple[str, int]
+    setting: str | None
 
 
 class Template:
     """A circuit, with the graph that computes its labels from an example's constants and tensors.
 
-    `nodes` holds the graph's node for each choice of the circuit.
+    `nodes` holds the graph's node for each choice of the circuit. `contests` has those of the
+    shapes that this template answers, once they have been needed.
     """
 
-    def __init__(self, ground: Ground, translator: Translator) -> None:
-        self.circuit = ground.circuit
-        self.answers = ground.answers
-        self.graph, self.nodes = translator.graph(ground.choices)
-        self.is_labelled = any(map(translator.is_labelled, ground.choices))
-        self.outcome_counts = ground.circuit.outcome_counts
+    def __init__(self, compiled: Compiled, translator: Translator, origin: Origin) -> None:
+        self.circuit, self.answers, self.origin = compiled.circuit, compiled.answers, origin
+        self.graph, self.nodes = translator.graph(compiled.choices)
+        self.outcome_counts = compiled.circuit.outcome_counts
+        self.contests: dict[Shape, list[Contest]] = {}
         self._lookups = [
             (operation, reads)
-            for operation, reads, _ in self.graph.nodes
-            if operation[0] in ("source", "embed")
+            for node, (_, reads, _) in enumerate(self.graph.nodes)
+            if isinstance(operation := self.graph.operation(node), Lookup | Embedding)
         ]
 
     def lookups(self, values: Sequence[Any]) -> Iterator[tuple[str | None, tuple[Term, ...]]]:
@@ -45,26 +50,47 @@ class Template:
         for operation, reads in self._lookups:
             index = tuple([self._term(read, values) for read in reads])
             if not any(part is None or isinstance(part, Tensor) for part in index):
-                yield operation[1] if operation[0] == "source" else None, index
+                yield operation.source if isinstance(operation, Lookup) else None, index
 
     def _term(self, node: int, values: Sequence[Any]) -> Any:
-        operation, _, detail = self.graph.nodes[node]
-        if operation == SLOT:
+        operation, detail = self.graph.operation(node), self.graph.nodes[node][2]
+        if type(operation) is Slot:
             return values[detail]
-        if operation[0] == "fill" and not any(isinstance(values[n], Tensor) for n in operation[2]):
-            return fill(operation[1], values.__getitem__)
-        return detail if operation == TERM else None
+        if type(operation) is Fill and not any(
+            isinstance(values[n], Tensor) for n in operation.slots
+        ):
+            return fill(operation.term, values.__getitem__)
+        return detail if type(operation) is Constant else None
+
+
+class Contest(NamedTuple):
+    """Roots of a template that split the worlds between them, and those in which a goal holds.
+
+    `own` are places in `roots`. `has_rivals` says that the others are other values of the goal's
+    result, and not just its negation.
+    """
+
+    template: Template
+    roots: tuple[int, ...]
+    own: tuple[int, ...]
+    has_rivals: bool
 
 
 class Prepared(NamedTuple):
     """A goal that is ready to evaluate: its template, its roots there, and what fills the slots."""
 
     template: Template
-    roots: range
+    roots: Sequence[int]
     values: tuple[Any, ...]
+    shape: Shape
     position: Position | None = None
 
     @property
     def possible(self) -> bool:
         """Whether the goal holds in some world that fits the evidence."""
         return any(self.template.circuit.roots[root] != ZERO for root in self.roots)
+
+    @property
+    def certain(self) -> bool:
+        """Whether the goal holds in every world."""
+        return any(self.template.circuit.roots[root] == ONE for root in self.roots)

@@ -4,10 +4,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nsprolog.errors import Error, ParseError, Position, SemiringError, suggestion
+from nsprolog.errors import Error, ParseError, Position, ProgramError, SemiringError, suggestion
+from nsprolog.ground.arithmetic import evaluate
 from nsprolog.semirings.fixed.definitions import DEFINITIONS
 from nsprolog.semirings.fixed.scalar import FixedScalar, PNormScalar, ScalarSemiring
-from nsprolog.semirings.weighting import number_in
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import CONS, NIL, String, Struct, Term, Var, arguments, split_list
@@ -51,7 +51,7 @@ def scalar_semiring(spec: Term, position: Position | None = None) -> ScalarSemir
             return FixedScalar(DEFINITIONS[name])
         if name == "pnorm" and options.keys() <= {"p", "dim"} and options.get("dim", 1) == 1:
             powers = [*positional, *([options["p"]] if "p" in options else [])] or [1]
-            if len(powers) == 1 and (p := number_in(powers[0])) is not None:
+            if len(powers) == 1 and (p := _number(powers[0])) is not None:
                 return PNormScalar(p)
         return None
     except Error as error:
@@ -164,6 +164,16 @@ def _check_options(name: str, make: Any, values: list[Any], keywords: dict[str, 
         raise SemiringError(f"wrong options for the semiring {name}: {error}") from None
 
 
+def _number(term: Term) -> float | None:
+    """The value of a number or of a compound such as ``1/3``, and otherwise `None`."""
+    if isinstance(term, int | float):
+        return term
+    try:
+        return evaluate(term) if type(term) is Struct and term.name != CONS else None
+    except ProgramError:
+        return None
+
+
 def _value(term: Term) -> Any:
     items, tail = split_list(term)
     if tail == NIL:
@@ -172,6 +182,6 @@ def _value(term: Term) -> Any:
         return {"true": True, "false": False}.get(term, term)
     if isinstance(term, String):
         return term.text
-    if (number := number_in(term)) is not None:
+    if (number := _number(term)) is not None:
         return float(number) if isinstance(number, float) else number
     raise SemiringError(f"the option value {show(term)} is not a number, an atom or a list")

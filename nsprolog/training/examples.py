@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from torch.utils.data import IterableDataset
 
-from nsprolog.circuit import ONE
 from nsprolog.errors import DataError, Error
 from nsprolog.io.python import users_code
 from nsprolog.model import Goal, Model
@@ -87,7 +86,7 @@ class Examples:
             self.targets += [example.target for example in examples]
             self.possible += [item.possible for item in prepared]
             for index, item in zip(indices, prepared):
-                if any(item.template.circuit.roots[root] == ONE for root in item.roots):
+                if item.certain:
                     self.certain.append(index)
             if self._kept is not None:
                 self._kept += prepared

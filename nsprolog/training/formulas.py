@@ -9,17 +9,21 @@ import torch
 from torch import Tensor
 
 from nsprolog.circuit import Circuit, side_by_side, smooth
-from nsprolog.compile import compile_cnf, compile_formula, read_dimacs, read_sdd
+from nsprolog.compile import compile_cnf, read_dimacs, read_sdd
 from nsprolog.errors import DataError, Error
 from nsprolog.evaluate.dispatch import evaluate
-from nsprolog.ground.grounder import Grounder
-from nsprolog.ground.theory import Theory
+from nsprolog.ground.grounder import Answer
+from nsprolog.inference.answering import Inquiry, compile_question
+from nsprolog.inference.labelling import ScalarLabelling
+from nsprolog.inference.modes import Mode
+from nsprolog.inference.questions import Request
+from nsprolog.limits import Budget
 from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.fixed.definitions import COUNT
+from nsprolog.semirings.fixed.scalar import FixedScalar
 from nsprolog.semirings.labels import fact_labels
 from nsprolog.semirings.learnable.encoder_decoder import EncoderDecoder
 from nsprolog.semirings.spec import tensor_semiring
-from nsprolog.semirings.weighting import written_number
-from nsprolog.syntax.reader import read_term
 
 
 class WeightedFormula(NamedTuple):
@@ -53,23 +57,22 @@ class WeightedFormula(NamedTuple):
 
     @classmethod
     def from_program(
-        cls, program: Theory, goal: str, target: Any = None, order: int | None = None
+        cls, program: Any, goal: str, target: Any = None, order: int | None = None
     ) -> "WeightedFormula":
         """The formula that some instance of `goal` holds, in a program of weighted facts and rules.
 
         The program's evidence plays no part. `order` is a seed for another vtree.
         """
-        grounder = Grounder(program)
-        answers = grounder.answers(read_term(goal, program.operators))
-        ground = grounder.formula
-        root = ground.define([(answer.literal,) for answer in answers])
-        if disjunction := next((c for c in ground.choices if len(c.heads) > 1), None):
+        labelling = ScalarLabelling(FixedScalar(COUNT), Mode())  # it assumes nothing of weights
+        labelling.has_laws = False  # any semiring may come to evaluate the circuit
+        theory, budget = program.theory, Budget(program.theory.limits)
+        request = Request([theory.term(goal)], has_own_evidence=False)
+        question = Inquiry(theory, labelling, request, budget).question
+        asked = question._replace(answers=[Answer("true", question.some_answer())])
+        circuit, choices, _, _ = compile_question(asked, labelling, budget, order)
+        if disjunction := next((choice for choice in choices if len(choice.heads) > 1), None):
             raise DataError("a formula has Boolean variables only", disjunction.position)
-        circuit, choices = compile_formula(
-            ground, [root], [], lambda _: 2, only_sdds=True, order=order
-        )
-        weights = [written_number(ground.choices[choice].weights[0]) for choice in choices]
-        return cls(circuit, weights, target)
+        return cls(circuit, [row[0] for row in labelling.weights(choices)], target)
 
     def with_weights(self, weights: Any) -> "WeightedFormula":
         """The same formula with other weights."""

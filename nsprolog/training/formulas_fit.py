@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nsprolog.errors import DataError, Error, TrainingError
-from nsprolog.model.model import evaluation_mode
+from nsprolog.model.labelling import evaluation_mode
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.laws import law_loss
 from nsprolog.semirings.observation import Observed, observing

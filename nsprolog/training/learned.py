@@ -9,9 +9,10 @@ import safetensors.torch
 
 from nsprolog.errors import Position, TrainingError
 from nsprolog.ground.clauses import Clause
+from nsprolog.ground.weights import Learnable, parse_weight
 from nsprolog.model import Model
-from nsprolog.model.parameters import LearnedWeights, is_learnable
-from nsprolog.semirings import PNorm
+from nsprolog.model.parameters import LearnedWeights
+from nsprolog.semirings import Semiring
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_terms
@@ -44,7 +45,7 @@ def write_program(model: Model, path: str | Path) -> None:
     """
     check_model(model)
     check_expressible(model)
-    program, path = model.program, Path(path)
+    program, path = model.theory, Path(path)
     text, edits = program.source.text, {}
     learned: dict[int, list[LearnedWeights]] = {}
     for entry in model.learned():
@@ -78,18 +79,23 @@ def check_expressible(model: Model) -> None:
 
 
 def _inexpressible(model: Model) -> Iterator[tuple[str, Position | None]]:
-    semiring, program = model.semiring, model.program
-    if list(semiring.parameters()) and not (type(semiring) is PNorm and semiring.spec):
+    semiring, program = model.semiring, model.theory
+    if list(semiring.parameters()) and not _is_all_in_its_spec(semiring):
         yield f"the parameters of {semiring.spec or 'this semiring'}", None
     if model.embeddings.state_dict() or model.elements.state_dict():
         yield "embeddings", None
     clauses = {entry.clause for entry in model.learned()}
     for clause in program.clauses:
-        if clause.number in clauses or any(map(is_learnable, clause.weights)):
+        if clause.number in clauses or Learnable in map(type, map(parse_weight, clause.weights)):
             if clause.position is None or clause.position.source != program.source:
                 yield "a t(...) weight from another file", clause.position
             if any(type(weight) is Var for weight in clause.weights):
                 yield "a t(...) weight that a variable brings", clause.position
+
+
+def _is_all_in_its_spec(semiring: Semiring) -> bool:
+    """A SPEC states powers, and no other parameters."""
+    return bool(semiring.spec and semiring.reduction)
 
 
 def _instance(clause: Clause, entry: LearnedWeights) -> Term:
@@ -98,8 +104,8 @@ def _instance(clause: Clause, entry: LearnedWeights) -> Term:
     keys: dict[Term, None] = {}
     choices: list[Term] = []
     for written, number, head in zip(clause.weights, _rounded(entry.weights), clause.heads):
-        if type(written) is Struct and is_learnable(written):
-            start, *rest = written.args
+        if isinstance(weight := parse_weight(written), Learnable):
+            start, *rest = weight.term.args
             bound = any(variable in used for variable in variables(start))
             keys |= dict.fromkeys([start] * bound + rest)
         choices.append(struct("::", (Real(number), head)))
@@ -129,7 +135,7 @@ def _directive(term: Term, model: Model, path: Path) -> Term:
     """A directive as it must read in the file at `path`."""
     if type(term) is not Struct:
         return term
-    home = model.program.directory
+    home = model.theory.directory
 
     def moved(file: Term) -> Term:
         name = file.text if isinstance(file, String) else file

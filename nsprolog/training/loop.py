@@ -16,7 +16,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from nsprolog.errors import Error, TrainingError
-from nsprolog.model.model import evaluation_mode
+from nsprolog.model.labelling import evaluation_mode
 from nsprolog.training.objective import Objective
 from nsprolog.training.polish import Polish
 from nsprolog.training.processes import Processes

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from nsprolog.errors import DataError, TrainingError, suggestion
-from nsprolog.evaluate.dispatch import is_normalised
+from nsprolog.evaluate.dispatch import is_normalised, sums_to_one
 from nsprolog.model import Model
-from nsprolog.semirings import LogProbability, Probability, Semiring
+from nsprolog.semirings import Semiring
+from nsprolog.semirings.base import innermost, overrides
+from nsprolog.semirings.labels import weight_size
 from nsprolog.semirings.numerics import safe_log
 from nsprolog.semirings.weighting import Probabilities
 from nsprolog.training.examples import Examples, Target
@@ -100,7 +102,7 @@ class Squared(Loss):
             return "this goal has no proof, so no training can give it its target"
         if target is None:
             true_is_one = isinstance(semiring.weighting, Probabilities)
-            if true_is_one and not isinstance(semiring, LogProbability):
+            if true_is_one and not _is_logarithmic(semiring):
                 return None
             return "it needs a target, since no value stands for true in this semiring"
         if not all(map(math.isfinite, target if isinstance(target, tuple) else [target])):
@@ -148,12 +150,18 @@ def choose_loss(name: str | None, semiring: Semiring, targets: Sequence[Target |
         return Classes()
     if name is not None:
         return Likelihood() if name == Likelihood.name else Squared()
-    if isinstance(semiring, Probability):
-        return Likelihood()
-    if isinstance(semiring, LogProbability):  # its values are logarithms, which are negative
-        return Squared() if any(isinstance(t, float) and t < 0 for t in targets) else Likelihood()
-    truths = all(target in (None, 0, 1) for target in targets)
-    return Likelihood() if truths and is_normalised(semiring) else Squared()
+    if all(target in (None, 0, 1) for target in targets):
+        is_scored = overrides(semiring, "log_prob") and weight_size(semiring) == 1
+        learns_scores = is_scored and bool(list(semiring.parameters()))
+        return Likelihood() if learns_scores or is_normalised(semiring) else Squared()
+    # In the log semiring, negative targets are its values and not probabilities.
+    are_logs = _is_logarithmic(semiring) and any(isinstance(t, float) and t < 0 for t in targets)
+    return Likelihood() if sums_to_one(semiring) and not are_logs else Squared()
+
+
+def _is_logarithmic(semiring: Semiring) -> bool:
+    reduction = innermost(semiring).reduction
+    return bool(reduction and reduction.logarithmic)
 
 
 def _classes(semiring: Semiring) -> int:

@@ -9,12 +9,11 @@ import torch
 from tqdm.auto import tqdm
 
 from nsprolog.model import Goal, Model
-from nsprolog.model.goals import as_term
-from nsprolog.model.model import evaluation_mode
+from nsprolog.model.labelling import evaluation_mode
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
 from nsprolog.training.files import read_examples
-from nsprolog.training.losses import Loss, choose_loss
+from nsprolog.training.losses import Likelihood, Loss, choose_loss
 from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes
 
@@ -45,7 +44,7 @@ def evaluate(
 def prepare_examples(model: Model, data: Any, progress: bool) -> Examples:
     """A file's name, a list or a torch `Dataset` as checked examples."""
     if isinstance(data, str | Path):
-        data = read_examples(data, model.program.operators)
+        data = read_examples(data, model.theory.operators)
     total = len(data) if isinstance(data, list) else None
     quiet = None if progress else True
     with tqdm(desc="compiling goals", total=total, disable=quiet, leave=False, delay=1) as bar:
@@ -84,9 +83,9 @@ class Measure:
         sums = {name: float(values.sum()) for name, values in figures.items()}
         if self.predict is not None:
             questions, answers = zip(*map(self._question, indices))
+            found = self.model.distributions(questions, log=isinstance(self.loss, Likelihood))
             sums["accuracy"] = sum(
-                self._best(distribution) == answer
-                for distribution, answer in zip(self.model.distributions(questions), answers)
+                self._best(distribution) == answer for distribution, answer in zip(found, answers)
             )
         return sums
 
@@ -94,7 +93,7 @@ class Measure:
         """An example's goal with the predicted argument left open, and that argument."""
         assert self.predict is not None
         goal, target = self.examples[index]
-        query = as_term(goal.query, self.model.program.operators)
+        query = self.model.theory.term(goal.query)
         if type(query) is not Struct or not 0 < abs(self.predict) <= len(query.args):
             raise self.examples.fault(index, f"it has no argument {self.predict} to predict")
         parts = list(query.args)

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from nsprolog.errors import DataError, Error, TrainingError
-from nsprolog.ground.theory import Theory
+from nsprolog.inference.modes import Mode
 from nsprolog.model import Model
 from nsprolog.semirings import tensor_semiring
 from nsprolog.training.checkpoint import Checkpoint, read_checkpoint, write_atomically
@@ -28,16 +28,19 @@ def check_model(model: object) -> None:
         raise TrainingError(f"the first argument is a Model, such as Model(program), not a {kind}")
 
 
+def settings_of(model: Model) -> dict[str, Any]:
+    """The semiring, semantics and method, as a checkpoint's header records them."""
+    return {"semiring": model.semiring.spec, **model.mode._asdict()}
+
+
 def save_model(model: Model, path: str | Path) -> None:
     """Write a model, trained by any means, as a checkpoint for `load_model` and ``--load``."""
     check_model(model)
-    saved = Checkpoint({"semiring": model.semiring.spec}, {"model": model.state_dict()})
+    saved = Checkpoint(settings_of(model), {"model": model.state_dict()})
     write_atomically(path, saved.to_bytes())
 
 
-def load_model(
-    program: Theory, checkpoint: str | Path, semiring: Any = None, **options: Any
-) -> Model:
+def load_model(program: Any, checkpoint: str | Path, semiring: Any = None, **options: Any) -> Model:
     """The model of `program` with a checkpoint's parameters, in evaluation mode.
 
     The semiring is the checkpoint's. Another may be given if that one learned nothing, or to
@@ -58,6 +61,8 @@ def load_model(
             semiring = tensor_semiring(spec, allow_python=False)
         except Error as error:
             raise DataError(f"cannot build the semiring of {checkpoint}: {error.cause}") from None
+    for name in Mode._fields:
+        options[name] = options.get(name) or saved.header.get(name)
     model = Model(program, semiring=semiring, **options)
     if semiring is None and model.semiring.spec is not None:
         raise DataError(f"{checkpoint} was trained with a semiring of your own; name it again")

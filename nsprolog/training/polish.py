@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import Error
-from nsprolog.model.model import evaluation_mode
+from nsprolog.model.labelling import evaluation_mode
 from nsprolog.training.examples import chunks
 from nsprolog.training.objective import Objective
 from nsprolog.training.settings import Settings

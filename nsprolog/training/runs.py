@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from nsprolog.errors import DataError
 from nsprolog.model import Model
 from nsprolog.training.checkpoint import Checkpoint, read_bytes, write_atomically
-from nsprolog.training.models import restore
+from nsprolog.training.models import restore, settings_of
 from nsprolog.training.processes import Processes
 from nsprolog.training.reports import Epoch
 
@@ -83,7 +83,7 @@ class RunFile:
             }
             if best and not run.finished:
                 sections["latest"] = self.model.state_dict()
-            header = {"semiring": self.model.semiring.spec, "settings": self.identity}
+            header = {**settings_of(self.model), "settings": self.identity}
             saved = Checkpoint(header | {"run": asdict(run)}, sections)
             write_atomically(self.path, saved.to_bytes())
         self.saved_step, self._saved_at = run.step, time.monotonic()

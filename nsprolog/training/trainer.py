@@ -20,6 +20,7 @@ from nsprolog.training.objective import GoalObjective
 from nsprolog.training.processes import join_processes, local_device
 from nsprolog.training.runs import Run, RunFile
 from nsprolog.training.settings import Settings
+from nsprolog.training.teaching import check_teachable
 
 _JITTER = 0.1
 
@@ -98,6 +99,7 @@ def _objective(
     examples = prepare_examples(model, data, progress)
     loss = choose_loss(settings.loss, model.semiring, examples.targets)
     loss.check(model.semiring, examples)
+    check_teachable(model, examples, loss)
     if (certain := examples.certain) and warn:
         count = f"{len(certain):,} of the {len(examples):,} goals"
         cause = f"it holds in every world, whatever is learned; so do {count}"
@@ -106,6 +108,6 @@ def _objective(
 
 
 def _digest(model: Model) -> str:
-    sentences = [clause.sentence for clause in model.program.clauses if clause.sentence]
+    sentences = [clause.sentence for clause in model.theory.clauses if clause.sentence]
     texts = [s.position.source.text[s.position.offset : s.end] for s in sentences]
     return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]

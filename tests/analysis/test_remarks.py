@@ -18,5 +18,5 @@ NETWORK = ":- network(n, 'torch.nn':'Linear'(2, 2){})."
     ],
 )
 def test_remarks(text, is_trained, expected):
-    found = list(remarks(Program.from_string(text), is_trained))
+    found = list(remarks(Program.from_string(text).theory, is_trained))
     assert [expected in remark for remark in found] == [True] * (expected is not None)

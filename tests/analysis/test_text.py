@@ -42,11 +42,13 @@ def test_random_programs_keep_their_enumerated_values(spec):
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_the_example_programs(path):
     program = Program.from_file(path)
-    if "t(_)" not in program.source.text:
+    if "t(_)" not in program.theory.source.text:
         assert_round_trip(program)
         return
     model = program.model()  # it gives t(_) its starting values
-    goals = {head for clause in program.clauses for head in clause.heads if type(head) is str}
+    goals = {
+        head for clause in program.theory.clauses for head in clause.heads if type(head) is str
+    }
     again = Program.from_string(program.ground(model=model, queries=goals)).solve()
     assert again == pytest.approx(model.solve(goals)) and again
 
@@ -93,7 +95,7 @@ def test_a_semiring_of_ones_own_is_stated_as_it_was_given(tmp_path):
     assert program.ground(semiring=spec).startswith(':- semiring("')
     assert_round_trip(program, semiring=spec)
     with pytest.raises(SemiringError, match="cannot state"):
-        program.ground(model=program.model(spec))
+        program.ground(semiring=program.model(spec).semiring)
 
 
 def test_the_text_reads_like_the_source():

@@ -7,7 +7,7 @@ from pysdd.sdd import SddManager, Vtree
 
 from nsprolog import Circuit
 from nsprolog.circuit import ONE, ZERO, scope, smooth
-from nsprolog.compile import Compiled, lower_sdd, read_dimacs, read_sdd, sdd_texts
+from nsprolog.compile import CompiledFormula, lower_sdd, read_dimacs, read_sdd, sdd_texts
 from nsprolog.errors import DataError
 from tests.compile.worlds import random_case
 
@@ -152,5 +152,5 @@ def test_exported_sdds_read_back_as_the_answers(tmp_path):
         labels = case.labels(normalised=True)
         for answer, sdd in zip(case.answers, sdds, strict=True):
             circuit = read_sdd(written(tmp_path, sdd, "f.sdd"), written(tmp_path, vtree, "f.vtree"))
-            values, _ = case.evaluate(Compiled(circuit, choices or [0]), labels)
+            values, _ = case.evaluate(CompiledFormula(circuit, choices or [0]), labels)
             assert values == [case.count(case.models(answer), range(len(labels)), labels)]

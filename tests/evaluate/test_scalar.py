@@ -6,11 +6,17 @@ import sys
 import pytest
 
 from nsprolog.circuit import Assumes, Builder
-from nsprolog.evaluate.scalar import ZeroEvidence, solve
+from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.inference.labelling import ScalarLabelling
+from nsprolog.inference.modes import Mode
 from nsprolog.semirings import scalar_semiring
 from tests.evaluate.counting import MEANINGS, Case, choices, observed_chain
 
 CASES = [Case(seed) for seed in range(40)]
+
+
+def solve(circuit, semiring, choices):
+    return ScalarLabelling(semiring, Mode()).values(circuit, choices)
 
 
 @pytest.mark.parametrize("spec", MEANINGS)

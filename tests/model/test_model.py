@@ -194,18 +194,8 @@ def test_elements_and_explicit_labels_are_smoothed():
 
 
 def test_weights_of_choices_give_differentiable_values(x):
-    from nsprolog.compile import compile_formula
-    from nsprolog.ground.grounder import Grounder
-    from nsprolog.syntax.reader import read_term
-
     model = sums(x, text=SUMS + "0.25::c.")
-    grounder = Grounder(model.program)
-    (answer,) = grounder.answers(read_term("digit(tensor(x(1)), 2), c"))
-    known = grounder.formula.choices
-    circuit, numbers = compile_formula(
-        grounder.formula, [answer.literal], [], lambda n: model.outcome_count(known[n])
-    )
-    choices = [known[number] for number in numbers]
+    circuit, choices, _, _ = model.inquiry("digit(tensor(x(1)), 2), c", None).compiled
     weights = [row.detach().requires_grad_() for row in model.choice_weights(choices)]
     value = model.circuit_values(circuit, choices, weights)
     assert_close(value, model.networks["net"](x)[1, 2:] / 4)

@@ -3,9 +3,7 @@
 The reference is the plain pipeline, which grounds each goal by itself with its own constants.
 """
 
-import os
 import random
-import time
 
 import pytest
 import torch
@@ -13,7 +11,6 @@ import torch
 from nsprolog import Model, Program, errors
 from nsprolog.model import Goal
 from nsprolog.model.goals import GoalReader
-from nsprolog.model.workers import run_jobs
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
@@ -156,41 +153,5 @@ def test_the_disk_cache_spares_grounding_and_survives_damage(tmp_path, monkeypat
 def test_python_predicates_bypass_the_disk_cache(tmp_path):
     for holds in True, False:
         program = Program.from_string("0.5::a. q :- a, check.")
-        program.add_foreign("check", 0, lambda args, holds=holds: [()] * holds)
+        program.theory.add_foreign("check", 0, lambda args, holds=holds: [()] * holds)
         assert Model(program, cache=tmp_path)(["q"]).item() == holds / 2
-
-
-@pytest.fixture
-def two_workers(monkeypatch):
-    if not hasattr(os, "sched_getaffinity"):
-        pytest.skip("workers need fork")
-    monkeypatch.setattr("nsprolog.model.workers._WORTH_SECONDS", -1)
-    monkeypatch.setattr("nsprolog.model.workers._cores", lambda: 2)
-
-
-def test_workers_give_the_same_values_and_errors(two_workers):
-    text = BASE + "q(N) :- between(1, N, K), f(K), 1 / (N - 9) < 9."
-    model = Model(Program.from_string(text))
-    assert model([f"q({n})" for n in range(6)]).tolist() == pytest.approx(
-        [1 - 0.7**n for n in range(6)]
-    )
-    with pytest.raises(errors.ProgramError, match="zero"):
-        model([f"q({n})" for n in range(7, 11)])
-
-
-def test_jobs_run_here_if_no_process_can_start(two_workers, monkeypatch):
-    def refuse():
-        raise OSError("Cannot allocate memory")
-
-    monkeypatch.setattr(os, "fork", refuse)
-    assert dict(run_jobs(abs, 3, lambda: None)) == {0: 0, 1: 1, 2: 2}
-
-
-def test_workers_that_die_or_overrun_are_cleaned_up(two_workers):
-    import multiprocessing
-
-    with pytest.raises(errors.LimitError, match="died"):
-        list(run_jobs(lambda number: os._exit(1), 4, lambda: None))
-    with pytest.raises(ZeroDivisionError):
-        list(run_jobs(lambda number: time.sleep(60), 4, lambda: 1 / 0))
-    assert not multiprocessing.active_children()

@@ -6,6 +6,7 @@ import torch
 
 from nsprolog.errors import Position, SemiringError, Source
 from nsprolog.ground.formula import Choice
+from nsprolog.ground.weights import ground_weight
 from nsprolog.semirings import PROBABILITIES, PNorm, scalar_semiring, tensor_semiring
 from nsprolog.semirings.labels import explicit_label
 from nsprolog.semirings.numerics import with_remainder
@@ -15,21 +16,22 @@ HERE = Position(Source("a.pl", "a."), 0)
 
 
 def choice(*weights):
-    terms = tuple(read_term(w) if isinstance(w, str) else w for w in weights)
+    terms = tuple(ground_weight(read_term(w)) if isinstance(w, str) else w for w in weights)
     return Choice(("h",) * len(weights), terms, HERE)
 
 
 def test_rounding_leaves_no_room_but_a_small_remainder_does():
-    assert not any(PROBABILITIES.has_none([1 / n] * n) for n in range(2, 300))
-    assert PROBABILITIES.outcome_weights([0.5, 0.4999999999]) == [0.5, 0.4999999999, 1e-10]
-    assert PROBABILITIES.outcome_weights([1.0]) == [1, 0]
-    assert len(PROBABILITIES.outcome_weights([0.6666667, 0.3333334])) == 2
+    assert not any(PROBABILITIES.has_none(choice(*[1 / n] * n)) for n in range(2, 300))
+    assert PROBABILITIES.outcome_weights(choice(0.5, 0.4999999999)) == [0.5, 0.4999999999, 1e-10]
+    assert PROBABILITIES.outcome_weights(choice(1.0)) == [1, 0]
+    assert len(PROBABILITIES.outcome_weights(choice(0.6666667, 0.3333334))) == 2
 
 
 @pytest.mark.parametrize(
     ("spec", "weights", "labels"),
     [
         ("probability", ["t(0.25)"], [0.25, 0.75]),
+        ("probability", ["t(_)", "t(_)", 0.5], [0.25, 0.25, 0.5]),
         ("probability", ["labels(2, 0.5)"], [2, 0.5]),
         ("probability", ["labels(1/4, 1-1/4)"], [0.25, 0.75]),
         ("tropical", [7.0], [7, 0]),
@@ -55,7 +57,6 @@ def test_labels_of_written_weights(spec, weights, labels):
         ("tropical", [math.nan], "not a number"),
         ("tropical", [-math.inf], "out of range"),
         ("probability", ["high"], "high is not a number"),
-        ("probability", ["t(_)"], "until it is trained"),
         ("log", ["labels(-1, 1)"], "out of range"),
         ("count", ["labels(0.5, 1)"], "whole"),
         ("probability", ["labels(1, 1)", 0.5], "not for a disjunction"),
@@ -63,14 +64,13 @@ def test_labels_of_written_weights(spec, weights, labels):
 )
 def test_a_bad_weight_names_its_cause_and_place(spec, weights, cause):
     with pytest.raises(SemiringError, match=cause) as caught:
-        scalar_semiring(spec).outcome_count(choice(*weights))
+        scalar_semiring(spec).labels(choice(*weights))
     assert caught.value.position == HERE
 
 
 def test_only_probabilities_may_skip_smoothing():
-    assert scalar_semiring("log").sums_to_one(choice(0.3))
-    assert not scalar_semiring("log").sums_to_one(choice("labels(1, 1)"))
-    assert not any(scalar_semiring(s).sums_to_one(choice(0.3)) for s in ("count", "pnorm(p=2)"))
+    assert scalar_semiring("log").sums_to_one
+    assert not any(scalar_semiring(spec).sums_to_one for spec in ("count", "pnorm(p=2)"))
 
 
 def test_explicit_labels_are_weights_or_elements():

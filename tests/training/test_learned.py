@@ -37,8 +37,8 @@ def test_the_written_program_gives_the_models_answers(tmp_path, text, semiring, 
     write_program(model, tmp_path / "elsewhere" / "b.pl")
     written = Program.from_file(tmp_path / "elsewhere" / "b.pl")
     assert written.solve(queries=goals) == pytest.approx(model.solve(goals), rel=1e-5)
-    assert "t(_" not in written.source.text
-    assert ("% A comment" in written.source.text) == ("% A comment" in text)
+    assert "t(_" not in written.theory.source.text
+    assert ("% A comment" in written.theory.source.text) == ("% A comment" in text)
 
 
 def test_what_text_cannot_hold_is_refused(tmp_path):

@@ -149,7 +149,9 @@ def _subquery(
 ) -> Iterator[bool]:
     # `method` is ProbLog's choice of semiring and compiler, which does not change the result.
     observed = [fresh_copy(term) for term in items(evidence)]
-    results = solver.database.subquery(fresh_copy(goal), observed, solver.budget)
+    if solver.subquery is None:
+        raise ProgramError("subquery needs a question, and none is being answered")
+    results = solver.subquery(fresh_copy(goal), observed)
     for answer, value in results.items():
         yield unify(goal, answer, solver.trail) and unify(probability, Real(value), solver.trail)
 

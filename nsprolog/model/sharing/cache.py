@@ -12,7 +12,8 @@ from typing import Any
 from nsprolog.circuit import Assumes, Circuit
 from nsprolog.errors import DataError, Error, Position
 from nsprolog.ground.formula import Choice
-from nsprolog.model.templates import Ground
+from nsprolog.ground.weights import parse_weight, term_of
+from nsprolog.inference.questions import Compiled
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import Term
@@ -32,7 +33,7 @@ class Cache:
         self._positions = positions
         self._terms: dict[str, Term] = {}
 
-    def load(self, key: str) -> Ground | None:
+    def load(self, key: str) -> Compiled | None:
         """The entry for `key`, if there is a sound one."""
         path = self._path(key)
         try:
@@ -42,18 +43,23 @@ class Cache:
             fields, choices, answers = json.loads(body)
             circuit = _circuit(fields)
             choices = [self._choice(*choice) for choice in choices]
-            return Ground(circuit, choices, list(self._read(answers)))
+            return Compiled(circuit, choices, list(self._read(answers)))
         except (OSError, ValueError, TypeError, OverflowError, Error):
             return None
 
-    def save(self, key: str, ground: Ground) -> None:
+    def save(self, key: str, compiled: Compiled) -> None:
         """Write an entry in one step, so that other processes never see half of it."""
         choices = [
-            [list(map(show, c.heads)), list(map(show, c.weights)), c.clause, c.exhaustive]
-            for c in ground.choices
+            [
+                list(map(show, c.heads)),
+                [show(term_of(w)) for w in c.weights],
+                c.clause,
+                c.exhaustive,
+            ]
+            for c in compiled.choices
         ]
-        answers = list(map(show, ground.answers))
-        entry = [_fields(ground.circuit), choices, answers]
+        answers = list(map(show, compiled.answers))
+        entry = [_fields(compiled.circuit), choices, answers]
         body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
         unfinished = path.with_suffix(f".{os.getpid()}.part")
         try:
@@ -68,7 +74,8 @@ class Cache:
 
     def _choice(self, heads: list[str], weights: list[str], clause: int, full: bool) -> Choice:
         position = self._positions.get(clause)
-        return Choice(self._read(heads), self._read(weights), position, clause, full)
+        parsed = tuple(map(parse_weight, self._read(weights)))
+        return Choice(self._read(heads), parsed, position, clause, full)
 
     def _read(self, texts: list[str]) -> tuple[Term, ...]:
         for text in texts:

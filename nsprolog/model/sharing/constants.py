@@ -14,6 +14,7 @@ from typing import Any
 from nsprolog.errors import Source
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.store import Key
+from nsprolog.ground.weights import Neural, TensorValue, parse_weight
 from nsprolog.model.sharing.definitions import Definitions
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.reader import read_terms
@@ -111,21 +112,20 @@ class ConstantAnalysis:
         for head in clause.heads:
             self._walk(head, None, names)
         self._walk(clause.body, None, names)
-        for weight in clause.weights:
-            if neural := arguments(weight, "nn", 4):
-                self._walk(struct("nn", neural[:2]), Cell(), names)
-                _, _, output, domain = neural
+        for written in clause.weights:
+            weight = parse_weight(written)
+            if not isinstance(weight, Neural):
+                is_number = type(written) is Var or isinstance(weight, TensorValue)
+                self._walk(written, Cell(_ARITHMETIC if is_number else _WHOLE), names)
+                continue
+            self._walk(struct("nn", (weight.network, weight.inputs)), Cell(), names)
+            if weight.output is not None:
                 values = Cell()
-                items, tail = split_list(domain)
-                for term in output, *items:
+                items, tail = split_list(weight.domain)
+                for term in weight.output, *items:
                     self._walk(term, values, names)
                 if tail != NIL:
-                    self._walk(struct("examine", (output, tail)), None, names)
-            elif arguments(weight, "nn", 2):
-                self._walk(weight, Cell(), names)
-            else:
-                is_number = type(weight) is Var or arguments(weight, "tensor", 1)
-                self._walk(weight, Cell(_ARITHMETIC if is_number else _WHOLE), names)
+                    self._walk(struct("examine", (weight.output, tail)), None, names)
 
     def _walk(
         self,

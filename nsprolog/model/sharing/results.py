@@ -6,6 +6,7 @@ does the same search as one that gives it. One grounding then answers all such g
 
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.store import Key
+from nsprolog.ground.weights import Neural, parse_weight, term_of
 from nsprolog.model.sharing.definitions import Definitions
 from nsprolog.syntax.terms import Struct, Term, Var, arguments, operands, subterms
 
@@ -52,7 +53,8 @@ class ResultArguments:
 
 def _is_plain_fact(clause: Clause, indicator: Key, place: int) -> bool:
     """Whether a fact's weights are settled without the argument."""
-    needed = [(arguments(weight, "nn", 4)[:2] or (weight,)) for weight in clause.weights]
+    weights = map(parse_weight, clause.weights)
+    needed = [(w.network, w.inputs) if isinstance(w, Neural) else (term_of(w),) for w in weights]
     inputs = {term for parts in needed for part in parts for term in subterms(part)}
     results = [args[place] for head in clause.heads if (args := arguments(head, *indicator))]
     return len(results) > 0 and not any(

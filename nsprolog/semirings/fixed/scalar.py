@@ -6,15 +6,15 @@ that users write in decimal give results such as 0.3 without a trail of rounding
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from typing import Any
 
 from nsprolog.errors import SemiringError
 from nsprolog.ground.formula import Choice
+from nsprolog.ground.weights import Labels, Weight
 from nsprolog.semirings.fixed.definitions import LOG_POWER_OF_ZERO, PROBABILITY, Definition
-from nsprolog.semirings.weighting import explicit_labels, written_number
-from nsprolog.syntax.terms import Term
+from nsprolog.semirings.weighting import PROBABILITIES, Weighting
 
 DECIMALS = Context(prec=28, Emin=MIN_EMIN, Emax=MAX_EMAX)
 MAX_POWER = 1e9
@@ -27,6 +27,7 @@ class ScalarSemiring:
 
     `divide` is `None` where values are not divided by that of the evidence. `rescales` says that
     it undoes ⊗ exactly, so that labels can be scaled to total one in place of smoothing.
+    `sums_to_one` says that ⊕ and ⊗ are + and ×, and that a label is its outcome's weight.
     """
 
     spec: str
@@ -36,21 +37,12 @@ class ScalarSemiring:
     mul: Callable[[Any, Any], Any]
     divide: Callable[[Any, Any], Any] | None = None
     rescales = False
+    sums_to_one = has_gradients = False
+    weighting: Weighting = PROBABILITIES
 
-    def labels(self, choice: Choice) -> list[Any]:
-        """One element per head, then one for "none" if the choice has it. Checks the weights."""
+    def labels(self, choice: Choice, weights: Sequence[float] | None = None) -> list[Any]:
+        """An element for each outcome, from its `weights`, or else from the written ones."""
         raise NotImplementedError
-
-    def outcome_count(self, choice: Choice) -> int:
-        """The number of labels of a choice."""
-        return len(self.labels(choice))
-
-    def sums_to_one(self, choice: Choice) -> bool:
-        """Whether ⊕ and ⊗ are + and ×, and this choice's labels add up to one.
-
-        Where that holds for all choices, a circuit needs neither scopes nor smoothing.
-        """
-        return False
 
     def is_zero(self, element: Any) -> bool:
         """Whether an element is the semiring's zero."""
@@ -76,31 +68,23 @@ class FixedScalar(ScalarSemiring):
         self.add = _OPERATIONS[definition.plus]  # type: ignore[assignment]
         self.mul = _OPERATIONS[definition.times]  # type: ignore[assignment]
         self.divide = operator.truediv if definition.divides else None
-        self.rescales = definition.divides
-        self._labels: dict[tuple[Term, ...], list[Any]] = {}
+        self.rescales, self.sums_to_one = definition.divides, definition.sums_to_one
+        self.weighting, self.has_gradients = definition.weighting, definition.label == "weight"
+        self._labels: dict[tuple[Weight, ...], list[Any]] = {}
 
-    def labels(self, choice: Choice) -> list[Any]:
+    def labels(self, choice: Choice, weights: Sequence[float] | None = None) -> list[Any]:
+        if weights is not None:
+            return list(map(self.encode, weights))
         labels = self._labels.get(choice.weights)
         if labels is None:
             try:
-                labels = self._make_labels(choice.weights)
+                weights = self.weighting.outcome_weights(choice)
             except SemiringError as error:
                 raise error.at(choice.position) from None
+            is_count = self.weighting.labels_count and type(choice.weights[0]) is Labels
+            labels = list(map(int if is_count else self.encode, weights))
             self._labels[choice.weights] = labels
         return labels
-
-    def _make_labels(self, weights: tuple[Term, ...]) -> list[Any]:
-        weighting = self.definition.weighting
-        explicit = [written_number(label) for label in explicit_labels(weights)]
-        for label in explicit:
-            weighting.check_label(label)
-        if explicit:
-            return list(map(int if self._kind is int else self.encode, explicit))
-        return list(map(self.encode, weighting.outcome_weights(list(map(written_number, weights)))))
-
-    def sums_to_one(self, choice: Choice) -> bool:
-        weights = choice.weights
-        return self.definition.sums_to_one and (len(weights) > 1 or not explicit_labels(weights))
 
     def encode(self, weight: float) -> Any:
         """The label of an outcome with this weight."""
@@ -113,6 +97,14 @@ class FixedScalar(ScalarSemiring):
             return element
         return float(element.ln(DECIMALS) if self.definition.logarithmic else element)
 
+    def encode_slope(self, weight: float) -> Decimal:
+        """The derivative of `encode`."""
+        return Decimal(1)
+
+    def decode_slope(self, element: Decimal) -> Decimal:
+        """The derivative of `decode`, or 0 where it is not finite."""
+        return (element and 1 / element) if self.definition.logarithmic else Decimal(1)
+
 
 class PNormScalar(FixedScalar):
     """The p-norm for one given p. Elements are p-th powers, so ⊕ is plain addition."""
@@ -121,9 +113,7 @@ class PNormScalar(FixedScalar):
         super().__init__(PROBABILITY)
         self.p = checked_power(p)
         self.spec = f"pnorm(p={p!r})"
-
-    def sums_to_one(self, choice: Choice) -> bool:
-        return self.p == 1 and super().sums_to_one(choice)
+        self.sums_to_one = self.p == 1
 
     def encode(self, weight: float) -> Decimal:
         if not weight and self.p < 0:
@@ -135,6 +125,16 @@ class PNormScalar(FixedScalar):
             return 0.0 if self.p > 0 else math.inf
         root = _power(element, DECIMALS.divide(1, Decimal(repr(self.p))))
         return float(f"{root:.15g}")  # the powers were rounded
+
+    def encode_slope(self, weight: float) -> Decimal:
+        if self.p == 1 or not weight:
+            return Decimal(self.p == 1)
+        return Decimal(repr(self.p)) * self.encode(weight) / Decimal(repr(weight))
+
+    def decode_slope(self, element: Decimal) -> Decimal:
+        if self.p == 1 or not element:
+            return Decimal(self.p == 1)
+        return element ** (1 / Decimal(repr(self.p)) - 1) / Decimal(repr(self.p))
 
 
 def checked_power(p: object) -> float:

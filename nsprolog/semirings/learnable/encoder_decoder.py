@@ -113,6 +113,7 @@ class EncoderDecoder(Semiring):
             if given is not None and not isinstance(given, nn.Module):
                 raise SemiringError(f"the {name} must be a torch module, not {given}")
         self.dim, self.classes, self.positive = len(unit), classes, space.exp_elements
+        self.has_log_prob = classes is not None  # over the classes
         self.encoder = Encoder(space, unit, hidden, generator) if encoder is None else encoder
         if decoder is None:
             decoder = Decoder(space, unit, hidden, classes, generator)

@@ -3,17 +3,26 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from nsprolog.errors import DataError, suggestion
-from nsprolog.ground.theory import Theory
+from nsprolog.errors import DataError, Position, suggestion
 from nsprolog.io.tables import Table, read_table
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def load_csv(theory: Theory, path: Path, predicate: str, weight_column: str | None = None) -> None:
-    """Add one fact of `predicate` for each row. Its arguments are all but the weight column."""
+class Facts(NamedTuple):
+    """The rows of one predicate, perhaps with a weight and a place in its file for each."""
+
+    name: str
+    rows: list[Any]
+    weights: list[Any] | None
+    arity: int
+    positions: list[Position] | None = None
+
+
+def csv_facts(path: Path, predicate: str, weight_column: str | None = None) -> list[Facts]:
+    """One fact of `predicate` for each row. Its arguments are all but the weight column."""
     table = read_table(path)
     _check_header(table)
     columns = [_column(table, index) for index in range(len(table.header.cells))]
@@ -30,7 +39,7 @@ def load_csv(theory: Theory, path: Path, predicate: str, weight_column: str | No
                 raise DataError(f"the weight {weight!r} is not a number", row.position)
     rows = list(zip(*columns)) if columns else [()] * len(table.rows)
     positions = [row.position for row in table.rows]
-    theory.add_facts(predicate, rows, weights, arity=len(columns), positions=positions)
+    return [Facts(predicate, rows, weights, len(columns), positions)]
 
 
 def _no_column(name: str, names: list[str]) -> str:
@@ -91,8 +100,8 @@ def _is_total(column: list[Any]) -> bool:
     return not isinstance(last, str) and abs(total - last) <= 1e-3 * abs(last)
 
 
-def load_sqlite(theory: Theory, path: Path, weight_column: str | None = None) -> None:
-    """Add one predicate for each table. Those with the weight column are uncertain."""
+def sqlite_facts(path: Path, weight_column: str | None = None) -> list[Facts]:
+    """One predicate for each table. Those with the weight column are uncertain."""
     if not path.is_file():
         raise DataError(f"cannot read {path}: there is no such file")
     try:
@@ -114,9 +123,8 @@ def load_sqlite(theory: Theory, path: Path, weight_column: str | None = None) ->
                 if isinstance(weight, str):
                     cause = f"the weight {weight!r} in row {number} of {table} is not a number"
                     raise DataError(f"{path}: {cause}")
-        facts.append((table, len(names) - (weights is not None), rows, weights))
-    for table, arity, rows, weights in facts:
-        theory.add_facts(table, rows, weights, arity=arity)
+        facts.append(Facts(table, rows, weights, len(names) - (weights is not None)))
+    return facts
 
 
 def _tables(database: sqlite3.Connection) -> dict[str, tuple[list[str], list[list[Any]]]]:

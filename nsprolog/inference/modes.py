@@ -1,0 +1,48 @@
+"""A question's semantics and method. Each pair that works together has a module of its own."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from nsprolog.errors import Error, ProgramError, suggestion
+from nsprolog.ground.theory import Theory
+from nsprolog.syntax.printer import show
+
+# The module's `compile_answers` takes a question to its `Compiled` form.
+_MODULES = {("worlds", "exact"): "nsprolog.inference.worlds"}
+
+
+class Mode(NamedTuple):
+    """What a value ranges over, and how it is worked out."""
+
+    semantics: str = "worlds"
+    method: str = "exact"
+
+    @property
+    def module(self) -> Any:
+        """The module that compiles questions in this mode."""
+        return import_module(_MODULES[self])
+
+
+def mode_of(theory: Theory, semantics: str | None = None, method: str | None = None) -> Mode:
+    """The mode that a caller asks for, or else the program's, or else the default.
+
+    >>> from nsprolog import Program
+    >>> mode_of(Program.from_string(":- semantics(worlds).").theory)
+    Mode(semantics='worlds', method='exact')
+    """
+    values = []
+    for place, (name, given) in enumerate(zip(Mode._fields, (semantics, method))):
+        stated = theory.settings.get(name) if given is None else None
+        value = show(stated.term) if stated else given or Mode()[place]
+        try:
+            values.append(_known(name, value, [key[place] for key in _MODULES]))
+        except Error as error:
+            raise error.at(stated.position if stated else None) from None
+    return Mode(*values)
+
+
+def _known(name: str, value: Any, known: list[str]) -> str:
+    if (text := str(value).strip().lower()) not in known:
+        hint = suggestion(text, known) or f"; it can be {' or '.join(dict.fromkeys(known))}"
+        raise ProgramError(f"unknown {name} {value}{hint}")
+    return text

@@ -38,7 +38,7 @@ _RATE = click.FloatRange(min=0)
     "--starts",
     type=_COUNT,
     metavar="N",
-    help="Starting points for the polish. Default: up to 32 for a small semiring, else 1.",
+    help="Starting points for the polish. Default: up to 48 for a small semiring, else 1.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**63), default=0, metavar="N", help="Default: 0.")
 @learning.loss_option

@@ -16,7 +16,7 @@ from nsprolog.training.settings import Settings
 
 # Gauss-Newton evaluates the examples once per number and step.
 _FEW_NUMBERS = 64
-_STEPS, _STARTS = 200, 32
+_STEPS, _STARTS = 200, 48
 # Each start is tried on a sample, and briefly. Only the best goes on with all the examples.
 _SAMPLE, _TRIAL_STEPS = 256, 50
 _SPREAD = 0.8

@@ -36,7 +36,7 @@ class Settings:
     seed: decides the order of the examples and all random numbers in a step.
     polish: the most steps of the second-order fit that ends the run, or 0 for none. By default it
         is 200 for the squared error of a small semiring and for ``t(...)`` weights alone, else 0.
-    starts: the most starting points for that fit; by default 32 for a small semiring, else 1.
+    starts: the most starting points for that fit; by default 48 for a small semiring, else 1.
     """
 
     epochs: int | None = None

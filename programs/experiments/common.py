@@ -11,9 +11,10 @@ import torch
 from matplotlib.figure import Figure
 
 
-def options(description: str | None, **arguments: str) -> argparse.Namespace:
-    """Read the command line, which has the given positional `arguments` with their help texts."""
-    parser = argparse.ArgumentParser(description=description)
+def options(parser: argparse.ArgumentParser | str | None, **arguments: str) -> argparse.Namespace:
+    """Read the command line, given a parser or description, and positional `arguments` with help."""
+    if not isinstance(parser, argparse.ArgumentParser):
+        parser = argparse.ArgumentParser(description=parser)
     for name, text in arguments.items():
         parser.add_argument(name, type=Path, help=text)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="default: 0 to 4")

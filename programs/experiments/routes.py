@@ -17,6 +17,11 @@ RULES = """
 reached(0).
 reached(To) :- edge(From, To), reached(From).
 """
+MANY_RULES = """
+route(N) :- last(N, Stop), reached(N, Stop).
+reached(_, 0).
+reached(N, To) :- edge(N, From, To), reached(N, From).
+"""
 TRAINING_SIZES, TEST_SIZES = range(1, 9), range(80, 101)
 
 
@@ -57,7 +62,7 @@ class ExpectedCount(CountModulo3):
 class Operator(NamedTuple):
     """A hidden operator.
 
-    in_logs: whether its values shrink exponentially with size, and so are fitted as logarithms.
+    in_logs: whether its values shrink exponentially with size, and so are given as logarithms.
         Otherwise few edges are in doubt, since a count of many is uniform modulo 3.
     """
 
@@ -89,15 +94,30 @@ def compiled(edges: tuple[tuple[int, int], ...], order: int | None = None) -> We
     return WeightedFormula.from_program(program, f"reached({max(map(max, edges))})", order=order)
 
 
+def program(operator: Operator, random: Random, sizes: Sequence[int], count: int) -> str:
+    """A program with `count` random networks. The goal route(N) crosses the Nth."""
+    lines = [MANY_RULES]
+    for number, size in enumerate(random.choices(sizes, k=count)):
+        edges = network(random, size)
+        for start, end in edges:
+            draw = random.random()
+            weight = 0.1 + 0.8 * draw if operator.in_logs else 1 - draw * min(0.9, 3 / size)
+            lines.append(f"{weight}::edge({number}, {start}, {end}).")
+        lines.append(f"last({number}, {max(map(max, edges))}).")
+    return "\n".join(lines)
+
+
 def examples(
     operator: Operator, random: Random, sizes: Sequence[int], count: int
 ) -> list[WeightedFormula]:
-    """Programs with random networks and weights, and their values."""
-    formulas = []
-    for size in random.choices(sizes, k=count):
-        draws = torch.tensor([random.random() for _ in range(size)], dtype=torch.float64)
-        weights = 0.1 + 0.8 * draws if operator.in_logs else 1 - draws * min(0.9, 3 / size)
-        formulas.append(compiled(network(random, size)).with_weights(weights))
+    """Formulas for random networks and weights, with their values."""
+    return formulas_of(operator, program(operator, random, sizes, count), count)
+
+
+def formulas_of(operator: Operator, text: str, count: int) -> list[WeightedFormula]:
+    """The goals of a `program` as formulas, with their values."""
+    networks = nsprolog.Program.from_string(text)
+    formulas = [WeightedFormula.from_program(networks, f"route({n})") for n in range(count)]
     with torch.no_grad():
         values = operator.value(FormulaBatch(formulas))
     return [formula._replace(target=value) for formula, value in zip(formulas, values)]

@@ -204,6 +204,8 @@ def test_a_bad_row_is_reported_before_training(tmp_path, row, message, held_out)
         ("t(_)::a.", ["a"], {"out": "missing/a.ckpt"}, "no folder missing"),
         (":- semiring(pnorm(p=1)). 0.5::a(1).", [("a(2)", 0.3)], {}, "has no proof"),
         ("t(_)::a.", ["a"], {"epoch": 1}, "did you mean epochs"),
+        ("t(_)::a.", ["a"], {"starts": 0}, "starts is a whole number from 1"),
+        ("t(_)::a.", ["a"], {"starts": 3, "polish": 0}, "cannot be 0"),
         ("t(_)::a.", ["a"], {"lr": "1e-3"}, "lr is a number"),
         ("t(_)::a.", None, {}, "not NoneType"),
         (":- semiring(tropical). t(_)::a.", ["a"], {}, "needs a target"),

@@ -85,7 +85,7 @@ class Loop:
                 self._polish(bar)
         if self.best:
             self.model.load_state_dict(self.best, strict=False)
-        self.processes.copy_from_first(self.model.state_dict().values())
+        self.processes.copy_from_first(self.model.buffers())
         run.finished = True
         if self.file is not None:
             self.file.save(run, self.best, {})

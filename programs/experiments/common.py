@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 
 def options(parser: argparse.ArgumentParser | str | None, **arguments: str) -> argparse.Namespace:
-    """Read the command line, given a parser or description, and positional `arguments` with help."""
+    """Read the command line, given a parser or description, and the positional `arguments`."""
     if not isinstance(parser, argparse.ArgumentParser):
         parser = argparse.ArgumentParser(description=parser)
     for name, text in arguments.items():

@@ -42,7 +42,9 @@ class Data:
         self.batch = FormulaBatch(exact)
         values = torch.stack([formula.target for formula in exact])
         factors = values.new_tensor([1 + noise * random.gauss() for _ in exact])
-        self.recorded = (values.exp() if operator.in_logs else values) * factors
+        values = values.exp() if operator.in_logs else values
+        self.recorded = values * factors
+        self.own_misfit = ((values - self.recorded).norm() / self.recorded.norm()).item()
         self.formulas = [f._replace(target=value) for f, value in zip(exact, self.recorded)]
 
     def values(self, semiring: Semiring) -> Tensor:
@@ -126,10 +128,13 @@ def main() -> None:
                 _, spec, best = min(tried)
                 small[name][method].append(near.error(best))
                 large[name][method].append(far.error(best))
-                findings.append([name, seed, f"`{spec}`", reading(best)])
+                misfits = f"{training.misfit(best):.3g} ({training.own_misfit:.3g})"
+                findings.append([name, seed, f"`{spec}`", reading(best), misfits])
     rows = [[n, m, summary(small[n][m]), summary(large[n][m])] for n in small for m in ladders]
     print_table(["operator", "method", "error at 8 or fewer", "error at 80 or more"], rows)
-    print_table(["operator", "seed", "family", "found"], findings)
+    print_table(
+        ["operator", "seed", "family", "found", "training misfit (the operator's own)"], findings
+    )
     plot_seeds(given.plot, large, "error at 80 or more (1 is that of the best constant)")
 
 

@@ -6,7 +6,7 @@ from nsprolog.errors import Error, ProgramError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import Choice
-from nsprolog.ground.machine import Frame, Machine, Step, each_success
+from nsprolog.ground.machine import Machine, Step
 from nsprolog.ground.patterns import Layout
 from nsprolog.ground.unify import Terms, unify, variant
 from nsprolog.ground.weights import Learnable, Neural, ground_weight, parse_weight
@@ -86,8 +86,8 @@ class Chooser:
         }
         self.build = layout.builder(self.variables)
 
-    def _first_node(self, machine: Machine, env: Frame) -> int:
-        key, values, unbound = variant(self.build(env), machine.trail)
+    def _first_node(self, machine: Machine) -> int:
+        key, values, unbound = variant(self.build(machine.env), machine.trail)
         first = machine.choices.get((self.clause, key))
         if first is None:
             named = dict(zip(self.variables, values))
@@ -112,17 +112,13 @@ class Chooser:
         """The step that goes on with `then` where this head is chosen."""
 
         def choose(machine: Machine) -> Step | None:
-            first = self._first_node(machine, machine.env)
+            first = self._first_node(machine)
             return then if machine.assume(first + self.head) else None
 
-        def outcomes(machine: Machine, env: Frame) -> Iterator[bool]:
-            first = self._first_node(machine, env)
-            output, domain = self.build_output(env)
+        def outcomes(machine: Machine) -> Iterator[bool]:
+            first = self._first_node(machine)
+            output, domain = self.build_output(machine.env)
             for node, outcome in enumerate(split_list(domain)[0], first):
                 yield unify(output, outcome, machine.trail) and machine.assume(node)
 
-        def choose_output(machine: Machine) -> Step:
-            env = machine.env
-            return machine.push(each_success(machine, env, outcomes(machine, env), then))
-
-        return choose if self.output is None else choose_output
+        return choose if self.output is None else lambda m: m.attempt(outcomes(m), then)

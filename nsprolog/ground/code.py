@@ -35,6 +35,7 @@ from nsprolog.syntax.terms import (
     Var,
     arguments,
     deref,
+    is_fixed,
     operands,
     struct,
     variables,
@@ -300,11 +301,8 @@ def _enter_ground_fact(machine: Machine, rule: Rule, args: Terms, header: Frame)
 
 
 def _is_ground_fact(clause: Clause) -> bool:
-    if clause.body != "true":
+    if clause.body != "true" or not all(map(is_fixed, clause.heads + clause.weights)):
         return False
-    for term in clause.heads + clause.weights:
-        if type(term) is Var or (type(term) is Struct and not term.depth):
-            return False
     return not clause.weights or not arguments(clause.weights[0], "nn", 4)
 
 

@@ -68,3 +68,9 @@ def callable_parts(goal: Term) -> tuple[str, tuple[Term, ...]]:
     if type(goal) is str:
         return goal, ()
     raise wrong_type("callable", goal)
+
+
+def with_arguments(goal: Term, *extra: Term) -> Term:
+    """A goal or head with more arguments at its end."""
+    name, args = callable_parts(goal)
+    return make_term(name, args + extra)

@@ -5,7 +5,7 @@ from typing import Any
 
 from nsprolog.errors import ProgramError
 from nsprolog.ground.faults import indicator, unbound
-from nsprolog.ground.machine import Machine, Site, Step, each_success
+from nsprolog.ground.machine import Machine, Site, Step
 from nsprolog.ground.unify import Terms, unify_all
 from nsprolog.ground.values import to_python, to_term
 from nsprolog.syntax.terms import Var, substitute
@@ -20,7 +20,7 @@ class Foreign:
     def __call__(self, machine: Machine, args: Terms, then: Step, _: Site) -> Step:
         solutions = self.solve(tuple(map(substitute, args)))
         attempts = (unify_all(args, solution, machine.trail) for solution in solutions)
-        return machine.push(each_success(machine, machine.env, attempts, then))
+        return machine.attempt(attempts, then)
 
 
 class PlainFunction:

@@ -1,6 +1,6 @@
 """Grammar rules (``-->``) as ordinary clauses."""
 
-from nsprolog.ground.faults import callable_parts, wrong_type
+from nsprolog.ground.faults import with_arguments, wrong_type
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.terms import (
     CONS,
@@ -15,12 +15,6 @@ from nsprolog.syntax.terms import (
     split_list,
     struct,
 )
-
-
-def nonterminal(symbol: Term, start: Term, end: Term) -> Term:
-    """The goal or head in which `symbol` spans the list from `start` up to `end`."""
-    name, args = callable_parts(symbol)
-    return struct(name, (*args, start, end))
 
 
 def grammar_body(body: Term, start: Term, end: Term) -> Term:
@@ -55,7 +49,7 @@ def _grammar_goal(part: Term, start: Term, end: Term) -> Term:
     if arguments(part, ";", 2) or arguments(part, "|", 2):
         branches = operands(part, ";" if arguments(part, ";", 2) else "|")
         return joined([grammar_body(branch, start, end) for branch in branches], ";")
-    return nonterminal(part, start, end)
+    return with_arguments(part, start, end)
 
 
 def grammar_clause(head: Term, body: Term) -> tuple[Term, Term]:
@@ -64,9 +58,9 @@ def grammar_clause(head: Term, body: Term) -> tuple[Term, Term]:
     if pushback := arguments(head, ",", 2):
         head, middle = pushback[0], Var()
         goals = [grammar_body(body, start, middle), grammar_body(pushback[1], end, middle)]
-        return nonterminal(head, start, end), joined(goals, ",")
+        return with_arguments(head, start, end), joined(goals, ",")
     if weighted := arguments(head, "::", 2):
-        head = struct("::", (weighted[0], nonterminal(weighted[1], start, end)))
+        head = struct("::", (weighted[0], with_arguments(weighted[1], start, end)))
     else:
-        head = nonterminal(head, start, end)
+        head = with_arguments(head, start, end)
     return head, grammar_body(body, start, end)

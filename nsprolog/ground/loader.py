@@ -103,7 +103,6 @@ class Loader(Database):
         self.directives: list[Directive] = []
         self.place = _Place(self.user, Path())
         self.files: dict[Path, Module] = {}
-        self._sentence: Sentence | None = None
 
     def add_facts(
         self,
@@ -176,8 +175,7 @@ class Loader(Database):
             self.take(struct("query", (goal,)), sentence)
             return
         parts = operands(goal, ",")
-        while parts and (handler := self.handler(parts[0])):
-            self._sentence = sentence
+        while parts and (handler := self.handler(parts[0], sentence)):
             handler(*callable_parts(parts.pop(0))[1])
         if parts:
             goal = joined(parts, ",")
@@ -186,7 +184,7 @@ class Loader(Database):
             goal = (arguments(goal, "initialization", 1) or (goal,))[0]
             self.directives.append(Directive(goal, self.place.module, sentence))
 
-    def handler(self, goal: Term) -> Callable[..., None] | None:
+    def handler(self, goal: Term, sentence: Sentence | None = None) -> Callable[..., None] | None:
         """What to do for a directive that takes effect while reading, if `goal` is one."""
         if type(goal) is not Struct:
             return None
@@ -210,13 +208,11 @@ class Loader(Database):
             case ("csv_load", 2 | 3) | ("sqlite_load", 1 | 2):
                 return partial(self._load_data, goal.name)
             case "semiring" | "semantics" | "method", 1:
-                return partial(self._set, goal.name)
+                return partial(self._set, goal.name, sentence)
             case ("network", 2 | 3) | ("tensor" | "embedding", 2):
-                return lambda *_: self.declarations.append(Declaration(goal, self._position()))
+                position = sentence and sentence.position
+                return lambda *_: self.declarations.append(Declaration(goal, position))
         return None
-
-    def _position(self) -> Position | None:
-        return None if self._sentence is None else self._sentence.position
 
     def _load_data(self, directive: str, name: Term, *options: Term) -> None:
         from nsprolog.io.facts import csv_facts, sqlite_facts  # sqlite3 is slow to import
@@ -225,10 +221,10 @@ class Loader(Database):
         for facts in read(self.place.directory / text_of(name), *map(text_of, options)):
             self.add_facts(*facts)
 
-    def _set(self, setting: str, value: Term) -> None:
+    def _set(self, setting: str, sentence: Sentence | None, value: Term) -> None:
         if setting in self.settings and (stated := self.settings[setting].term) != value:
             raise ProgramError(f"the {setting} is already {brief(stated)}")
-        self.settings[setting] = Declaration(value, self._sentence and self._sentence.locate(value))
+        self.settings[setting] = Declaration(value, sentence and sentence.locate(value))
 
     def _set_flag(self, flag: Term, value: Term) -> None:
         if flag == "unknown" and value in ("fail", "error"):

@@ -120,7 +120,7 @@ class Machine(ABC):
         self.size = 0
         self.steps = 0
         self._check_due = 0.0
-        # The state of tabling; see tables.py.
+        # The state of tabling; see tabling.py.
         self.incomplete: list[Any] = []
         self.leaders: list[int] = []
         self.work: list[Any] = []
@@ -134,10 +134,6 @@ class Machine(ABC):
         """Call the predicate that `site` names, and go on with `then` at each solution."""
 
     @abstractmethod
-    def recover(self, error: Thrown) -> None:
-        """Hand an error to the catch/3 that takes it, or raise it."""
-
-    @abstractmethod
     def avoid_table(self, predicate: Predicate) -> None:
         """Start again without tabling a predicate, unless it needs its table to end."""
 
@@ -145,6 +141,18 @@ class Machine(ABC):
         """Add a choicepoint. Each alternative sets `env` and yields its step, or `None`."""
         self.stack.append([alternatives, len(self.trail), self.cond])
         return backtrack
+
+    def attempt(self, attempts: Iterator[bool], then: Step) -> Step:
+        """Add a choicepoint that goes on with `then`, in this frame, where an attempt succeeds."""
+        return self.push(self._each_success(self.env, attempts, then))
+
+    def _each_success(
+        self, env: Frame, attempts: Iterator[bool], then: Step
+    ) -> Iterator[Step | None]:
+        self.env = env
+        for succeeded in attempts:
+            yield then if succeeded else None
+            self.env = env
 
     def assume(self, literal: int) -> bool:
         """Narrow the branch to where `literal` holds; false if that is plainly nowhere."""
@@ -181,8 +189,8 @@ class Machine(ABC):
         while stop is None and len(stack) > height and stack[-1][0] is None:
             stack.pop()
 
-    def run(self, step: Step) -> None:
-        """Run a step and all that follows from it, until no alternative is left."""
+    def run(self, step: Step, recover: Callable[["Machine", Thrown], None]) -> None:
+        """Run a step and all that follows from it. `recover` takes errors to their catch/3."""
         self.env, self.cond = [None, None, 1, None, TABLED, 0, None], ()
         self.push(iter(_finish, 0))
         self.steps, self.size = 0, -len(self.formula.nodes)  # limits apply to each goal
@@ -193,7 +201,7 @@ class Machine(ABC):
             except _Finished:
                 return
             except Thrown as error:
-                self.recover(error)
+                recover(self, error)
                 step = backtrack
             self.steps += _STEPS_BETWEEN_CHECKS
             self.check_growth()
@@ -266,13 +274,3 @@ def last_alternative(machine: Machine, env: Frame, step: Step) -> Iterator[Step]
     machine.stack.pop()
     machine.env = env
     yield step
-
-
-def each_success(
-    machine: Machine, env: Frame, attempts: Iterator[bool], then: Step
-) -> Iterator[Step | None]:
-    """The alternatives that go on with `then` wherever an attempt succeeds."""
-    machine.env = env
-    for succeeded in attempts:
-        yield then if succeeded else None
-        machine.env = env

@@ -9,7 +9,7 @@ from nsprolog.ground.arithmetic import FUNCTIONS, Number, evaluate
 from nsprolog.ground.faults import unbound
 from nsprolog.ground.machine import HEADER, Frame
 from nsprolog.ground.unify import Terms, Trail, unify
-from nsprolog.syntax.terms import Struct, Term, Var, struct, subterms
+from nsprolog.syntax.terms import Struct, Term, Var, is_fixed, struct, subterms
 
 Builder: TypeAlias = Callable[[Frame], Terms]
 Matcher: TypeAlias = Callable[[Frame, Trail], bool]
@@ -25,10 +25,6 @@ def _getter(slots: Sequence[int]) -> Builder:
         (slot,) = slots
         return lambda env: (env[slot],)
     return lambda env: ()
-
-
-def _is_open(term: Term) -> bool:
-    return type(term) is Struct and not term.depth
 
 
 class Layout:
@@ -71,7 +67,7 @@ class Layout:
             built: list[int] = []
             parts = [term] if self.live else list(subterms(term, into_ground=False))
             for part in reversed(parts):
-                if self.live or not (type(part) is Var or _is_open(part)):
+                if self.live or is_fixed(part):
                     built.append(self.allocate(part))
                 elif isinstance(part, Var):
                     if part not in self.slots:

@@ -14,7 +14,7 @@ from nsprolog.ground import catching, loops, tabling
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
 from nsprolog.ground.database import Database, Journal
-from nsprolog.ground.faults import Thrown, callable_parts, indicator
+from nsprolog.ground.faults import callable_parts, indicator
 from nsprolog.ground.machine import (
     ALL,
     CALLER,
@@ -122,7 +122,7 @@ class Solver(Machine):
             self.forget_tables()
         self.site, self.sequence = site, 0
         self._version_at_start = self.database.version
-        self.run(begin)
+        self.run(begin, catching.recover)
         return found
 
     def _clear_search(self) -> None:
@@ -367,7 +367,3 @@ class Solver(Machine):
         if tabled:
             self._untabled |= tabled
             raise _Restart
-
-    def recover(self, error: Thrown) -> None:
-        """Hand an error to the catch/3 that takes it, or raise it."""
-        catching.recover(self, error)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.unify import Terms
-from nsprolog.syntax.terms import Struct, Term, Var, deref, is_ground
+from nsprolog.syntax.terms import Struct, Term, Var, deref, is_fixed, is_ground
 
 Key: TypeAlias = tuple[str, int]
 # An argument's number, or that with the number of an argument within it.
@@ -37,10 +37,6 @@ class Rule:
         return None, {name: getattr(self, name) for name in self.__slots__} | {"enter": None}
 
 
-def _is_key(term: Term) -> bool:
-    return type(term) is not Var and (type(term) is not Struct or term.depth > 0)
-
-
 class _Index:
     """Rules by their values at some places, grouped by which of those places they fix."""
 
@@ -60,7 +56,7 @@ class _Index:
                 if type(outer) is not Struct or len(outer.args) <= place[1]:
                     continue
                 term = outer.args[place[1]]
-            if _is_key(term):
+            if is_fixed(term):
                 fixed.append(number)
                 values.append(term)
         group = None if len(fixed) == len(self.places) else tuple(fixed)
@@ -172,7 +168,7 @@ class Predicate:
                 arg = arg.ref
             if type(arg) is Struct and not arg.depth:
                 for inner, part in enumerate(map(deref, arg.args)):
-                    if _is_key(part):
+                    if is_fixed(part):
                         places.append((number, inner))
                         values.append(part)
             elif type(arg) is not Var:

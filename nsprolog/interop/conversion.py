@@ -1,6 +1,7 @@
 """Converts terms to the problog package's terms, and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
@@ -18,7 +19,9 @@ from nsprolog.syntax.terms import (
     Term,
     Var,
     deref,
+    fold,
     make_term,
+    parts_of,
     struct,
 )
 
@@ -77,16 +80,12 @@ class Converter:
 
     def to_problog(self, term: Term) -> Any:
         """The problog package's form of a term."""
-        return _fold(deref(term), self._our_arguments, self._their_term)
+        return fold(deref(term), parts_of, self._their_term)
 
     def from_problog(self, term: Any) -> Term:
         """The term that an object of the problog package stands for."""
-        converted: Term = _fold(term, self._their_parts, self._our_term)
+        converted: Term = fold(term, self._their_parts, self._our_term)
         return converted
-
-    @staticmethod
-    def _our_arguments(term: Term) -> list[Term]:
-        return [deref(arg) for arg in term.args] if type(term) is Struct else []
 
     def _their_term(self, term: Term, args: list[Any]) -> Any:
         logic = self._logic
@@ -129,12 +128,10 @@ class Converter:
             return [*term.heads, term.body or self._logic.Term("true")]
         if not isinstance(term, self._logic.Term):
             return ()
-        return term.args if term.probability is None else [*term.args, self._weight(term)]
-
-    def _weight(self, term: Any) -> Any:
-        weight = term.probability
+        if (weight := term.probability) is None:
+            return term.args
         # A bare integer would be taken for a variable.
-        return self._logic.Constant(weight) if type(weight) is int else weight
+        return [*term.args, self._logic.Constant(weight) if type(weight) is int else weight]
 
     def _our_term(self, term: Any, parts: list[Term]) -> Term:
         logic = self._logic
@@ -167,29 +164,7 @@ def _unquoted(text: str) -> Term:
     if len(text) < 2 or text[0] != text[-1] or text[0] not in "'\"":
         return text
     inner = text[1:-1]
-    if inner in DEFAULT_OPERATORS.infix or inner in DEFAULT_OPERATORS.prefix:
-        return inner if text[0] == "'" else String(inner)
-    try:
-        return read_quoted(text)
-    except ParseError:
-        return inner if text[0] == "'" else String(inner)
-
-
-def _fold(root: Any, parts_of: Callable[[Any], Sequence[Any]], build: Callable[..., Any]) -> Any:
-    """`build(node, its parts built)` for each node from the leaves up, with shared parts once."""
-    built: dict[int, tuple[Any, Any]] = {}  # holds each node, so that its id is not reused
-    results: list[Any] = []
-    pending: list[tuple[Any, int | None]] = [(root, None)]
-    while pending:
-        node, count = pending.pop()
-        if count is not None:
-            results[-count:] = [build(node, results[-count:])]
-            built[id(node)] = node, results[-1]
-        elif id(node) in built:
-            results.append(built[id(node)][1])
-        elif parts := parts_of(node):
-            pending.append((node, len(parts)))
-            pending += [(part, None) for part in reversed(parts)]
-        else:
-            results.append(build(node, []))
-    return results[0]
+    if inner not in DEFAULT_OPERATORS.infix and inner not in DEFAULT_OPERATORS.prefix:
+        with suppress(ParseError):
+            return read_quoted(text)
+    return inner if text[0] == "'" else String(inner)

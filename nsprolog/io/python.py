@@ -1,7 +1,6 @@
 """Loading the Python files that a program names. This runs their code."""
 
 import hashlib
-import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator
@@ -29,9 +28,7 @@ def load_module(path: Path, allow_python: bool) -> ModuleType:
     # The module stays registered, under a name that hides no other, so that its objects pickle.
     name = "nsprolog_user_" + hashlib.sha256(bytes(path) + code).hexdigest()[:16]
     if name not in sys.modules:
-        spec = importlib.util.spec_from_loader(name, loader=None, origin=str(path))
-        assert spec is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         sys.path.insert(0, str(path.parent))
         try:

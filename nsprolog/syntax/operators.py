@@ -59,12 +59,10 @@ class Operators:
 
     def add(self, priority: int, kind: str, name: str) -> None:
         """Declare an operator as op/3 does. Priority 0 removes it."""
-        if type(priority) is not int or not 0 <= priority <= MAX_PRIORITY:
+        if not 0 <= priority <= MAX_PRIORITY:
             raise ProgramError(f"an operator's priority is an integer from 0 to {MAX_PRIORITY}")
         if kind not in KINDS:
             raise ProgramError(f"an operator's type is one of {', '.join(KINDS)}")
-        if type(name) is not str:
-            raise ProgramError("an operator's name is an atom")
         if name in (",", "|", "[]", "{}"):
             raise ProgramError(f"op/3 cannot change '{name}'")
         if priority:

@@ -4,6 +4,8 @@ from collections.abc import Generator
 from types import GeneratorType
 from typing import Any, TypeAlias
 
+from lark import Token
+
 from nsprolog.errors import Error, ParseError, Position, Source
 from nsprolog.syntax.literals import names_variable, read_number, read_quoted
 from nsprolog.syntax.operators import MAX_PRIORITY, Operator, Operators
@@ -38,13 +40,6 @@ _SEPARATORS = ("COMMA", "BAR")
 _EMPTY_BRACKETS = {"square": NIL, "curly": "{}"}
 _MAX_JOINED_OPERATORS = 4
 _MISSPELT = {"<=": "=<", "!=": "\\=", "/=": "\\=", "<>": "\\=", "=/=": "=\\=", ":=": "is"}
-
-
-class _Piece:
-    """A part of a token, which stands in for a token."""
-
-    def __init__(self, kind: str, value: str, start_pos: int) -> None:
-        self.type, self.value, self.start_pos = kind, value, start_pos
 
 
 class Builder:
@@ -239,17 +234,17 @@ class Builder:
         """Put back a token such as ``=-`` or ``mod(2)`` as pieces, if it begins an operator."""
         text, start = item.value, item.start_pos
         if item.type == "FLAT" and (name := text.partition("(")[0]) in leading:
-            inner = [_Piece("ROUND", "(", start + len(name))]
+            inner = [Token("ROUND", "(", start + len(name))]
             for part in text[len(name) + 1 : -1].split(","):
-                inner += _Piece("SIMPLE", part, start), _Piece("COMMA", ",", start)
-            rest += Group("round", inner[:-1]), _Piece("NAME", name, start)
+                inner += Token("SIMPLE", part, start), Token("COMMA", ",", start)
+            rest += Group("round", inner[:-1]), Token("NAME", name, start)
             return True
-        pieces: list[_Piece] = []
+        pieces: list[Token] = []
         while item.type == "SYMBOL" and text:
             name = max((name for name in leading if text.startswith(name)), key=len, default="")
             if not name or len(pieces) == _MAX_JOINED_OPERATORS:
                 return False
-            pieces.append(_Piece("SYMBOL", name, start))
+            pieces.append(Token("SYMBOL", name, start))
             text, start, leading = text[len(name) :], start + len(name), self.operators.prefix
         rest += reversed(pieces)
         return bool(pieces)

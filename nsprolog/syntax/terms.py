@@ -202,6 +202,31 @@ def subterms(term: Term, into_ground: bool = True) -> Iterator[Term]:
             pending += reversed(term.args)
 
 
+def parts_of(term: Term) -> list[Term]:
+    """What the arguments of a term are bound to."""
+    return [deref(arg) for arg in term.args] if type(term) is Struct else []
+
+
+def fold(root: Any, split: Callable[[Any], Sequence[Any]], build: Callable[..., Any]) -> Any:
+    """`build(node, its parts built)` for each node from the leaves up, with shared parts once."""
+    built: dict[int, tuple[Any, Any]] = {}  # holds each node, so that its id is not reused
+    results: list[Any] = []
+    pending: list[tuple[Any, int | None]] = [(root, None)]
+    while pending:
+        node, count = pending.pop()
+        if count is not None:
+            results[-count:] = [build(node, results[-count:])]
+            built[id(node)] = node, results[-1]
+        elif id(node) in built:
+            results.append(built[id(node)][1])
+        elif parts := split(node):
+            pending.append((node, len(parts)))
+            pending += [(part, None) for part in reversed(parts)]
+        else:
+            results.append(build(node, []))
+    return results[0]
+
+
 def variables(term: Term) -> list[Var]:
     """The unbound variables of a term, in order of first appearance."""
     found: dict[Var, None] = {}
@@ -220,6 +245,11 @@ def variables(term: Term) -> list[Var]:
 def is_ground(term: Term) -> bool:
     """Whether the term has no unbound variable."""
     return not variables(term)
+
+
+def is_fixed(term: Term) -> bool:
+    """Whether the term has no variable at all, bound or not. This takes constant time."""
+    return type(term) is not Var and (type(term) is not Struct or term.depth > 0)
 
 
 def substitute(term: Term, replace: Callable[[Var], Term] | None = None) -> Term:

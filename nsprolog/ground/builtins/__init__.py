@@ -1,6 +1,6 @@
 """The predicates that are written in Python. A program may redefine any of them."""
 
-from nsprolog.ground.builtins import (
+from nsprolog.ground.builtins import (  # noqa: F401 - each adds its predicates to `builtins`
     aggregates,
     collect,
     control,
@@ -11,11 +11,6 @@ from nsprolog.ground.builtins import (
     structure,
     text,
 )
-from nsprolog.ground.builtins.kinds import Builtin
-from nsprolog.ground.store import Key
+from nsprolog.ground.builtins.kinds import builtins
 
-BUILTINS: dict[Key, Builtin] = {
-    key: builtin
-    for module in (aggregates, collect, control, dynamic, lists, output, scopes, structure, text)
-    for key, builtin in module.builtins.items()
-}
+BUILTINS = builtins

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from nsprolog.ground.arithmetic import Number, as_term, evaluate, failure
 from nsprolog.ground.builtins.collect import (
@@ -12,15 +13,13 @@ from nsprolog.ground.builtins.collect import (
     with_answers,
     with_proofs,
 )
-from nsprolog.ground.builtins.kinds import Builtins
+from nsprolog.ground.builtins.kinds import builtins
 from nsprolog.ground.faults import Thrown, callable_parts, out_of_domain
 from nsprolog.ground.formula import FALSE, TRUE, Body, Formula
 from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import unify
 from nsprolog.syntax.terms import Term, arguments, deref, standard_order, struct
-
-builtins = Builtins()
 
 _OPERATIONS = {("count", 0), *((name, 1) for name in ("count", "sum", "max", "min", "bag", "set"))}
 _OPERATIONS |= {("max", 2), ("min", 2)}
@@ -112,9 +111,7 @@ def _template(operation: Term) -> Term:
 def _aggregate_all(
     solver: Solver, then: Step, site: Site, operation: Term, goal: Term, result: Term
 ) -> Step | None:
-    def use(found: Solutions) -> Iterator[bool]:
-        return _results(solver, operation, found, result, empty=True)
-
+    use = partial(_results, solver, operation, result=result, empty=True)
     # Repeats do not change these, and tabled answers can be far fewer than proofs.
     ignores_repeats = any(arguments(operation, name, 1) for name in ("max", "min", "set"))
     collect = with_answers if ignores_repeats else with_proofs
@@ -136,7 +133,5 @@ def _aggregate_distinct(
 def _aggregate(
     solver: Solver, then: Step, site: Site, operation: Term, goal: Term, result: Term
 ) -> Step | None:
-    def use(members: Solutions) -> Iterator[bool]:
-        return _results(solver, operation, members, result, empty=False)
-
+    use = partial(_results, solver, operation, result=result, empty=False)
     return by_group(solver, then, site, _template(operation), goal, with_proofs, use)

@@ -1,11 +1,12 @@
 """All solutions of a goal as a list. Each world has its own list, so there may be many."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import TypeAlias
 
 from nsprolog.ground import tabling
-from nsprolog.ground.builtins.kinds import Builtins
+from nsprolog.ground.builtins.kinds import builtins
 from nsprolog.ground.clauses import split_quantifiers
 from nsprolog.ground.faults import wrong_type
 from nsprolog.ground.formula import TRUE, Body, Outcome
@@ -18,7 +19,6 @@ from nsprolog.ground.machine import (
     Owner,
     Site,
     Step,
-    each_success,
 )
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import Terms, fresh_copy, unifiable, unify, variant
@@ -35,8 +35,6 @@ from nsprolog.syntax.terms import (
     substitute,
     variables,
 )
-
-builtins = Builtins()
 
 # Instances of a template, each with the condition under which it is a solution.
 Solutions: TypeAlias = list[tuple[Term, Body]]
@@ -58,7 +56,7 @@ def with_proofs(
         solver.size -= len(found)
         yield from use(found)
 
-    solver.push(each_success(solver, env, attempts(), then))
+    solver.attempt(attempts(), then)
     solver.env, solver.cond = [None, None, 0, owner, ALL, env[DEPTH], env[MARK]], ()
     return solver.call(goal, record, ALL, site.module)
 
@@ -73,7 +71,7 @@ def with_answers(
         for values, literal, _ in tabling.finished(table):
             instance = substitute(template, dict(zip(names, values)).__getitem__)
             found.append((instance, () if literal == TRUE else solver.uncertain((literal,))))
-        return machine.push(each_success(machine, machine.env, use(found), step))
+        return machine.attempt(use(found), step)
 
     names = tuple(variables(struct("-", (template, goal))))
     solver.env = tabling.start(solver, tabling.Table(solver), None, names, finish, then)
@@ -173,19 +171,13 @@ def as_set(solver: Solver, solutions: Solutions) -> Solutions:
     return merged
 
 
-def _define_list(name: str, collect: Callable[..., Step | None], empty: bool) -> None:
-    @builtins.control(name, 3)
-    def gather(
-        solver: Solver, then: Step, site: Site, template: Term, goal: Term, result: Term
-    ) -> Step | None:
-        return collect(
-            solver, then, site, template, goal, lambda s: each_list(solver, s, result, empty)
-        )
-
-
-_define_list("findall", with_proofs, empty=True)
-_define_list("all", with_answers, empty=False)
-_define_list("all_or_none", with_answers, empty=True)
+@builtins.control("findall all all_or_none", 3)
+def _gather(
+    solver: Solver, then: Step, site: Site, template: Term, goal: Term, result: Term
+) -> Step | None:
+    collect = with_proofs if site.key[0] == "findall" else with_answers
+    use = partial(each_list, solver, result=result, empty=site.key[0] != "all")
+    return collect(solver, then, site, template, goal, use)
 
 
 @builtins.control("possible", 1)
@@ -229,9 +221,7 @@ def by_group(
 def _bagof(
     solver: Solver, then: Step, site: Site, template: Term, goal: Term, result: Term
 ) -> Step | None:
-    def use(members: Solutions) -> Iterator[bool]:
-        return each_list(solver, members, result, empty=False)
-
+    use = partial(each_list, solver, result=result, empty=False)
     return by_group(solver, then, site, template, goal, with_proofs, use)
 
 

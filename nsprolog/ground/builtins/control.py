@@ -1,14 +1,15 @@
 """Calling terms as goals, exceptions, and questions about a goal's probability."""
 
 from collections.abc import Callable, Iterator
+from itertools import repeat
 
 from nsprolog.errors import ProgramError
-from nsprolog.ground.builtins.kinds import Builtins, items
+from nsprolog.ground.builtins.kinds import builtins, items
 from nsprolog.ground.catching import Catch
-from nsprolog.ground.faults import brief, callable_parts, thrown, unbound
+from nsprolog.ground.faults import brief, thrown, unbound, with_arguments
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.grammar_rules import grammar_body
-from nsprolog.ground.machine import ALL, CALLER, MODE, RETURN, Machine, Site, Step
+from nsprolog.ground.machine import ALL, MODE, Machine, Site, Step, proceed
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import fresh_copy, unify
 from nsprolog.syntax.terms import (
@@ -17,7 +18,6 @@ from nsprolog.syntax.terms import (
     Term,
     Var,
     arguments,
-    deref,
     is_ground,
     make_list,
     make_term,
@@ -25,8 +25,6 @@ from nsprolog.syntax.terms import (
     substitute,
     variables,
 )
-
-builtins = Builtins()
 
 
 @builtins.control("call call_nc", *range(1, 12))
@@ -39,10 +37,8 @@ def _extended(goal: Term, extra: tuple[Term, ...]) -> Term:
     if not extra:
         return goal
     if scoped := arguments(goal, ":", 2):
-        name, args = callable_parts(scoped[1])
-        return struct(":", (scoped[0], struct(name, args + extra)))
-    name, args = callable_parts(goal)
-    return struct(name, args + extra)
+        return struct(":", (scoped[0], with_arguments(scoped[1], *extra)))
+    return with_arguments(goal, *extra)
 
 
 def _define_as(name: str, arities: range, rewrite: Callable[..., Term]) -> None:
@@ -102,10 +98,7 @@ def _in_module(solver: Solver, then: Step, site: Site, name: Term, goal: Term) -
     return solver.call(goal, then, site.modes[solver.env[MODE]], module or site.module)
 
 
-@builtins.search("repeat", 0)
-def _repeat(_: Solver) -> Iterator[bool]:
-    while True:
-        yield True
+builtins.search("repeat", 0)(lambda _: repeat(True))
 
 
 @builtins.test("throw", 1)
@@ -119,9 +112,7 @@ def _leave_catch(machine: Machine) -> Step:
     env = machine.env
     if len(machine.stack) == env[-1].height + 1 and not env[-1].caught:
         machine.stack.pop()
-    machine.env = env[CALLER]
-    step: Step = env[RETURN]
-    return step
+    return proceed(machine)
 
 
 @builtins.control("catch", 3)
@@ -161,7 +152,7 @@ def _sample_uniform(solver: Solver, key: Term, options: Term, result: Term) -> I
     name = substitute(make_term("sample_uniform1", (key, options)))
     if not is_ground(name):
         raise unbound(variables(name)[0])
-    outcomes = items(deref(options))
+    outcomes = items(options)
     if outcomes and name not in solver.choices:
         heads = tuple(substitute(struct("sample_uniform1", (key, options, o))) for o in outcomes)
         position = solver.site.position if solver.site else None

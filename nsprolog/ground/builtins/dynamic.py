@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from nsprolog.ground.builtins.kinds import Builtins
+from nsprolog.ground.builtins.kinds import builtins
 from nsprolog.ground.clauses import make_clause
 from nsprolog.ground.faults import callable_parts
-from nsprolog.ground.machine import Site, Step, each_success
+from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.store import Module, Predicate, Rule
 from nsprolog.ground.unify import fresh_copy, unifiable, unify
 from nsprolog.syntax.terms import Real, Term, Var, arguments, deref, make_list, make_term, struct
-
-builtins = Builtins()
 
 
 def _home(solver: Solver, site: Site) -> Module:
@@ -45,22 +43,17 @@ def _as_term(predicate: Predicate, rule: Rule) -> Term:
 def _clause(solver: Solver, then: Step, site: Site, head: Term, *rest: Term) -> Step:
     wanted = make_list([head, *rest], Var())
     attempts = (unify(wanted, _as_term(*r), solver.trail) for r in _rules(solver, site, head))
-    return solver.push(each_success(solver, solver.env, attempts, then))
+    return solver.attempt(attempts, then)
 
 
-def _define_assert(names: str, first: bool) -> None:
-    @builtins.control(names, 1)
-    def add(solver: Solver, then: Step, site: Site, term: Term) -> Step:
-        callable_parts(term)
-        sentence = solver.site.clause.sentence if solver.site and solver.site.clause else None
-        clause = make_clause(fresh_copy(term), sentence)
-        solver.before_change(site.key[0])
-        solver.database.add(clause, _home(solver, site), solver.journal, first)
-        return then
-
-
-_define_assert("assert assertz", first=False)
-_define_assert("asserta", first=True)
+@builtins.control("assert asserta assertz", 1)
+def _assert(solver: Solver, then: Step, site: Site, term: Term) -> Step:
+    callable_parts(term)
+    sentence = solver.site.clause.sentence if solver.site and solver.site.clause else None
+    clause = make_clause(fresh_copy(term), sentence)
+    solver.before_change(name := site.key[0])
+    solver.database.add(clause, _home(solver, site), solver.journal, first=name == "asserta")
+    return then
 
 
 def _erase(solver: Solver, predicate: Predicate, rule: Rule) -> bool:
@@ -84,7 +77,7 @@ def _retract(solver: Solver, then: Step, site: Site, term: Term) -> Step:
                 solver.before_change("retract")
             yield found and _erase(solver, predicate, rule)
 
-    return solver.push(each_success(solver, solver.env, attempts(), then))
+    return solver.attempt(attempts(), then)
 
 
 @builtins.control("retractall", 1)

@@ -4,37 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from nsprolog.ground.faults import out_of_domain, wrong_type
-from nsprolog.ground.machine import Site, Step, each_success
+from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.store import Key
 from nsprolog.ground.unify import Terms
-from nsprolog.syntax.terms import NIL, Term, Var, deref, split_list
+from nsprolog.syntax.terms import NIL, Struct, Term, Var, deref, split_list
 
 Builtin: TypeAlias = Callable[[Solver, Terms, Step, Site], Step | None]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def as_test(function: Callable[..., Any]) -> Builtin:
-    """The builtin for ``function(solver, *args)``, which says whether it succeeded."""
-    return lambda solver, args, then, _: then if function(solver, *map(deref, args)) else None
-
-
-def as_search(function: Callable[..., Iterator[bool]]) -> Builtin:
-    """The builtin for a generator that says of each attempt whether it succeeded.
-
-    Bindings and assumptions are taken back between attempts.
-    """
-
-    def search(solver: Solver, args: Terms, then: Step, _: Site) -> Step:
-        attempts = function(solver, *map(deref, args))
-        return solver.push(each_success(solver, solver.env, attempts, then))
-
-    return search
-
-
-def as_control(function: Callable[..., Step | None]) -> Builtin:
-    """The builtin for ``function(solver, then, site, *args)``, which returns the next step."""
-    return lambda solver, args, then, site: function(solver, then, site, *map(deref, args))
 
 
 class Builtins(dict[Key, Builtin]):
@@ -51,16 +28,34 @@ class Builtins(dict[Key, Builtin]):
         return define
 
     def test(self, names: str, *arities: int) -> Callable[[_Function], _Function]:
-        """Define builtins with `as_test`."""
-        return self._define(as_test, names, arities)
+        """Define builtins by ``function(solver, *args)``, which says whether it succeeded."""
+
+        def builtin(function: Callable[..., Any]) -> Builtin:
+            return lambda s, args, then, _: then if function(s, *map(deref, args)) else None
+
+        return self._define(builtin, names, arities)
 
     def search(self, names: str, *arities: int) -> Callable[[_Function], _Function]:
-        """Define builtins with `as_search`."""
-        return self._define(as_search, names, arities)
+        """Define builtins by a generator that says of each attempt whether it succeeded.
+
+        Bindings and assumptions are taken back between attempts.
+        """
+
+        def builtin(function: Callable[..., Iterator[bool]]) -> Builtin:
+            return lambda s, args, then, _: s.attempt(function(s, *map(deref, args)), then)
+
+        return self._define(builtin, names, arities)
 
     def control(self, names: str, *arities: int) -> Callable[[_Function], _Function]:
-        """Define builtins with `as_control`."""
-        return self._define(as_control, names, arities)
+        """Define builtins by ``function(solver, then, site, *args)``, which gives the next step."""
+
+        def builtin(function: Callable[..., Step | None]) -> Builtin:
+            return lambda s, args, then, site: function(s, then, site, *map(deref, args))
+
+        return self._define(builtin, names, arities)
+
+
+builtins = Builtins()
 
 
 def integer(term: Term) -> int:
@@ -81,6 +76,13 @@ def atom(term: Term) -> str:
     """The term, which must be an atom."""
     if type(term) is not str:
         raise wrong_type("atom", term)
+    return term
+
+
+def atomic(term: Term) -> Term:
+    """The term, which must be an atom, a number or a string."""
+    if type(term) in (Var, Struct):
+        raise wrong_type("atomic", term)
     return term
 
 

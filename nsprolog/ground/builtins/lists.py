@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import count, groupby
 from typing import Any
 
-from nsprolog.ground.builtins.kinds import Builtins, atom, integer, items, natural
+from nsprolog.ground.builtins.kinds import atom, builtins, integer, items, natural
 from nsprolog.ground.faults import out_of_domain, wrong_type
-from nsprolog.ground.machine import Site, Step, each_success
+from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import undo, unify
 from nsprolog.syntax.terms import (
@@ -21,8 +21,6 @@ from nsprolog.syntax.terms import (
     split_list,
     standard_order,
 )
-
-builtins = Builtins()
 
 
 @builtins.search("between", 3)
@@ -69,7 +67,7 @@ def _length(solver: Solver, then: Step, _: Site, term: Term, length: Term) -> St
         return unify(tail, rest, solver.trail) and unify(length, total, solver.trail)
 
     if type(length) is Var:
-        return solver.push(each_success(solver, solver.env, map(grow, count(len(known))), then))
+        return solver.attempt(map(grow, count(len(known))), then)
     return then if natural(length) >= len(known) and grow(natural(length)) else None
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nsprolog.ground.arithmetic import PYTHON_FAULTS, as_term, evaluate, failure
-from nsprolog.ground.builtins.kinds import Builtins, integer, natural
+from nsprolog.ground.builtins.kinds import builtins, integer, natural
 from nsprolog.ground.builtins.text import allow_text, character, text_of
 from nsprolog.ground.faults import iso_error, out_of_domain, thrown
 from nsprolog.ground.solver import Solver
@@ -19,8 +19,6 @@ from nsprolog.syntax.terms import (
     one_or_many,
     substitute,
 )
-
-builtins = Builtins()
 
 _DIRECTIVE = r"(?s)~(\d{1,9}|\*|`.)?(.?)|[^~]+"
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"

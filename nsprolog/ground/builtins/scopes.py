@@ -2,15 +2,13 @@
 
 import operator
 
-from nsprolog.ground.builtins.kinds import Builtins, integer, items
-from nsprolog.ground.faults import callable_parts
+from nsprolog.ground.builtins.kinds import builtins, integer, items
+from nsprolog.ground.faults import with_arguments
 from nsprolog.ground.machine import MODE, Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.store import Module, Predicate, Rule
 from nsprolog.ground.unify import fresh_copy, unifiable, unify
 from nsprolog.syntax.terms import Struct, Term, deref, make_list, make_term
-
-builtins = Builtins()
 
 _SET_OPERATIONS = {"&": operator.and_, "|": operator.or_, "-": operator.sub}
 
@@ -54,5 +52,4 @@ def _call_in_scope(
                 kept = [r for r in predicate.living() if r.clause.number in allowed]
                 view.predicates[key] = Predicate(key, view)
                 view.predicates[key].replace([Rule(r.args, r.clause, r.head, view) for r in kept])
-    name, args = callable_parts(goal)
-    return solver.call(make_term(name, args + extra), then, site.modes[solver.env[MODE]], view)
+    return solver.call(with_arguments(goal, *extra), then, site.modes[solver.env[MODE]], view)

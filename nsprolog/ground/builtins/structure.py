@@ -1,9 +1,10 @@
 """Testing, comparing, building and taking apart terms."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 
-from nsprolog.ground.builtins.kinds import Builtins, atom, integer, items, natural
+from nsprolog.ground.builtins.kinds import atom, atomic, builtins, integer, items, natural
 from nsprolog.ground.faults import out_of_domain, unbound, wrong_type
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import Trail, fresh_copy, undo, unifiable, unify, unify_all, variant
@@ -17,15 +18,15 @@ from nsprolog.syntax.terms import (
     arguments,
     compare,
     deref,
+    fold,
     is_ground,
     make_list,
+    parts_of,
     split_list,
     struct,
     substitute,
     variables,
 )
-
-builtins = Builtins()
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "var": (Var,),
@@ -51,22 +52,14 @@ _ORDERS = {
 }
 
 
-def _type_test(types: tuple[type, ...]) -> Callable[..., bool]:
-    return lambda _, term: type(term) in types
-
-
-def _order_test(holds: Callable[[int, int], bool]) -> Callable[..., bool]:
-    return lambda _, left, right: holds(compare(left, right), 0)
-
-
 def _are_variants(solver: Solver, left: Term, right: Term) -> bool:
     return variant((left,), solver.trail)[0] == variant((right,), solver.trail)[0]
 
 
 for _names, _types in _TYPES.items():
-    builtins.test(_names, 1)(_type_test(_types))
+    builtins.test(_names, 1)(lambda _, term, types=_types: type(term) in types)
 for _names, _holds in _ORDERS.items():
-    builtins.test(_names, 2)(_order_test(_holds))
+    builtins.test(_names, 2)(lambda _, a, b, holds=_holds: holds(compare(a, b), 0))
 builtins.test("ground", 1)(lambda _, term: is_ground(term))
 builtins.test("is_list", 1)(lambda _, term: split_list(term)[1] == NIL)
 builtins.test("\\=", 2)(lambda _, left, right: not unifiable(left, right))
@@ -104,12 +97,6 @@ def _subsumes(_: Solver, general: Term, specific: Term) -> bool:
     return holds and len(after) == len(fixed) and all(type(term) is Var for term in after)
 
 
-def _atomic(term: Term) -> Term:
-    if type(term) in (Var, Struct):
-        raise wrong_type("atomic", term)
-    return term
-
-
 @builtins.test("functor", 3)
 def _functor(solver: Solver, term: Term, name: Term, arity: Term) -> bool:
     if type(term) is Struct:
@@ -117,7 +104,7 @@ def _functor(solver: Solver, term: Term, name: Term, arity: Term) -> bool:
     if type(term) is not Var:
         return unify_all((name, arity), (term, 0), solver.trail)
     solver.reserve(count := natural(arity))
-    made = struct(atom(name), tuple(Var() for _ in range(count))) if count else _atomic(name)
+    made = struct(atom(name), tuple(Var() for _ in range(count))) if count else atomic(name)
     return unify(term, made, solver.trail)
 
 
@@ -140,7 +127,7 @@ def _univ(solver: Solver, term: Term, parts: Term) -> bool:
     if parts == NIL:
         raise out_of_domain("non_empty_list", parts)
     name, *args = items(parts)
-    return unify(term, struct(atom(name), tuple(args)) if args else _atomic(name), solver.trail)
+    return unify(term, struct(atom(name), tuple(args)) if args else atomic(name), solver.trail)
 
 
 @builtins.test("numbervars", 1, 3)
@@ -159,16 +146,11 @@ def _numbered_copy(solver: Solver, term: Term, result: Term) -> bool:
 
 @builtins.test("varnumbers", 2)
 def _varnumbers(solver: Solver, term: Term, result: Term) -> bool:
-    made: dict[Term, Term] = {}
-    pending = [term := substitute(term)]
-    while pending:
-        top = pending[-1]
-        if type(top) is not Struct or top in made:
-            pending.pop()
-        elif arguments(top, "$VAR", 1):
-            made[top] = Var()
-        elif missing := [a for a in top.args if type(a) is Struct and a not in made]:
-            pending += missing
-        else:
-            made[top] = struct(top.name, tuple(made.get(a, a) for a in top.args))
-    return unify(result, made.get(term, term), solver.trail)
+    made: dict[Term, Term] = defaultdict(Var)
+
+    def build(part: Term, args: list[Term]) -> Term:
+        if type(part) is not Struct:
+            return part
+        return made[part] if arguments(part, "$VAR", 1) else struct(part.name, tuple(args))
+
+    return unify(result, fold(substitute(term), parts_of, build), solver.trail)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from nsprolog.errors import LimitError, ParseError
-from nsprolog.ground.builtins.kinds import Builtins, integer, items
+from nsprolog.ground.builtins.kinds import atomic, builtins, integer, items
 from nsprolog.ground.faults import brief, iso_error, out_of_domain, unbound, wrong_type
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import unify, unify_all
@@ -25,8 +25,6 @@ from nsprolog.syntax.terms import (
     split_list,
     substitute,
 )
-
-builtins = Builtins()
 
 MAX_TEXT_LENGTH = 10_000_000
 
@@ -49,9 +47,7 @@ def character(term: Term) -> str:
 
 
 def _atomic_text(term: Term) -> str:
-    if type(term) in (Var, Struct):
-        raise wrong_type("atomic", term)
-    return term if type(term) is str else show(term, quoted=False)
+    return term if type(term) is str else show(atomic(term), quoted=False)
 
 
 def text_of(term: Term) -> str:

@@ -1,18 +1,19 @@
 """The relevant ground program, as text that gives the same answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from math import inf
 
 from nsprolog.analysis.names import show_operand
-from nsprolog.analysis.traced import TracedProgram
 from nsprolog.circuit import ZERO
 from nsprolog.errors import SemiringError
 from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
-from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
+from nsprolog.ground.formula import FALSE, TRUE, Body, Formula, Outcome
 from nsprolog.ground.grounder import Answer, Grounder
+from nsprolog.ground.machine import Trace
+from nsprolog.ground.relevance import Aliases, relevant
 from nsprolog.ground.simulation import in_trial_worlds
 from nsprolog.ground.unify import unifiable
 from nsprolog.inference.answering import Inquiry, compile_question
@@ -93,6 +94,32 @@ def _definitions(answers: list[Answer], grounder: Grounder) -> dict[Term, int]:
     return defined
 
 
+def _rules(
+    formula: Formula, trace: Trace, atoms: dict[int, Term], roots: list[int]
+) -> tuple[Callable[[int], int], dict[int, dict[Body, int | None]]]:
+    """What stands for each literal, and the bodies that `roots` need, with their clauses' numbers.
+
+    Certain goals are left out. Nodes of the same atom, which different calls have made, are merged
+    where they have the same definition.
+    """
+    formula = relevant(formula, roots)
+    nodes = (node for component in formula.components(roots) for node in component)
+    rules = {node: bodies for node in nodes if isinstance(bodies := formula.nodes[node], list)}
+    certain = {n if bodies else -n for n, bodies in rules.items() if bodies in ([], [()])}
+    literal = Aliases(rules, certain | {TRUE}, atoms).of
+    kept: dict[int, dict[Body, int | None]] = {}
+    pending = [abs(literal(root)) for root in roots]
+    for node in pending:
+        if node in rules and node not in kept and node != TRUE:
+            kept[node] = {}
+            for body in rules[node]:
+                goals = tuple(dict.fromkeys(g for g in map(literal, body) if g != TRUE))
+                clause = trace.clauses.get(body[0])
+                kept[node].setdefault(goals, None if clause is None else clause.number)
+                pending += map(abs, goals)
+    return literal, kept
+
+
 class _Writer:
     """Gives each node a name of its own, which is its atom wherever that is free."""
 
@@ -103,7 +130,7 @@ class _Writer:
         traced = grounder.trace.atoms.items()
         self.atoms = {node: t for node, t in traced if is_ground(t) and _can_be_head(t)}
         self.roots = [*self.defined.values(), *(seen.literal for seen in question.observations)]
-        self.rules = TracedProgram(self.formula, grounder.trace, self.atoms, self.roots)
+        self.literal, self.bodies = _rules(self.formula, grounder.trace, self.atoms, self.roots)
         # A clause with a variable would prove other atoms of its predicate too.
         self.open = {_key(term) for term in self.defined if not is_ground(term)}
         used = {_key(term)[0] for term in (*self.atoms.values(), *self.defined)}
@@ -116,29 +143,29 @@ class _Writer:
         self.facts = {c.number for c in grounder.trace.clauses.values() if c.body == "true"}
         self.weighted: set[tuple[int, Body]] = set()  # rules that a choice's clause stands for
         for term, literal in self.defined.items():
-            node = self.rules.literal(literal)
+            node = self.literal(literal)
             if self.atoms.get(node) == term and _key(term) not in self.open:
                 self.names[node] = term
-        for node in self.rules.bodies:
+        for node in self.bodies:
             if node not in self.names:
                 self.names[node] = self._claim(self.atoms.get(node), "aux")
 
     def sections(self) -> list[list[str]]:
         """The lines of the clauses, in the order of their source, and those of the question."""
         clauses = self._choices()
-        for node, bodies in self.rules.bodies.items():
-            for body, number in (bodies or {(FALSE,): None}).items():
+        for node, bodies in self.bodies.items():
+            for body, number in bodies.items():
                 if (node, body) not in self.weighted:
                     clauses.append((number, self._clause(self._show(self.names[node]), body)))
         for term, literal in self.defined.items():
-            if self.names.get(literal := self.rules.literal(literal)) != term:
+            if self.names.get(literal := self.literal(literal)) != term:
                 clauses.append(
                     (None, self._clause(self._show(term), (literal,) * (literal != TRUE)))
                 )
         clauses.sort(key=lambda clause: inf if clause[0] is None else clause[0])
         asked = [struct("query", (term,)) for term in self._queries()]
         for seen in self.question.observations:
-            if (literal := self.rules.literal(seen.literal)) != TRUE:
+            if (literal := self.literal(seen.literal)) != TRUE:
                 truth = "true" if literal > 0 else "false"
                 asked.append(struct("evidence", (self.names[abs(literal)], truth)))
         return [[text for _, text in clauses], [f"{self._show(term)}." for term in asked]]
@@ -153,8 +180,8 @@ class _Writer:
     def _choices(self) -> list[tuple[int | None, str]]:
         """A clause for each choice. Where it can, it takes the place of the rules that use it."""
         uses: dict[int, list[tuple[int, Body, int]]] = {}
-        rules = [(node, body) for node, bodies in self.rules.bodies.items() for body in bodies]
-        for node, body in [*rules, (0, tuple(map(self.rules.literal, self.roots)))]:
+        rules = [(node, body) for node, bodies in self.bodies.items() for body in bodies]
+        for node, body in [*rules, (0, tuple(map(self.literal, self.roots)))]:
             for literal in body:
                 if isinstance(outcome := self.formula.nodes[abs(literal)], Outcome):
                     uses.setdefault(outcome.choice, []).append((node, body, literal))

@@ -9,11 +9,14 @@ called. `relevant` leaves out all that it might have, so that a scope depends on
   goal and the only goal of its only rule.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import chain
 
 from nsprolog.ground.formula import FALSE, TRUE, Body, Formula, Outcome
+from nsprolog.syntax.terms import Term
+
+_Definition = tuple[Term | None, frozenset[frozenset[int]]]  # a node's atom, and its bodies
 
 
 def relevant(formula: Formula, roots: Sequence[int]) -> Formula:
@@ -97,7 +100,7 @@ def _drop_contradictions(formula: Formula, components: list[list[int]], certain:
     rules = _rules(formula, chain.from_iterable(components))
     if min(chain.from_iterable(chain.from_iterable(rules.values())), default=0) >= 0:
         return False
-    name = _Names(rules, certain).of
+    name = Aliases(rules, certain, {}).of
     has_dropped = False
     for atom, bodies in rules.items():
         names = (set(map(name, body)) for body in bodies)
@@ -107,14 +110,19 @@ def _drop_contradictions(formula: Formula, components: list[list[int]], certain:
     return has_dropped
 
 
-class _Names:
-    """One literal for all those that count as the same goal: the coarsest bisimulation."""
+class Aliases:
+    """One literal for all those that count as the same goal: the coarsest bisimulation.
 
-    def __init__(self, rules: dict[int, list[Body]], certain: set[int]) -> None:
-        self._rules = rules
+    A node in `atoms` is the same only as nodes of that atom.
+    """
+
+    def __init__(
+        self, rules: dict[int, list[Body]], certain: set[int], atoms: Mapping[int, Term]
+    ) -> None:
+        self._rules, self._atoms = rules, atoms
         self._same = dict.fromkeys(certain, TRUE)
         self._same.update((-literal, FALSE) for literal in certain)
-        first: dict[frozenset[frozenset[int]], int] = {}
+        first: dict[_Definition, int] = {}
         unsettled = set(rules) - self._same.keys()
         for atom, bodies in rules.items():  # each follows those it uses, except within a cycle
             if atom in unsettled and unsettled.isdisjoint(map(abs, chain.from_iterable(bodies))):
@@ -135,8 +143,9 @@ class _Names:
     def _join(self, atom: int, literal: int) -> None:
         self._same[atom], self._same[-atom] = literal, -literal
 
-    def _definition(self, atom: int) -> frozenset[frozenset[int]]:
-        return frozenset(frozenset(map(self.of, body)) - {TRUE} for body in self._rules[atom])
+    def _definition(self, atom: int) -> _Definition:
+        bodies = (frozenset(map(self.of, body)) - {TRUE} for body in self._rules[atom])
+        return self._atoms.get(atom), frozenset(bodies)
 
     def _refine(self, atoms: list[int]) -> dict[int, int]:
         """Split one class until its members' rules agree. Returns those that only name a goal."""
@@ -152,5 +161,6 @@ class _Names:
             count = len(first)
 
 
-def _only_goal(definition: frozenset[frozenset[int]]) -> int | None:
-    return min(min(definition)) if list(map(len, definition)) == [1] else None
+def _only_goal(definition: _Definition) -> int | None:
+    atom, bodies = definition
+    return min(min(bodies)) if atom is None and list(map(len, bodies)) == [1] else None

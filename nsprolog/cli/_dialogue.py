@@ -2,17 +2,18 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
-from nsprolog.cli._inspecting import print_explanations, print_program, print_samples, print_worlds
-from nsprolog.cli.output import print_json, print_values, results_report
+from nsprolog.cli import output
+from nsprolog.cli._opening import loaded
 from nsprolog.cli.progress import watched
 from nsprolog.errors import Error, EvidenceError, suggestion
 from nsprolog.ground.clauses import negated
+from nsprolog.ground.grounder import Observation
 from nsprolog.limits import Limits
 from nsprolog.program import Program
 from nsprolog.semirings.spec import CLASSES
@@ -44,14 +45,13 @@ class Dialogue:
         limits: Limits,
         semiring: str | None,
         evidence: dict[str, bool] | None,
-        checkpoint: str | None,
         output_format: str,
         **settings: Any,
     ) -> None:
         self.is_over = False
         self._file, self._allow_python, self._limits = file, allow_python, limits
-        self._spec, self._checkpoint, self._format = semiring, checkpoint, output_format
-        self._settings = settings
+        self._spec, self._format = semiring, output_format
+        self._settings: dict[str, Any] = settings | {"tensors": loaded(settings.get("tensors"))}
         self._observed: dict[Term, bool | None] = {}
         self._reload("")
         for goal, value in (evidence or {}).items():
@@ -107,36 +107,34 @@ class Dialogue:
         else:
             self._solve([(arguments(goal, "query", 1) or (goal,))[0]])
 
-    @contextmanager
-    def _asking(self, queries: list[Any] | None) -> Iterator[dict[str, Any]]:
+    def _ask(self, method: Callable[..., Any], queries: list[Any] | None, **changes: Any) -> Any:
         stream = sys.stderr if self._format == "json" else sys.stdout
         with watched(self._limits) as budget, redirect_stdout(stream):
             question = {"queries": queries, "evidence": self._observed, "budget": budget}
-            yield question | {"labelling": self._labelling}
+            return method(labelling=self._labelling, **question | changes)
 
-    def _results(self, queries: list[Any] | None, **changes: Any) -> Any:
-        with self._asking(queries) as question:
-            return self._program.solve(**question | changes)
+    def _show(self, printer: Any, method: Any, queries: list[Any] | None, **more: Any) -> None:
+        if_none = output.no_answers(self._program, queries)
+        printer(self._ask(method, queries, **more), self._format, if_none)
 
     def _solve(self, queries: list[Any] | None) -> None:
-        results = self._results(queries)
-        if self._format == "json":
-            print_json(results_report(results))
-        elif results:
-            print_values(results)
-        else:
+        output.print_results(results := self._ask(self._program.solve, queries), self._format, "")
+        if self._format == "text" and not results:
             click.echo("no answers")
+
+    def _observations(self) -> list[Observation]:
+        return self._ask(lambda **asked: self._program.inquiry(**asked).question, []).observations
 
     def _observe(self, goal: Term, value: bool | None) -> None:
         while (inner := negated(goal)) is not None:
             goal, value = inner, None if value is None else not value
         observed = self._observed | {goal: value}
-        self._results([], evidence=observed)  # refuses what is impossible
+        self._ask(self._program.solve, [], evidence=observed)  # refuses what is impossible
         self._observed = observed
 
     def _use(self, program: Program, spec: str | None) -> None:
         # It is kept, so that networks are built once.
-        self._labelling = program.labelling(spec, checkpoint=self._checkpoint, **self._settings)
+        self._labelling = program.labelling(spec, **self._settings)
         self._program, self._spec = program, spec
 
     def _run(self, goal: str) -> None:
@@ -148,13 +146,12 @@ class Dialogue:
                 self._program.theory.term(stated[1]), (stated[2] or "").lower() != "false"
             )
             return
-        with self._asking([]) as question:
-            seen = self._program.inquiry(**question).question.observations
-        values = {show(each.term, self._program.theory.operators): each.value for each in seen}
+        operators = self._program.theory.operators
+        values = {show(each.term, operators): each.value for each in self._observations()}
         if self._format == "json":
-            print_json({"evidence": values})
+            output.print_json({"evidence": values})
         elif values:
-            print_values(values)
+            output.print_values(values)
         else:
             click.echo("nothing is observed")
 
@@ -163,11 +160,7 @@ class Dialogue:
             self._observed = {}
             return
         goal = self._program.theory.term(text)
-        with self._asking([]) as question:
-            seen = {
-                show(each.term): each.term
-                for each in self._program.inquiry(**question).question.observations
-            }
+        seen = {show(each.term): each.term for each in self._observations()}
         if (name := show(negated(goal) or goal)) not in seen:
             raise EvidenceError(f"{name} is not observed{suggestion(name, seen)}")
         self._observed[seen[name]] = None
@@ -176,31 +169,23 @@ class Dialogue:
         if spec:
             self._use(self._program, spec)
         elif self._format == "json":
-            print_json({"semiring": self._labelling.name})
+            output.print_json({"semiring": self._labelling.name})
         else:
             click.echo(self._labelling.name)
 
     def _explain(self, goal: str) -> None:
-        with self._asking(_goals(goal)) as question:
-            explanations = self._program.explain(**question)
-        print_explanations(explanations.values(), self._format)
+        self._show(output.print_explanations, self._program.explain, _goals(goal))
 
     def _mpe(self, text: str) -> None:
         count, goals = _counted(text)
-        with self._asking(goals) as question:
-            worlds = self._program.mpe(count, **question)
-        print_worlds(worlds, self._format)
+        self._show(output.print_worlds, self._program.mpe, goals, top=count)
 
     def _sample(self, text: str) -> None:
         count, goals = _counted(text)
-        with self._asking(goals) as question:
-            worlds = self._program.sample(count, **question)
-        print_samples(worlds, self._format)
+        self._show(output.print_samples, self._program.sample, goals, n=count)
 
     def _ground(self, goal: str) -> None:
-        with self._asking(_goals(goal)) as question:
-            text = self._program.ground(**question)
-        print_program(text, self._format)
+        self._show(output.print_program, self._program.ground, _goals(goal))
 
     def _reload(self, _: str) -> None:
         options: dict[str, Any] = {"allow_python": self._allow_python, "limits": self._limits}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._inspecting import opened, question_options
+from nsprolog.cli._opening import opened, take_model
 from nsprolog.cli.output import print_json, print_values
 from nsprolog.io.display import show_value
 
@@ -17,7 +17,7 @@ _BROKEN = 1e-6
 
 
 @click.command()
-@question_options
+@options.question_options
 @options.format_option
 @click.option(
     "--vtrees",
@@ -31,8 +31,7 @@ def check(output_format: str, vtrees: int, **given: Any) -> None:
     from nsprolog.analysis.check import check as check_model
 
     with opened(**given) as (program, asked):
-        question = {name: asked.pop(name) for name in ("queries", "evidence", "budget")}
-        report = check_model(program.model(**asked), vtrees=vtrees, **question)
+        report = check_model(take_model(program, asked), vtrees=vtrees, **asked)
     if output_format == "json":
         print_json(_as_data(report))
     else:

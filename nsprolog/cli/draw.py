@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from nsprolog.circuit.drawing import FORMATS, MAX_NODES
-from nsprolog.cli._inspecting import check_out, opened, out_path, question_options
+from nsprolog.cli import options
+from nsprolog.cli._opening import check_out, opened
 
 
 @click.command()
 @click.option(
     "--out",
-    type=out_path,
+    type=options.out_path,
     help="A .svg, .png, .pdf or .dot file to write. Default: DOT on standard output.",
 )
 @click.option(
@@ -21,7 +22,7 @@ from nsprolog.cli._inspecting import check_out, opened, out_path, question_optio
     metavar="N",
     help=f"Summarise what lies below about this many nodes. Default: {MAX_NODES}.",
 )
-@question_options
+@options.question_options
 def draw(out: Path | None, max_nodes: int | None, **given: Any) -> None:
     """Draw FILE's circuit with its labels and values."""
     if out and out.suffix[1:].lower() not in FORMATS:

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._inspecting import opened, print_explanations, question_options
+from nsprolog.cli._opening import opened
+from nsprolog.cli.output import no_answers, print_explanations
 
 
 @click.command()
@@ -17,9 +18,9 @@ from nsprolog.cli._inspecting import opened, print_explanations, question_option
     help="Show K proofs and K influences per answer. Default: 3.",
 )
 @options.format_option
-@question_options
+@options.question_options
 def explain(top: int, output_format: str, **given: Any) -> None:
     """Show each answer's best proofs and strongest influences."""
     with opened(**given) as (program, question):
         explanations = program.explain(top, **question)
-    print_explanations(explanations.values(), output_format)
+    print_explanations(explanations, output_format, no_answers(program, given["queries"]))

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from nsprolog.cli._inspecting import check_out, opened, out_path, print_program, question_options
-from nsprolog.cli.output import print_values
+from nsprolog.cli import options
+from nsprolog.cli._opening import check_out, opened
+from nsprolog.cli.output import no_answers, print_program, print_values
 
 _BY_SUFFIX = {".cnf": "dimacs", ".dimacs": "dimacs", ".sdd": "sdd"}
 
@@ -18,8 +19,8 @@ _BY_SUFFIX = {".cnf": "dimacs", ".dimacs": "dimacs", ".sdd": "sdd"}
     type=click.Choice(["pl", "dimacs", "sdd", "json"], case_sensitive=False),
     help="Default: what the suffix of --out says (.cnf, .dimacs, .sdd), or else pl.",
 )
-@click.option("--out", type=out_path, help="The file to write. Default: standard output.")
-@question_options
+@click.option("--out", type=options.out_path, help="The file to write. Default: standard output.")
+@options.question_options
 def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
     """Write the ground program that FILE's queries and evidence need."""
     suffix = out.suffix.lower() if out else ""
@@ -39,4 +40,4 @@ def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
     elif out:
         out.write_text(text, encoding="utf-8")
     else:
-        print_program(text, output_format)
+        print_program(text, output_format, no_answers(program, given["queries"]))

@@ -5,13 +5,14 @@ from typing import Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._inspecting import opened, print_worlds, question_options
+from nsprolog.cli._opening import opened
+from nsprolog.cli.output import no_answers, print_worlds
 
 
 @click.command()
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="Show the K best.")
 @options.format_option
-@question_options
+@options.question_options
 def mpe(top: int, output_format: str, **given: Any) -> None:
     """Find the most probable world given the evidence.
 
@@ -20,4 +21,4 @@ def mpe(top: int, output_format: str, **given: Any) -> None:
     """
     with opened(**given) as (program, question):
         worlds = program.mpe(top, **question)
-    print_worlds(worlds, output_format)
+    print_worlds(worlds, output_format, no_answers(program, given["queries"]))

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,8 +13,9 @@ from nsprolog.errors import EvidenceError
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _together(first: _Decorator, second: _Decorator) -> _Decorator:
-    return lambda command: first(second(command))
+def together(*decorators: _Decorator) -> _Decorator:
+    """One decorator for several options, which the help lists in this order."""
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(decorators), command)
 
 
 def _observations(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[str, bool] | None:
@@ -40,7 +43,7 @@ def _named_files(_ctx: click.Context, _option: Any, texts: list[str]) -> dict[st
     return {name: path for name, _, path in pairs}
 
 
-program_argument = _together(
+program_argument = together(
     click.argument("file", type=click.Path(readable=False)),
     click.option(
         "--no-python",
@@ -55,15 +58,23 @@ semiring_option = click.option(
     metavar="SPEC",
     help="A semiring, such as maxtimes or 'pnorm(p=2)'. Default: the program's, or probability.",
 )
-setting_options = _together(
-    semiring_option,
-    _together(
-        click.option("--semantics", metavar="NAME", help="Default: the program's, or worlds."),
-        click.option("--method", metavar="NAME", help="Default: the program's, or exact."),
-    ),
-)
 load_option = click.option(
-    "--load", "checkpoint", metavar="CHECKPOINT", help="Use what 'nsprolog train' has learned."
+    "--load", "checkpoint", metavar="CHECKPOINT", help="Start from what 'nsprolog train' saved."
+)
+model_options = together(
+    semiring_option,
+    click.option("--semantics", metavar="NAME", help="Default: the program's, or worlds."),
+    click.option("--method", metavar="NAME", help="Default: the program's, or exact."),
+    click.option(
+        "--tensor",
+        "tensors",
+        metavar="NAME=FILE",
+        multiple=True,
+        callback=_named_files,
+        help="Read tensor(NAME(...)) from this file or folder. Can be repeated.",
+    ),
+    load_option,
+    program_argument,
 )
 format_option = click.option(
     "--format",
@@ -87,7 +98,7 @@ evidence_option = click.option(
     callback=_observations,
     help="Observe that a goal is true, or false. Can be repeated.",
 )
-limit_options = _together(
+limit_options = together(
     click.option(
         "--timeout", type=float, metavar="SECONDS", callback=_positive, help="Stop after this long."
     ),
@@ -99,20 +110,32 @@ limit_options = _together(
         help="Stop on taking more than this much memory.",
     ),
 )
-tensor_option = click.option(
-    "--tensor",
-    "tensors",
-    metavar="NAME=FILE",
-    multiple=True,
-    callback=_named_files,
-    help="Read tensor(NAME(...)) from this file or folder. Can be repeated.",
+question_options = together(model_options, query_option, evidence_option, limit_options)
+learning_options = together(
+    click.option(
+        "--data",
+        required=True,
+        metavar="DATA",
+        help="Examples: a CSV file with the columns query and target, or a .pl or .ev file.",
+    ),
+    model_options,
+    click.option(
+        "--loss",
+        type=click.Choice(["likelihood", "squared"], case_sensitive=False),
+        help="Default: the one that suits the semiring and the targets.",
+    ),
+    click.option(
+        "--predict",
+        type=int,
+        metavar="N",
+        help="Measure accuracy by predicting each goal's Nth argument (-1 is the last).",
+    ),
+    click.option("--device", metavar="NAME", help="A torch device. Default: cpu."),
+    click.option(
+        "--cache",
+        metavar="FOLDER",
+        help="Keep compiled goals here, so that a rerun starts at once.",
+    ),
+    format_option,
 )
-
-
-def loaded_tensors(files: dict[str, str]) -> dict[str, Any] | None:
-    """The sources that `tensor_option` names. With none, torch is not imported."""
-    if not files:
-        return None
-    from nsprolog.model import load_tensors
-
-    return {name: load_tensors(path) for name, path in files.items()}
+out_path = click.Path(dir_okay=False, path_type=Path)

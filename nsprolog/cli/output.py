@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nsprolog.io.display import show_value
+
+if TYPE_CHECKING:
+    from nsprolog.analysis.explain import Explanation
+    from nsprolog.analysis.worlds import World
+    from nsprolog.inference.questions import Results
+    from nsprolog.program import Program
 
 _WIDEST_ALIGNED = 80
 # Python's own JSON reader refuses integers of more than 4,300 digits.
@@ -20,10 +26,65 @@ def print_values(values: Mapping[str, Any]) -> None:
     click.echo("".join(lines), nl=False)
 
 
-def results_report(results: Any) -> dict[str, Any]:
-    """The JSON form of `Results`."""
-    answers = [{"query": query, "value": value} for query, value in results.items()]
-    return {"semiring": results.semiring, "results": answers}
+def print_results(results: "Results", output_format: str, if_none: str, **more: Any) -> None:
+    """Print the value of each answer. In JSON, `more` goes beside them."""
+    if output_format == "json":
+        answers = [{"query": query, "value": value} for query, value in results.items()]
+        print_json({"semiring": results.semiring, "results": answers, **more})
+    else:
+        print_values(results)
+        _note(if_none, not results)
+
+
+def print_worlds(worlds: list["World"], output_format: str, if_none: str) -> None:
+    """Print the most probable worlds, with an empty line between them."""
+    if output_format == "json":
+        print_json({"worlds": [world.to_dict() for world in worlds]})
+    else:
+        click.echo("\n\n".join(map(str, worlds)))
+        _note(if_none, not (worlds[0].queries or worlds[0].choices))
+
+
+def print_samples(worlds: list["World"], output_format: str, if_none: str) -> None:
+    """Print each sample on a line: its answers, a tab, and its choices."""
+    if output_format == "json":
+        print_json({"samples": [world.to_dict() for world in worlds]})
+    else:
+        rows = ((", ".join(w.query_literals()), ", ".join(w.choice_literals())) for w in worlds)
+        click.echo("".join(f"{answers}\t% {choices}\n" for answers, choices in rows), nl=False)
+        _note(if_none, any(not (world.queries or world.choices) for world in worlds[:1]))
+
+
+def print_explanations(
+    found: Mapping[str, "Explanation"], output_format: str, if_none: str
+) -> None:
+    """Print explanations, with an empty line between them."""
+    if output_format == "json":
+        print_json({"results": [explanation.to_dict() for explanation in found.values()]})
+    else:
+        click.echo("\n\n".join(map(str, found.values())), nl=bool(found))
+        _note(if_none, not found)
+
+
+def print_program(text: str, output_format: str, if_none: str) -> None:
+    """Print a ground program as it is, or in JSON as the list of its clauses."""
+    if output_format == "json":
+        print_json({"clauses": [line for line in text.split("\n") if line[:1] not in ("", "%")]})
+    else:
+        click.echo(text, nl=False)
+        _note(if_none, not text)
+
+
+def no_answers(program: "Program", queries: list[Any] | None) -> str:
+    """The `if_none` of a question: what to say if there is nothing to see."""
+    is_asked = queries or ("query", 1) in program.theory.user.predicates
+    hint = "" if is_asked else "; ask with query(GOAL). in the program, or with --query GOAL"
+    return f"{program.theory.source.name}: there are no answers{hint}"
+
+
+def _note(text: str, is_due: bool) -> None:
+    if is_due and text:
+        click.echo(text, err=True)
 
 
 def print_json(data: Any) -> None:

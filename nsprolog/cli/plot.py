@@ -1,11 +1,12 @@
 """`nsprolog plot`: draw a semiring's ⊕ and ⊗ beside known ones."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._inspecting import check_out, out_path
+from nsprolog.cli._opening import check_out, opened, take_model
 
 _SUFFIXES = ".png", ".svg", ".pdf"
 
@@ -22,26 +23,19 @@ _SUFFIXES = ".png", ".svg", ".pdf"
 )
 @click.option(
     "--out",
-    type=out_path,
+    type=options.out_path,
     required=True,
     help="The picture to write: a .png, .svg or .pdf file.",
 )
-def plot(
-    file: str,
-    allow_python: bool,
-    semiring: str | None,
-    checkpoint: str | None,
-    beside: tuple[str, ...],
-    out: Path,
-) -> None:
+def plot(beside: tuple[str, ...], out: Path, **given: Any) -> None:
     """Draw the ⊕ and ⊗ of FILE's semiring beside those of known semirings."""
     if out.suffix.lower() not in _SUFFIXES:
         raise click.BadParameter(f"it must end in {', '.join(_SUFFIXES)}", param_hint="--out")
-    check_out(out, file, checkpoint)
+    check_out(out, given["file"], given["checkpoint"])
     from nsprolog.analysis.plot import BESIDE, plot_semiring
-    from nsprolog.program import Program
     from nsprolog.semirings import tensor_semiring
 
-    model = Program.from_file(file, allow_python=allow_python).model(semiring, checkpoint)
-    known = [tensor_semiring(spec, allow_python=allow_python) for spec in beside or BESIDE]
+    with opened(**given) as (program, chosen):
+        model = take_model(program, chosen)
+    known = [tensor_semiring(x, allow_python=given["allow_python"]) for x in beside or BESIDE]
     plot_semiring(model.semiring, known).savefig(out, dpi=120)

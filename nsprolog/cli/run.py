@@ -1,84 +1,36 @@
 """`nsprolog run`: answer a program's queries."""
 
 import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli.output import print_json, print_values, results_report
-from nsprolog.cli.progress import watched
-from nsprolog.limits import Budget, Limits
+from nsprolog.cli._opening import opened
+from nsprolog.cli.output import no_answers, print_results
 
 
 @click.command()
-@options.setting_options
-@options.query_option
-@options.evidence_option
-@options.load_option
-@options.tensor_option
+@options.question_options
 @options.format_option
-@options.limit_options
-@options.program_argument
 @click.option(
     "-a", "--arg", "arguments", multiple=True, help="An atom for cmd_args/1. Can be repeated."
 )
 @click.option("--stats", is_flag=True, help="Report the time and size of each stage.")
-def run(
-    file: str,
-    allow_python: bool,
-    checkpoint: str | None,
-    tensors: dict[str, str],
-    output_format: str,
-    timeout: float | None,
-    memory: float | None,
-    arguments: tuple[str, ...],
-    stats: bool,
-    **question: Any,
-) -> None:
+def run(output_format: str, arguments: tuple[str, ...], stats: bool, **given: Any) -> None:
     """Answer the queries of the program in FILE."""
     from nsprolog.analysis.remarks import remarks
-    from nsprolog.program import Program
 
-    limits = Limits(timeout, memory)
-    # What the program itself writes must not break the JSON.
-    stream = sys.stderr if output_format == "json" else sys.stdout
-    with watched(limits) as budget, redirect_stdout(stream):
-        with budget.stage("reading") as sizes:
-            program = Program.from_file(file, allow_python=allow_python, limits=limits)
-            sizes["clauses"] = len(program.theory.clauses)
+    is_text = output_format == "text"
+    with opened(**given, stream=sys.stdout if is_text else None) as (program, question):
         program.theory.arguments = list(arguments)
-        results = program.solve(
-            checkpoint=checkpoint,
-            tensors=options.loaded_tensors(tensors),
-            budget=budget,
-            **question,
-        )
-    for remark in remarks(program.theory, is_trained=checkpoint is not None):
+        results = program.solve(**question)
+    for remark in remarks(program.theory, is_trained=given["checkpoint"] is not None):
         click.echo(remark, err=True)
-    if output_format == "json":
-        report = results_report(results)
-        print_json({**report, "stats": _stages(budget)} if stats else report)
-        return
-    print_values(results)
-    if not results:
-        hint = "; ask with query(GOAL). in the program, or with --query GOAL"
-        hint = "" if question["queries"] else hint
-        click.echo(f"{file}: there are no answers{hint}", err=True)
-    if stats:
-        _print_stages(budget)
-
-
-def _stages(budget: Budget) -> dict[str, dict[str, float]]:
-    return {
-        name: {"seconds": budget.seconds.get(name, 0.0), **sizes}
-        for name, sizes in budget.sizes.items()
-    }
-
-
-def _print_stages(budget: Budget) -> None:
-    for name, figures in _stages(budget).items():
-        seconds = figures.pop("seconds")
-        sizes = ", ".join(f"{what}: {count:,}" for what, count in figures.items())
-        click.echo(f"{name:<12}{seconds:8.3f} s  {sizes}".rstrip(), err=True)
+    seconds, sizes = question["budget"].seconds, question["budget"].sizes
+    stages = {name: {"seconds": seconds.get(name, 0.0), **sizes[name]} for name in sizes}
+    more = {"stats": stages} if stats else {}
+    print_results(results, output_format, no_answers(program, given["queries"]), **more)
+    for name in sizes if is_text and stats else ():
+        counts = ", ".join(f"{what}: {count:,}" for what, count in sizes[name].items())
+        click.echo(f"{name:<12}{stages[name]['seconds']:8.3f} s  {counts}".rstrip(), err=True)

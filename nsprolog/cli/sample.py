@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._inspecting import opened, print_samples, question_options
+from nsprolog.cli._opening import opened
+from nsprolog.cli.output import no_answers, print_samples
 
 
 @click.command()
@@ -19,7 +20,7 @@ from nsprolog.cli._inspecting import opened, print_samples, question_options
 )
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Draw the same ones every time.")
 @options.format_option
-@question_options
+@options.question_options
 def sample(samples: int, seed: int | None, output_format: str, **given: Any) -> None:
     """Draw worlds exactly, given the evidence.
 
@@ -27,4 +28,4 @@ def sample(samples: int, seed: int | None, output_format: str, **given: Any) -> 
     """
     with opened(**given) as (program, question):
         worlds = program.sample(samples, seed, **question)
-    print_samples(worlds, output_format)
+    print_samples(worlds, output_format, no_answers(program, given["queries"]))

@@ -17,12 +17,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@options.setting_options
+@options.model_options
 @options.evidence_option
-@options.load_option
 @options.format_option
 @options.limit_options
-@options.program_argument
 def shell(timeout: float | None, memory: float | None, **given: Any) -> None:
     """Ask FILE questions one at a time. The limits hold for each question."""
     from nsprolog.cli._dialogue import Dialogue

@@ -1,15 +1,13 @@
 """`nsprolog train`: learn a program's networks, weights and semiring from examples."""
 
 import os
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nsprolog.cli import _learning as learning
 from nsprolog.cli import options
+from nsprolog.cli._opening import opened, take_model
 from nsprolog.cli.output import print_json, print_values
 
 _COUNT = click.IntRange(min=1)
@@ -17,11 +15,9 @@ _RATE = click.FloatRange(min=0)
 
 
 @click.command()
-@learning.data_option
+@options.learning_options
 @click.option("--out", required=True, metavar="CHECKPOINT", help="Where to keep the result.")
 @click.option("--validation", metavar="DATA", help="Held-out examples; the best epoch is kept.")
-@options.setting_options
-@options.tensor_option
 @click.option("--epochs", type=_COUNT, metavar="N", help="Default: 5, or enough for 500 steps.")
 @click.option("--batch-size", type=_COUNT, default=32, metavar="N", help="Default: 32.")
 @click.option("--lr", type=_RATE, metavar="X", help="Default: 0.001 for networks, else 0.05.")
@@ -41,20 +37,12 @@ _RATE = click.FloatRange(min=0)
     help="Starting points for the polish. Default: up to 48 for a small semiring, else 1.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**63), default=0, metavar="N", help="Default: 0.")
-@learning.loss_option
-@learning.predict_option
-@click.option("--load", "checkpoint", metavar="CHECKPOINT", help="Start from these parameters.")
 @click.option("--restart", is_flag=True, help="Replace an unfinished run instead of resuming it.")
 @click.option("--metrics", metavar="FILE", help="Write each epoch's figures as CSV.")
 @click.option("--plot", metavar="FILE", help="Draw the learning curve as PNG, SVG or PDF.")
 @click.option("--learned", metavar="FILE", help="Write the learned program as a .pl file.")
-@learning.device_option
-@learning.cache_option
-@options.format_option
-@options.program_argument
 def train(
     file: str,
-    allow_python: bool,
     data: str,
     out: str,
     validation: str | None,
@@ -90,8 +78,9 @@ def train(
     if plot is not None:
         reports.plot_format(plot)
     torch.manual_seed(settings["seed"])
-    with redirect_stdout(sys.stderr):
-        model = learning.build_model(file, allow_python, settings)
+    with opened(file, **settings) as (program, settings):
+        del settings["budget"]
+        model = take_model(program, settings)
         if learned is not None:
             check_expressible(model)
         run = training.train(model, data, validation, out=out, metrics=metrics, **settings)

@@ -144,7 +144,7 @@ def test_the_shell_inspects(run):
     ],
 )
 def test_completion(run, typed, expected):
-    assert Dialogue("p.pl", True, Limits(), None, None, None, "text").completions(typed) == expected
+    assert Dialogue("p.pl", True, Limits(), None, None, "text").completions(typed) == expected
 
 
 def test_plain_programs_need_no_torch(run):

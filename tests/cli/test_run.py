@@ -199,3 +199,11 @@ def test_a_closed_pipe_is_quiet(start):
 def test_output_survives_an_ascii_terminal(start):
     output, _ = start("中. query(中).", PYTHONIOENCODING="ascii").communicate()
     assert output.endswith(":\t1\n")
+
+
+@pytest.mark.parametrize("command", ["run", "explain", "mpe", "sample", "ground"])
+@pytest.mark.parametrize("query", ["", "query(p(b, X))."])
+def test_only_a_program_without_a_query_is_told_to_add_one(tmp_path, command, query):
+    (tmp_path / "p.pl").write_text(f"0.3::p(a, 1). {query}")
+    said = CliRunner().invoke(nsprolog, [command, str(tmp_path / "p.pl")]).stderr
+    assert "there are no answers" in said and ("ask with query(GOAL)" in said) == (not query)

@@ -18,12 +18,17 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import Circuit, side_by_side, smooth
+from nsprolog.circuit import Assumes, Circuit, side_by_side, smooth
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import layered, powers, standard
 from nsprolog.evaluate.kernels.fused import fuse_reduced
-from nsprolog.semirings.base import Semiring, Standard, adapt, name_of, required_dtype
-from nsprolog.semirings.labels import encodes_alike
+from nsprolog.evaluate.layered import Scaled
+from nsprolog.semirings.base import Semiring, Standard, adapt, innermost, name_of, required_dtype
+from nsprolog.semirings.labels import encodes_alike, is_positive
+from nsprolog.semirings.laws import require_commutativity
+from nsprolog.semirings.numerics import reach, rescale
+from nsprolog.semirings.observation import observed_by, observer
+from nsprolog.semirings.product import factors_of
 from nsprolog.semirings.reuse import fixed_parameters
 
 Circuits: TypeAlias = Circuit | Sequence[Circuit]
@@ -66,7 +71,7 @@ def evaluate(circuit: Circuits, semiring: Any, *labels: Tensor, fused: bool = Tr
                 return result
     table = _floating(interleave(*labels))
     with _without_autocast(table), fixed_parameters():
-        return _cast(_elements(circuit, semiring, table, fused), table)
+        return _cast(_plain(_elements(circuit, semiring, table, fused)), table)
 
 
 def interleave(*labels: Tensor) -> Tensor:
@@ -81,8 +86,12 @@ def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) 
         joined = _joined(circuit, table)
         return standard.ratios(joined, table, False, reduction.logarithmic, fused)
     with _without_autocast(table), fixed_parameters():
-        elements = evaluate(circuit, semiring, _labels(semiring, table), fused=fused)
-        return _cast(semiring.decode(_for_networks(elements, semiring)), table)
+        labels, excess = _labels(semiring, table), None
+        if semiring.reduction:
+            elements = evaluate(circuit, semiring, labels, fused=fused)
+        else:
+            elements, excess = _elements(circuit, semiring, labels, fused)
+        return _cast(_read(semiring, elements, excess, log=False), table)
 
 
 def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) -> Tensor:
@@ -99,22 +108,73 @@ def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = Tr
         if reduction and reduction.standard is Standard.MAX_PRODUCT:
             joined = _joined(circuit, labels, 1, smoothed=True)
             return _cast(standard.best_ratios(joined, labels.squeeze(-1), True, fused), table)
-        return _cast(semiring.log_prob(_elements(circuit, semiring, labels, fused)), table)
+        elements, excess = _elements(circuit, semiring, labels, fused)
+        return _cast(_read(semiring, elements, excess, log=True), table)
 
 
-def _elements(circuit: Circuits, semiring: Semiring, labels: Tensor, fused: bool) -> Tensor:
+def _read(semiring: Semiring, elements: Tensor, excess: Tensor | None, log: bool) -> Tensor:
+    if excess is not None:
+        return semiring.read(elements, excess, log)
+    return semiring.log_prob(elements) if log else semiring.decode(elements)
+
+
+def _plain(scaled: Scaled) -> Tensor:
+    elements, excess = scaled
+    return elements if excess is None else rescale(elements, excess)
+
+
+def _elements(circuit: Circuits, semiring: Semiring, labels: Tensor, fused: bool) -> Scaled:
+    parts = [circuit] if isinstance(circuit, Circuit) else circuit
+    if not semiring.commutes and any(part.assumes is not Assumes.NOTHING for part in parts):
+        require_commutativity(innermost(semiring))
     smoothed = _joined(circuit, labels, semiring.dim, smoothed=True)
+    return _as_written(smoothed, semiring, labels, fused)
+
+
+def _as_written(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: bool) -> Scaled:
     if reduction := semiring.reduction:
         if reduction.power is not None:
-            return powers.values(smoothed, reduction, labels, fused)
-        if not semiring.divides and smoothed.has_evidence:
-            smoothed = smoothed.derived(_without_evidence)
-        return standard.values(smoothed, reduction, labels.squeeze(-1), fused).unsqueeze(-1)
+            return powers.values(circuit, reduction, labels, fused), None
+        if not semiring.divides and circuit.has_evidence:
+            circuit = circuit.derived(_without_evidence)
+        return standard.values(circuit, reduction, labels.squeeze(-1), fused).unsqueeze(-1), None
     labels = _for_networks(labels, semiring)
-    if isinstance(inner := getattr(semiring, "inner", None), Semiring):
-        entered = semiring.enter(labels)
-        return semiring.leave(_elements(smoothed, inner, entered, fused).to(entered.dtype))
-    return layered.conditioned(smoothed, semiring, layered.run(smoothed, semiring, labels))
+    if factors := factors_of(semiring):
+        return _by_factor(circuit, semiring, factors, labels, fused), None
+    if not isinstance(inner := getattr(semiring, "inner", None), Semiring):
+        return layered.run_in_range(circuit, semiring, labels)
+    entered = semiring.enter(labels)
+    elements, excess = _as_written(circuit, inner, entered, fused)
+    # A decoder of positive elements reads their logarithms, which may be far beyond them.
+    is_lost = is_positive(semiring) and inner.reduction and not layered.in_range(circuit, elements)
+    if is_lost and not (entered < 0).any():
+        logs = _logs(circuit, inner, entered, fused)
+        excess = (logs - logs.clamp(-reach(logs), reach(logs))).detach().nan_to_num(0, 0, 0)
+        elements = (logs - excess).masked_fill(logs == torch.inf, 0).exp()
+        elements = elements.masked_fill(logs == torch.inf, torch.inf)
+    return semiring.leave(elements.to(entered.dtype)), excess
+
+
+def _logs(circuit: Circuit, semiring: Any, labels: Tensor, fused: bool) -> Tensor:
+    """The logarithms of the roots' elements, in a semiring that reduces to products."""
+    if not semiring.divides:
+        circuit = circuit.derived(_without_evidence)
+    if semiring.reduction.standard is Standard.MAX_PRODUCT:
+        return standard.best_ratios(circuit, labels.squeeze(-1), True, fused).unsqueeze(-1)
+    return powers.logs(circuit, semiring.reduction, labels, fused)
+
+
+def _by_factor(
+    circuit: Circuit, product: Semiring, factors: Sequence[Semiring], labels: Tensor, fused: bool
+) -> Tensor:
+    """A direct product's elements, with each factor in the evaluator that suits it."""
+    if product.soft_laws and observer.get() is not None:
+        with torch.no_grad():  # its laws are trained on whole elements
+            layered.run(circuit, product, labels)
+    parts = labels.split([factor.dim for factor in factors], -1)
+    with observed_by(None):
+        results = [_as_written(circuit, innermost(f), x, fused) for f, x in zip(factors, parts)]
+    return torch.cat([_plain(result).to(labels.dtype) for result in results], -1)
 
 
 def _without_evidence(circuit: Circuit) -> Circuit:

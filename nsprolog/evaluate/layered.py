@@ -1,14 +1,21 @@
 """The evaluator for any semiring, type and device: one ⊗ and one ⊕ call per level."""
 
+from contextlib import suppress
+from typing import TypeAlias
+
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import Circuit
+from nsprolog.circuit import ZERO, Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.evaluate.schedule import Level, Stage, make_schedule
 from nsprolog.semirings.base import Semiring, constants
+from nsprolog.semirings.numerics import is_moderate
 from nsprolog.semirings.observation import observer
+
+# Elements, and if they had no room for some factors then the logarithms of those.
+Scaled: TypeAlias = tuple[Tensor, Tensor | None]
 
 # Numbers that a stage may hold: copying them costs about as much as a few more operations would.
 _STAGE_NUMBERS = 2**16
@@ -55,8 +62,30 @@ def conditioned(circuit: Circuit, semiring: Semiring, outputs: Tensor) -> Tensor
     roots, given = outputs[:, :count], outputs[:, count:]
     if not semiring.divides:
         return roots
-    refuse_zero_evidence((given == constants(semiring, given)[0]).all(-1))
+    refuse_zero_evidence(semiring.is_singular(given))
     return semiring.divide(roots, given)
+
+
+def in_range(circuit: Circuit, sizes: Tensor) -> bool:
+    """Whether no output, with these sizes [batch, outputs, ...], has underflowed or overflowed."""
+    moderate = is_moderate(sizes)
+    if ZERO in circuit.roots:
+        moderate[:, [i for i, root in enumerate(circuit.roots) if root == ZERO]] = True
+    return bool(moderate.all())
+
+
+def run_in_range(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Scaled:
+    """The conditioned roots, from the semiring's `wide` form if its own has run out of range."""
+    outputs = run(circuit, semiring, labels)
+    if (wide := semiring.wide) is None:
+        return conditioned(circuit, semiring, outputs), None
+    if in_range(circuit, outputs.detach().abs().amax(-1)):
+        with suppress(ZeroEvidence):  # the evidence may only be too lopsided for this form
+            return conditioned(circuit, semiring, outputs), None
+    form = wide(semiring)
+    outputs = run(circuit, form, form.run_on(labels))
+    roots = outputs[:, : len(circuit.roots)]
+    return form.narrowed(conditioned(circuit, form, outputs) if semiring.divides else roots)
 
 
 def refuse_zero_evidence(zero: Tensor) -> None:

@@ -19,7 +19,14 @@ from nsprolog.evaluate.kernels.modes import FROM_LOGS, NORMALISE, POWER, TO_LOGS
 from nsprolog.evaluate.layered import refuse_zero_evidence
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.semirings.base import Reduction
-from nsprolog.semirings.numerics import log_power, log_sum, reduce_segments, root, safe_log
+from nsprolog.semirings.numerics import (
+    log_power,
+    log_sum,
+    reduce_segments,
+    root,
+    safe_log,
+    zero_of_power,
+)
 
 
 def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
@@ -36,6 +43,14 @@ def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) 
     # For p < 0 a zero dominates a query and its evidence alike, and the slopes would not cancel.
     has_slope = (p >= 1) if circuit.has_evidence else (p >= 1) | (p < 0)
     return _with_slope_at_zero(evaluate, _precise(labels.mT), has_slope).mT
+
+
+def logs(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
+    """The logarithms of `values`, for labels that are not negative."""
+    p = _power(reduction, labels)
+    powers, _ = _ratios(circuit, *_log_powers(labels.mT, p.unsqueeze(-1)), fused)
+    zero, p = powers.mT == -torch.inf, p.unsqueeze(-2)
+    return torch.where(zero, zero_of_power(p).log(), powers.mT.masked_fill(zero, 0) / p)
 
 
 def log_prob(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:

@@ -10,13 +10,14 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import ZERO, Circuit
+from nsprolog.circuit import Circuit
 from nsprolog.evaluate import layered
 from nsprolog.evaluate.kernels.fused import fuse
 from nsprolog.evaluate.kernels.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, TO_LOGS
+from nsprolog.semirings import wide
 from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed.tensor import LogProbability, MaxTimes, Probability, Tropical
-from nsprolog.semirings.numerics import LOG_ZERO, reduce_segments, safe_log
+from nsprolog.semirings.numerics import LOG_ZERO, rescale, safe_log
 
 
 def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
@@ -39,10 +40,10 @@ def ratios(circuit: Circuit, inputs: Tensor, from_logs: bool, to_logs: bool, fus
         return result
     if from_logs:
         return _log_ratios(circuit, _layered(circuit, LogProbability, inputs), to_logs)
-    if _in_range(circuit, outputs := _layered(circuit, Probability, inputs)):
+    if layered.in_range(circuit, outputs := _layered(circuit, Probability, inputs)):
         return _plain_ratios(circuit, outputs, to_logs)
     mantissas, scales = _scaled_ratios(circuit, inputs, torch.zeros_like(inputs))
-    return safe_log(mantissas) + scales if to_logs else _rescale(mantissas, scales)
+    return safe_log(mantissas) + scales if to_logs else rescale(mantissas, scales)
 
 
 def signed_ratios(circuit: Circuit, logs: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,7 +66,7 @@ def best_ratios(circuit: Circuit, weights: Tensor, to_logs: bool, fused: bool) -
         result = fuse(circuit, MAX_TIMES | TO_LOGS * to_logs, (weights,))
         if result is not None:
             return result
-    elif _in_range(circuit, outputs := _layered(circuit, MaxTimes, weights)):
+    elif layered.in_range(circuit, outputs := _layered(circuit, MaxTimes, weights)):
         return _plain_ratios(circuit, outputs, to_logs)
     costs = cheapest(circuit.derived(undivided), -safe_log(weights), fused)
     return _log_ratios(circuit, -costs, to_logs)
@@ -107,48 +108,8 @@ def _split(circuit: Circuit, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
     return outputs[:, :count], outputs[:, count:]
 
 
-def _in_range(circuit: Circuit, outputs: Tensor) -> bool:
-    """Whether no output can have underflowed or overflowed."""
-    small, sizes = torch.finfo(outputs.dtype).tiny ** 0.5, outputs.detach().abs()
-    moderate = (sizes > small) & (sizes < 1 / small)
-    if ZERO in circuit.roots:
-        moderate[:, [i for i, root in enumerate(circuit.roots) if root == ZERO]] = True
-    return bool(moderate.all())
-
-
 def _scaled_ratios(circuit: Circuit, mantissas: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
-    outputs = layered.run(circuit, _instance(_Scaled), _Scaled.pack(mantissas, scales))
-    roots, given = _split(circuit, outputs)
-    if given is None:
-        return roots[..., 0], roots[..., 1].detach()
-    layered.refuse_zero_evidence(given[..., 0] == 0)
-    return roots[..., 0] / given[..., 0], (roots[..., 1] - given[..., 1]).detach()
-
-
-def _rescale(mantissas: Tensor, scales: Tensor) -> Tensor:
-    """``mantissas * exp(scales)``, in which a zero stays zero and keeps a finite gradient."""
-    factors = scales.exp()
-    limit = torch.finfo(factors.dtype).max ** 0.25
-    return mantissas * torch.where(mantissas == 0, factors.clamp(max=limit), factors)
-
-
-class _Scaled(Semiring):
-    """+ and × on pairs that stand for ``mantissa * exp(scale)``. Only mantissas have gradients."""
-
-    dim, zero, one = 2, (0.0, 0.0), (1.0, 0.0)
-
-    @staticmethod
-    def pack(mantissas: Tensor, scales: Tensor) -> Tensor:
-        size = mantissas.detach().abs().masked_fill(mantissas == 0, 1)
-        return torch.stack([mantissas / size, scales.detach() + size.log()], -1)
-
-    def mul(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.stack([a[..., 0] * b[..., 0], (a[..., 1] + b[..., 1]).detach()], -1)
-
-    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
-        mantissas, scales = elements[..., 0], elements[..., 1].detach()
-        # A zero has a scale only for its gradient; it must not crowd out real terms.
-        top = reduce_segments(scales.masked_fill(mantissas == 0, -torch.inf), index, size, "max")
-        top = torch.where(top > -torch.inf, top, reduce_segments(scales, index, size, "max"))
-        terms = _rescale(mantissas, scales - top.index_select(0, index))
-        return self.pack(reduce_segments(terms, index, size), top)
+    form = wide.Wide(_instance(Probability))
+    labels = form.run_on(mantissas.unsqueeze(-1), scales.unsqueeze(-1))
+    roots = layered.conditioned(circuit, form, layered.run(circuit, form, labels))
+    return roots[..., 0], roots[..., 1].detach()

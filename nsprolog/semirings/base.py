@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.numerics import safe_log, with_remainder
+from nsprolog.semirings.numerics import rescale, safe_log, with_remainder
 from nsprolog.semirings.pairing import sum_in_pairs
 from nsprolog.semirings.weighting import PROBABILITIES, Weighting
 
@@ -57,6 +57,9 @@ class Semiring(nn.Module):
     soft_laws: the laws that do not hold by construction; see `semirings.laws`.
     reduction: how it comes down to a standard semiring, if it does.
     inner: optional; a semiring in which circuits are evaluated, between `enter` and `leave`.
+    wide: optional; a `Wide` form of it, for circuits whose values leave the range of floats.
+    commutes: whether ⊗ is known to commute. If not, that is tested before formulas are evaluated.
+    any_dtype: whether it takes numbers of any type, whatever the type of its parameters.
     has_log_prob: whether `log_prob` is a log-probability as it stands, and not only a score.
     spec: the text that builds this semiring again, if there is one.
 
@@ -69,6 +72,9 @@ class Semiring(nn.Module):
     weighting: Weighting = PROBABILITIES
     soft_laws: tuple[str, ...] = ()
     reduction: Reduction | None = None
+    wide: Any = None
+    commutes: bool = False
+    any_dtype: bool = False
     has_log_prob: bool = False
     spec: str | None = None
 
@@ -77,9 +83,15 @@ class Semiring(nn.Module):
         own = vars(cls).keys()
         if "add" in own and "sum" not in own:
             cls.sum = Semiring.sum  # type: ignore[method-assign]
+        if "mul" in own and "commutes" not in own:
+            cls.commutes = False
+        if own & {"add", "sum", "mul", "divide"} and "wide" not in own:
+            cls.wide = None
         if own & {"add", "mul", "divide", "encode", "decode", "log_prob"}:
             if "reduction" not in own:
                 cls.reduction = None
+            if "any_dtype" not in own:
+                cls.any_dtype = False
             if "log_prob" not in own and "has_log_prob" not in own:
                 cls.has_log_prob = False
 
@@ -108,6 +120,10 @@ class Semiring(nn.Module):
         """Whether values are divided by that of the evidence."""
         return overrides(self, "divide")
 
+    def is_singular(self, elements: Tensor) -> Tensor:
+        """Whether [...] each element is one that `divide` cannot divide by; by default, zero."""
+        return (elements == constants(self, elements)[0]).all(-1)
+
     def enter(self, elements: Tensor) -> Tensor:
         """Labels as elements of `inner`."""
         return elements
@@ -132,6 +148,10 @@ class Semiring(nn.Module):
     def decode(self, elements: Tensor) -> Tensor:
         """The paper's β: elements [..., dim] to values. By default it drops an axis of size 1."""
         return elements.squeeze(-1)
+
+    def read(self, elements: Tensor, excess: Tensor, log: bool) -> Tensor:
+        """`decode`, or if `log` then `log_prob`, of ``elements * exp(excess)``."""
+        return (self.log_prob if log else self.decode)(rescale(elements, excess))
 
     def log_prob(self, elements: Tensor) -> Tensor:
         """A score [...] for elements [..., dim]; by default, the logarithm of their values.
@@ -161,9 +181,11 @@ def constants(semiring: Semiring, like: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def required_dtype(semiring: Semiring) -> torch.dtype | None:
-    """The only type of number that a semiring's networks accept, or `None` if any will do."""
+    """The type of number in which a semiring with parameters computes; `None` if any will do."""
     parameter = None if semiring.reduction else next(semiring.parameters(), None)
-    return None if parameter is None else parameter.dtype
+    if parameter is None:
+        return None
+    return torch.float64 if semiring.any_dtype and parameter.is_cpu else parameter.dtype
 
 
 def name_of(semiring: Any) -> str:
@@ -174,7 +196,7 @@ def name_of(semiring: Any) -> str:
 _REQUIRED = ("dim", "zero", "one", "add", "mul")
 _OPTIONAL = (
     *("encode", "decode", "divide", "sum", "log_prob", "has_log_prob", "soft_laws", "law_weight"),
-    *("labels", "weighting", "weight_size", "widen", "check_lists"),
+    *("labels", "weighting", "weight_size", "widen", "check_lists", "project", "commutes"),
 )
 
 

@@ -2,19 +2,27 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import chain
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Generator, Tensor
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.base import Semiring, constants, innermost
-from nsprolog.semirings.labels import weight_size
+from nsprolog.semirings.base import Semiring, constants, innermost, name_of
+from nsprolog.semirings.labels import project, weight_size
 from nsprolog.semirings.observation import Observed
 from nsprolog.semirings.reuse import fixed_parameters
 from nsprolog.semirings.spec import tensor_semiring
 
 TRIPLES = 64
+# The squared product of three larger elements would overflow a gradient in float32.
+_LARGEST_TRAINED = 1e6
+# Far above the rounding of float32.
+_COMMUTES_WITHIN = 1e-4
+
+_commuting: WeakSet[Any] = WeakSet()
 
 _Sides = list[tuple[Tensor, Tensor]]
 
@@ -73,7 +81,7 @@ def law_loss(semiring: Semiring, elements: Tensor | Observed) -> Tensor:
         return loss
     pool = torch.cat(elements) if isinstance(elements, Observed) else semiring.enter(elements)
     pool = pool.reshape(-1, inner.dim)
-    pool = pool[pool.isfinite().all(-1)]
+    pool = pool[(pool.abs() < _LARGEST_TRAINED).all(-1)]
     if not len(pool):
         return loss
     triples = pool[torch.randint(len(pool), (3, TRIPLES))]
@@ -91,7 +99,8 @@ def check_laws(
 
     An error is the difference between the law's sides, divided by their size if that is above 1.
     Triples are drawn from `elements` [..., dim]. By default those are the labels of random
-    weights, with their sums and products.
+    weights, with their sums and products. Such labels may commute where other elements do not, so
+    ⊗ is also tried on random elements.
 
     >>> max(check_laws("pnorm(p=3)").values()) < 1e-12
     True
@@ -99,6 +108,7 @@ def check_laws(
     semiring = in_float64(semiring)
     generator = Generator().manual_seed(seed)
     with torch.no_grad():
+        disorder = _disorder(semiring, samples, generator) if elements is None else 0.0
         if elements is None:
             elements = _typical_elements(semiring, samples, generator)
         if elements.shape[-1:] != (semiring.dim,) or not elements.numel():
@@ -107,13 +117,49 @@ def check_laws(
             )
         pool = elements.to("cpu", torch.float64).reshape(-1, semiring.dim)
         triples = pool[torch.randint(len(pool), (3, samples), generator=generator)]
-        return {
+        errors = {
             law: torch.stack([relative_error(*pair) for pair in sides(semiring, *triples)])
             .max()
             .item()
             for law, sides in _LAWS.items()
             if law != "invertibility" or is_soft(semiring, law)
         }
+    return errors | {"commutativity_mul": max(errors["commutativity_mul"], disorder)}
+
+
+def require_commutativity(semiring: Semiring) -> None:
+    """Raise `SemiringError` if ⊗ fails to commute, and no loss is to mend that. Tests only once."""
+    key = getattr(semiring, "module", semiring)
+    key = key if isinstance(key, torch.nn.Module) else semiring
+    if key in _commuting or is_soft(semiring, "commutativity_mul"):
+        return
+    modes = [(part, part.training) for part in semiring.modules()]
+    try:
+        disorder = _disorder(semiring.eval(), TRIPLES, Generator().manual_seed(0))
+    finally:
+        for part, training in modes:
+            part.training = training
+    if disorder > _COMMUTES_WITHIN:
+        raise SemiringError(
+            f"the product of {name_of(semiring)} does not commute: a ⊗ b and b ⊗ a differ by up to "
+            f"{disorder:.2g} on random elements. The choices of a world have no order, so it gives "
+            "worlds no value. If it commutes on all elements that can arise, set commutes = True"
+        )
+    _commuting.add(key)
+
+
+@torch.no_grad()
+def _disorder(semiring: Semiring, count: int, generator: Generator) -> float:
+    """The largest difference between a ⊗ b and b ⊗ a, on random elements where both are numbers."""
+    if semiring.commutes:
+        return 0.0
+    tensors = chain(semiring.parameters(), semiring.buffers())
+    like = next((t for t in tensors if t.is_floating_point()), torch.empty(0))
+    raw = torch.rand(2, count, 1, semiring.dim, generator=generator).to(like)
+    a, b = project(semiring, raw / 2)
+    ab, ba = semiring.mul(a, b), semiring.mul(b, a)
+    undefined = ab.isnan() | ba.isnan()
+    return relative_error(ab.masked_fill(undefined, 0), ba.masked_fill(undefined, 0)).item()
 
 
 def in_float64(semiring: Semiring | str) -> Semiring:

@@ -85,6 +85,22 @@ def root(logs: Tensor, p: Tensor) -> Tensor:
     return torch.where(zero, zero_of_power(p), roots)
 
 
+def rescale(mantissas: Tensor, scales: Tensor) -> Tensor:
+    """``mantissas * exp(scales)``, in which a zero stays zero and keeps a finite gradient."""
+    return mantissas * torch.where(mantissas == 0, scales.clamp(max=reach(scales)), scales).exp()
+
+
+def reach(like: Tensor) -> float:
+    """The logarithm of a size that is extreme, and yet far from overflow in the type of `like`."""
+    return math.log(torch.finfo(like.dtype).max) / 4
+
+
+def is_moderate(sizes: Tensor) -> Tensor:
+    """Whether each number is so far from 0 and infinity that no rounding to them has shaped it."""
+    small, sizes = torch.finfo(sizes.dtype).tiny ** 0.5, sizes.detach().abs()
+    return (sizes > small) & (sizes < 1 / small)
+
+
 def zero_of_power(p: Tensor) -> Tensor:
     """The number whose p-th power is 0."""
     return torch.zeros_like(p).masked_fill(p < 0, torch.inf)

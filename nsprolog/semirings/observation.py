@@ -1,8 +1,9 @@
 """Sampling the values inside circuits, on which the laws are then trained."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,8 +24,7 @@ class Observed(list[Tensor]):
 observer: ContextVar[Observed | None] = ContextVar("observer", default=None)
 
 
-@contextmanager
-def observing() -> Iterator[Observed]:
+def observing() -> AbstractContextManager[Observed]:
     """Collect what semirings with soft laws meet within this block, for `law_loss`.
 
     >>> from nsprolog import Circuit
@@ -36,7 +36,13 @@ def observing() -> Iterator[Observed]:
     >>> law_loss(semiring, seen).item() > 0
     True
     """
-    token = observer.set(seen := Observed())
+    return observed_by(Observed())
+
+
+@contextmanager
+def observed_by(seen: Any) -> Iterator[Any]:
+    """A block whose values are collected in the given `Observed`, or with `None` nowhere."""
+    token = observer.set(seen)
     try:
         yield seen
     finally:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nsprolog.errors import EvidenceError, SemiringError
-from nsprolog.semirings.base import Semiring, constants, innermost
+from nsprolog.errors import SemiringError
+from nsprolog.semirings.base import Semiring, constants, innermost, required_dtype
 from nsprolog.semirings.labels import check_lists, project, weight_size, widen
 from nsprolog.semirings.laws import law_weight
 from nsprolog.semirings.spec import tensor_semiring
@@ -38,9 +38,23 @@ class Product(Semiring):
         self.weighting = parts[0].weighting
         self.soft_laws = tuple(dict.fromkeys(law for part in parts for law in part.soft_laws))
         self.law_weight = max((law_weight(part) for part in parts if part.soft_laws), default=1.0)
-        specs = [part.spec or "" for part in parts]
-        self.spec = f"product({', '.join(specs)})" if all(specs) else None
         self.register_buffer("like", torch.empty(0), persistent=False)
+
+    @property
+    def spec(self) -> str | None:  # type: ignore[override]
+        """The text for this product, with the current parameters that its factors show."""
+        specs = [factor.spec or "" for factor in self.factors]
+        return f"product({', '.join(specs)})" if all(specs) else None
+
+    @property
+    def commutes(self) -> bool:  # type: ignore[override]
+        """Whether every factor's ⊗ is known to commute."""
+        return all(factor.commutes for factor in self.factors)
+
+    @property
+    def any_dtype(self) -> bool:  # type: ignore[override]
+        """Whether no factor's networks insist on their own type."""
+        return all(factor.any_dtype or not required_dtype(factor) for factor in self.factors)
 
     @property
     def zero(self) -> Tensor:
@@ -66,13 +80,8 @@ class Product(Semiring):
         return torch.cat([innermost(f).mul(x, y) for f, x, y in self._split(a, b)], dim=-1)
 
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
-        parts = []
-        for factor, x, y in self._split(*torch.broadcast_tensors(a, b)):
-            inner = innermost(factor)
-            if factor.divides and (y == constants(inner, y)[0]).all(-1).any():
-                raise EvidenceError("the evidence is impossible in one factor of the product")
-            parts.append(inner.divide(x, y) if factor.divides else x)
-        return torch.cat(parts, dim=-1)
+        pieces = self._split(*torch.broadcast_tensors(a, b))
+        return torch.cat([innermost(f).divide(x, y) if f.divides else x for f, x, y in pieces], -1)
 
     def round_trips(self, a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The pairs that are equal if the factors' networks invert each other."""
@@ -115,3 +124,8 @@ class Product(Semiring):
         """Each factor, followed by its part of each of the `elements`."""
         sizes = [factor.dim for factor in self.factors]
         return zip(self.factors, *(tensor.split(sizes, dim=-1) for tensor in elements))
+
+
+def factors_of(semiring: Semiring) -> Sequence[Semiring]:
+    """The semirings that can be evaluated apart in place of this one, if it is their product."""
+    return semiring.factors if type(semiring) is Product else ()

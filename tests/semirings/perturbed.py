@@ -12,12 +12,13 @@ from nsprolog.semirings import tensor_semiring
 
 
 def perturbed(spec, seed=0, size=0.2):
-    """The semiring in float64, with every parameter moved at random."""
+    """The semiring in float64, with every parameter that trains moved at random."""
     semiring = tensor_semiring(spec).double()
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for parameter in semiring.parameters():
-            parameter += size * torch.randn(parameter.shape, generator=generator)
+            noise = torch.randn(parameter.shape, generator=generator)
+            parameter += size * noise * parameter.requires_grad
     return semiring
 
 

@@ -160,20 +160,18 @@ def test_a_spec_builds_the_same_semiring_and_leaves_the_generator_alone(spec):
         torch.testing.assert_close(other.state_dict(), semiring.state_dict(), rtol=0, atol=0)
 
 
-def test_using_a_flow_leaves_torch_unpatched():
+def test_splines_match_those_of_zuko():
     code = """
 import torch
-from torch.distributions import Distribution, transforms
-classes = Distribution, transforms.Transform, transforms._InverseTransform
-state = lambda: [(c.__name__, dict(vars(c))) for c in classes]
-before = state()
-from nsprolog.semirings import Flow
-Flow().add(torch.zeros(1), torch.zeros(1))
-assert state() == before
-import zuko
-zuko.flows.MAF(2)().log_prob(torch.zeros(2))
+from nsprolog.semirings.learnable.splines import knots, spline
+from zuko.transforms import MonotonicRQSTransform
+torch.manual_seed(0)
+raw, x = 2 * torch.randn(500, 23).double(), 10 * torch.rand(500).double() - 5
+peer = MonotonicRQSTransform(*raw.split([8, 8, 7], -1))
+torch.testing.assert_close(spline(knots(raw), x, False), peer(x))
+torch.testing.assert_close(spline(knots(raw), x, True), peer.inv(x))
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True)  # importing zuko patches torch
 
 
 def test_parts_can_be_frozen_or_replaced():
@@ -198,12 +196,12 @@ def test_class_probabilities_sum_to_one():
     torch.testing.assert_close(semiring.log_prob(elements).exp(), semiring.decode(elements))
 
 
-def test_learned_divides_by_the_evidence_where_its_semiring_does():
+def test_a_given_graph_is_divided_by_its_evidence():
     graph = Circuit.builder(2)
     a, b = graph.literal(1), graph.literal(2)
     circuit, pos = graph.build([graph.mul(a, b)], [b]), torch.tensor([[[0.25], [0.5]]])
     assert circuit.evaluate(Learned("probability"), pos, 1 - pos).item() == 0.25
-    assert circuit.evaluate(Algebra(1, layers=0), pos, 1 - pos).item() == 0.125
+    assert circuit.evaluate(Algebra(1, layers=0), pos, 1 - pos).item() == 0.25
 
 
 @pytest.mark.parametrize(

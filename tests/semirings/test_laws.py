@@ -1,9 +1,18 @@
 import pytest
 import torch
 
-from nsprolog import Error
+from nsprolog import Circuit, Error, Program
 from nsprolog.compile import compile_cnf
-from nsprolog.semirings import DeepSet, Flow, Semiring, check_laws, law_loss, observing
+from nsprolog.semirings import (
+    DeepSet,
+    Flow,
+    Learned,
+    Product,
+    Semiring,
+    check_laws,
+    law_loss,
+    observing,
+)
 from nsprolog.semirings.laws import is_soft
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 from tests.semirings.perturbed import perturbed, random_cnf, uniform
@@ -71,6 +80,50 @@ def test_distributivity_loss_is_the_weighted_squared_difference():
     assert law_loss(Lukasiewicz(), torch.tensor([[0.75]])) == pytest.approx(3 * 0.25**2)
     assert check_laws(Lukasiewicz(), torch.tensor([[0.75]]))["distributivity"] == 0.25
     assert broken_laws(Lukasiewicz()) == {"distributivity"}
+
+
+class Matrices(Semiring):
+    """Plain weights give multiples of the identity, which commute."""
+
+    dim, zero, one = 4, 0.0, (1.0, 0.0, 0.0, 1.0)
+    products = 0
+
+    def add(self, a, b):
+        return a + b
+
+    def mul(self, a, b):
+        self.products += 1
+        return (a.unflatten(-1, (2, 2)) @ b.unflatten(-1, (2, 2))).flatten(-2)
+
+    def encode(self, weights):
+        return weights.unsqueeze(-1) * weights.new_tensor(self.one)
+
+
+@pytest.mark.parametrize("wrap", [lambda s: s, Learned, lambda s: Product("probability", s)])
+def test_a_product_that_does_not_commute_is_measured_and_refused_for_worlds(wrap):
+    assert broken_laws(wrap(Matrices())) == {"commutativity_mul"}
+    with pytest.raises(Error, match="does not commute"):
+        Program.from_string("0.5::a. 0.5::b. q :- a, b. query(q).").solve(wrap(Matrices()))
+
+
+def test_a_given_graph_keeps_the_order_of_its_products():
+    graph, labels = Circuit.builder(2), torch.tensor([[[1.0, 1, 0, 1], [1, 0, 1, 1]]])
+    a, b = graph.literal(1), graph.literal(2)
+    both = graph.build([graph.mul(a, b), graph.mul(b, a)])
+    assert both.evaluate(Matrices(), labels, labels).tolist() == [[[2, 1, 1, 1], [1, 1, 1, 2]]]
+
+
+def test_commutativity_is_tested_once_and_can_be_declared():
+    class Entries(Matrices):
+        def mul(self, a, b):
+            self.products += 1
+            return a * b
+
+    program, tested, declared = Program.from_string("0.5::q. query(q)."), Entries(), Matrices()
+    declared.commutes = True
+    for semiring in tested, tested, declared:
+        assert program.solve(semiring)["q"] == [0.5, 0, 0, 0.5]
+    assert (tested.products, declared.products) == (2, 0)
 
 
 def test_a_misspelt_law_is_refused():

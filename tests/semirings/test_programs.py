@@ -32,9 +32,9 @@ def solve(text, semiring=None):
 
 
 @pytest.mark.parametrize("spec", FAMILIES)
-def test_untrained_families_give_the_joint_probability(spec):
+def test_untrained_families_give_the_conditional_probability(spec):
     assert solve(EITHER, spec) == pytest.approx(0.72, rel=1e-5)
-    assert solve(EITHER + "evidence(a, false).", spec) == pytest.approx(0.42, rel=1e-5)
+    assert solve(EITHER + "evidence(a, false).", spec) == pytest.approx(0.6, rel=1e-5)
 
 
 @pytest.mark.parametrize("spec", [*FAMILIES, "deepset", "learned(maxtimes)", "product(log, flow)"])

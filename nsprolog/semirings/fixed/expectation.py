@@ -24,6 +24,7 @@ class _Means(Semiring):
     """
 
     dim, zero, one = 2, (-math.inf, 0.0), 0.0
+    commutes = True
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         logs, means = torch.stack(torch.broadcast_tensors(a, b)).split(1, dim=-1)

@@ -26,7 +26,7 @@ class Fixed(Semiring):
     """The tensor form of a semiring that `definition` states."""
 
     definition: definitions.Definition
-    dim = 1
+    dim, commutes = 1, True
 
     def __init__(self) -> None:
         super().__init__()

@@ -9,13 +9,65 @@ from nsprolog.errors import SemiringError
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.learnable.encoder_decoder import Coordinates
 from nsprolog.semirings.learnable.learned import Transported
-from nsprolog.semirings.learnable.networks import Invertible
+from nsprolog.semirings.learnable.networks import Invertible, Paced
 from nsprolog.semirings.learnable.options import check_shape, freeze, seeded, write_spec
 from nsprolog.semirings.numerics import reduce_segments
 from nsprolog.semirings.reuse import reused
+from nsprolog.semirings.wide import Wide, aligned, pack, unpack
+
+# Dividing, or changing the basis, may lose this factor of precision.
+_WELL_CONDITIONED = 1e5
 
 
-class Quotient(Semiring):
+class _WideQuotient(Wide):
+    """Where f has distinct roots, an element is its complex value at each of them.
+
+    The ring is then their direct product, and a long product may set its factors any distance
+    apart. Coefficients would keep only the largest, and evidence would have no inverse.
+    """
+
+    def __init__(self, plain: "Quotient") -> None:
+        super().__init__(plain)
+        self.ring, self.basis, self.parts = plain, None, 1
+        modulus = plain.coefficients(plain.modulus.dtype).cpu().double()
+        shift = torch.eye(plain.dim, dtype=modulus.dtype)[1:]
+        if modulus.isfinite().all():
+            roots = torch.linalg.eigvals(torch.cat([shift, -modulus[None]]))
+            powers = torch.stack([torch.ones_like(roots), *[roots] * (plain.dim - 1)]).cumprod(0)
+            if torch.linalg.cond(powers.detach()) < _WELL_CONDITIONED:
+                self.ring = Quotient(torch.tensor([1.0, 0.0])).requires_grad_(False)
+                self.ring.to(plain.modulus.device)
+                self.basis, self.parts = torch.view_as_real(powers).flatten(1), plain.dim
+                self.dim *= 2
+
+    def enter(self, elements: Tensor) -> Tensor:
+        return elements if self.basis is None else elements @ self.basis.to(elements)
+
+    def leave(self, elements: Tensor) -> Tensor:
+        if self.basis is None:
+            return elements
+        return elements @ torch.linalg.pinv(self.basis).to(elements)
+
+    def mul(self, a: Tensor, b: Tensor) -> Tensor:
+        (a, a_scales), (b, b_scales) = self._parts(a), self._parts(b)
+        return self._joined(self.ring.mul(a, b), a_scales + b_scales)
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        (a, a_scales), (b, b_scales) = self._parts(a), self._parts(b)
+        return self._joined(self.ring.divide(a, b), a_scales - b_scales)
+
+    def is_singular(self, elements: Tensor) -> Tensor:
+        matrices = self.ring.matrices(self._parts(elements)[0].detach())
+        return (torch.linalg.slogdet(matrices).sign == 0).any(-1)
+
+    def _parts(self, elements: Tensor) -> tuple[Tensor, Tensor]:
+        return aligned(*(half.unflatten(-1, (self.parts, -1)) for half in unpack(elements)))
+
+    def _joined(self, parts: Tensor, scales: Tensor) -> Tensor:
+        return pack(parts.flatten(-2), scales.expand_as(parts).flatten(-2))
+
+
+class Quotient(Semiring, Paced):
     """The ring R[x]/(f) for a learned monic f. An element holds the coefficients of 1, x, x², ...
 
     `modulus` holds those of f, without its leading 1.
@@ -25,13 +77,16 @@ class Quotient(Semiring):
     [-1.0, 0.0]
     """
 
-    zero = 0.0
+    zero, wide = 0.0, _WideQuotient
+    commutes = any_dtype = True
     one: Tensor
+    start: Tensor
 
     def __init__(self, modulus: Tensor) -> None:
         super().__init__()
         self.dim = len(modulus)
         self.modulus = nn.Parameter(modulus)
+        self.register_buffer("start", modulus.clone(), persistent=False)
         self.register_buffer("one", torch.eye(self.dim)[0], persistent=False)
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
@@ -42,18 +97,37 @@ class Quotient(Semiring):
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         pairs = (a.unsqueeze(-1) * b.unsqueeze(-2)).flatten(-2)
-        return pairs @ self._table().to(pairs.dtype)
+        return pairs @ self._table(pairs.dtype)
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.linalg.solve(self.matrices(b).mT, a.unsqueeze(-1)).squeeze(-1)
+
+    def is_singular(self, elements: Tensor) -> Tensor:
+        return ~(torch.linalg.cond(self.matrices(elements.detach()), 1) < _WELL_CONDITIONED)
+
+    def matrices(self, elements: Tensor) -> Tensor:
+        """For each element, its products [..., dim, dim] with 1, x, x², ..."""
+        table = self._table(elements.dtype).view(self.dim, -1)
+        return (elements @ table).unflatten(-1, (self.dim, self.dim))
+
+    def moves(self) -> list[Tensor]:
+        return [self.modulus - self.start]
+
+    def coefficients(self, dtype: torch.dtype) -> Tensor:
+        """The coefficients [dim] of f that are in effect."""
+        return self.start.to(dtype).lerp(self.modulus.to(dtype), self.pace)
 
     @reused
-    def _table(self) -> Tensor:
+    def _table(self, dtype: torch.dtype) -> Tensor:
         """x^(i + j) modulo f, for each i and j: [dim², dim]."""
-        identity = torch.eye(self.dim, dtype=self.modulus.dtype, device=self.modulus.device)
+        identity = torch.eye(self.dim, dtype=dtype, device=self.modulus.device)
         degrees = torch.arange(self.dim, device=self.modulus.device)
-        return torch.cat([identity, self._remainders()])[(degrees[:, None] + degrees).flatten()]
+        powers = torch.cat([identity, self._remainders(dtype)])
+        return powers[(degrees[:, None] + degrees).flatten()]
 
-    def _remainders(self) -> Tensor:
+    def _remainders(self, dtype: torch.dtype) -> Tensor:
         """x^dim to x^(2 dim - 2) modulo f, as rows. They follow from f, x f, x² f, ... being 0."""
-        f = nn.functional.pad(self.modulus, (0, 1), value=1)
+        f = nn.functional.pad(self.coefficients(dtype), (0, 1), value=1)
         multiples = _shifted_rows(f.expand(self.dim, -1))[:-1, :-1]
         low, high = multiples.split([self.dim, self.dim - 1], dim=-1)
         return -torch.linalg.solve_triangular(high, low, upper=False)
@@ -113,7 +187,8 @@ class Algebra(Transported):
     @property
     def modulus(self) -> Tensor:
         """The coefficients [dim] of f, from the constant up and without the leading 1."""
-        return self.inner.modulus
+        inner = self.inner
+        return inner.modulus if inner.pace == 1 else inner.coefficients(inner.modulus.dtype)
 
     def enter(self, elements: Tensor) -> Tensor:
         return self.network(elements)

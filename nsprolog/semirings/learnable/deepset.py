@@ -1,6 +1,7 @@
 """The paper's deep-set operations (equations 6 and 7), of which only commutativity is exact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
@@ -16,7 +17,8 @@ from nsprolog.semirings.learnable.options import (
     seeded,
     write_spec,
 )
-from nsprolog.semirings.numerics import reduce_segments
+from nsprolog.semirings.numerics import is_moderate, reduce_segments
+from nsprolog.semirings.wide import Wide, through
 
 
 class _Decomposition(nn.Module):
@@ -26,6 +28,33 @@ class _Decomposition(nn.Module):
         super().__init__()
         self.phi = Residual(torch.eye(dim), hidden, generator)
         self.rho = Residual(scale * torch.eye(dim), hidden, generator)
+
+
+class _WideDeepSet(Wide):
+    plain: Any
+
+    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
+        plus = self.plain.plus
+        return _through(plus.rho, super().sum(_through(plus.phi, elements), index, size))
+
+    def mul(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._times(super().mul if self.plain.multiplies else super().add, a, b)
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._times(super().divide, a, b)
+
+    def is_singular(self, elements: Tensor) -> Tensor:
+        return super().is_singular(_through(self.plain.times.phi, elements)) | (
+            elements == self.zero
+        ).all(-1)
+
+    def _times(self, operation: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+        times = self.plain.times
+        return _through(times.rho, operation(*_through(times.phi, torch.stack([a, b]))))
+
+
+def _through(network: Residual, elements: Tensor) -> Tensor:
+    return through(network, elements, small=not network.offset(elements.dtype).any())
 
 
 class DeepSet(EncoderDecoder):
@@ -46,6 +75,8 @@ class DeepSet(EncoderDecoder):
     """
 
     origin: Tensor
+    wide = _WideDeepSet
+    commutes = any_dtype = True
 
     def __init__(
         self,
@@ -97,6 +128,19 @@ class DeepSet(EncoderDecoder):
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         a, b = self.times.phi(a), self.times.phi(b)
         return self.times.rho(a * b if self.multiplies else a + b)
+
+    @property
+    def divides(self) -> bool:
+        return self.multiplies
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        """``ρ⊗(φ⊗(a) / φ⊗(b))``, which undoes ⊗ as far as ρ⊗ undoes φ⊗."""
+        if not self.multiplies:
+            return super().divide(a, b)
+        return self.times.rho(self.times.phi(a) / self.times.phi(b))
+
+    def is_singular(self, elements: Tensor) -> Tensor:
+        return ~is_moderate(self.times.phi(elements)).all(-1) | super().is_singular(elements)
 
     def round_trips(self, a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The pairs that are equal if each ρ inverts its φ, on elements and on latent sums."""

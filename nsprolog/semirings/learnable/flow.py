@@ -1,6 +1,7 @@
 """The paper's semiring of exactly invertible networks (equations 10 to 15)."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,8 @@ from nsprolog.semirings.learnable.options import (
     seeded,
     write_spec,
 )
-from nsprolog.semirings.numerics import log_sum, log_sum_segments, reduce_segments
+from nsprolog.semirings.numerics import is_moderate, log_sum, log_sum_segments, reduce_segments
+from nsprolog.semirings.wide import Wide, through
 
 
 class _Latent(Semiring):
@@ -32,6 +34,7 @@ class _Latent(Semiring):
 
 class _SumLatent(_Latent):
     zero, one = -torch.inf, 0.0
+    commutes = any_dtype = True
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         terms = _around_zero(self.network, torch.stack(torch.broadcast_tensors(a, b)))
@@ -44,9 +47,24 @@ class _SumLatent(_Latent):
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
 
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        return a - b
+
+    def is_singular(self, elements: Tensor) -> Tensor:
+        return elements.isneginf().any(-1)
+
+
+class _WideLatent(Wide):
+    plain: Any
+
+    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
+        network = self.plain.network
+        return through(network.inverse, super().sum(through(network, elements), index, size))
+
 
 class _ProductLatent(_Latent):
-    zero, one = 0.0, 1.0
+    zero, one, wide = 0.0, 1.0, _WideLatent
+    commutes = any_dtype = True
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         return self.network.inverse(self.network(torch.stack(torch.broadcast_tensors(a, b))).sum(0))
@@ -56,6 +74,12 @@ class _ProductLatent(_Latent):
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        return a / b
+
+    def is_singular(self, elements: Tensor) -> Tensor:
+        return ~is_moderate(elements).all(-1)
 
 
 def _around_zero(network: Callable[[Tensor], Tensor], elements: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.base import Semiring, constants, name_of
+from nsprolog.semirings.base import Semiring, Standard, constants, name_of, required_dtype
 from nsprolog.semirings.labels import is_positive, weight_size
 from nsprolog.semirings.laws import law_weight
 from nsprolog.semirings.learnable.encoder_decoder import Coordinates, EncoderDecoder
@@ -29,6 +29,7 @@ class Transported(EncoderDecoder):
     """
 
     inner: Semiring
+    any_dtype = True
 
     @property
     def zero(self) -> Tensor:
@@ -53,6 +54,11 @@ class Transported(EncoderDecoder):
     @law_weight.setter
     def law_weight(self, weight: float) -> None:
         self.inner.law_weight = weight  # type: ignore[assignment]
+
+    @property
+    def commutes(self) -> bool:  # type: ignore[override]
+        """Whether the ⊗ of `inner` is known to commute."""
+        return self.inner.commutes
 
     @property
     def divides(self) -> bool:
@@ -106,10 +112,20 @@ class Learned(Transported):
         check_integer("hidden", hidden, 0, MAX_HIDDEN)
         positive = is_positive(semiring)
         is_log = bool(semiring.reduction and semiring.reduction.logarithmic)
-        space = Coordinates(positive or is_log, positive, positive)
+        costs = bool(semiring.reduction and semiring.reduction.standard is Standard.MIN_PLUS)
+        space = Coordinates(positive or is_log, positive, positive, costs)
         unit = torch.ones(semiring.dim)
         super().__init__(space, unit, hidden, classes, encoder, decoder, seeded(seed))
         self.inner = semiring
         self.weighting = PROBABILITIES if space.log_weights else semiring.weighting
-        self.spec = write_spec("learned", Learned, locals())
+        if not semiring.any_dtype and required_dtype(semiring):
+            self.any_dtype = False
+        # A SPEC whose inner p has changed still loads: the state holds the starting one.
+        spec = write_spec("learned", Learned, locals())
+        self._options = spec and spec.removeprefix(f"learned({semiring.spec}")
         freeze(self, frozen)
+
+    @property
+    def spec(self) -> str | None:  # type: ignore[override]
+        """The text for this semiring, with the current parameters that `inner` shows."""
+        return f"learned({self.inner.spec}{self._options}" if self._options else None

@@ -3,18 +3,13 @@
 Each draws its first parameters from the generator that it is given, never from torch's own.
 """
 
-import sys
-from functools import cache
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
 
+from nsprolog.semirings.learnable import splines
 from nsprolog.semirings.reuse import reused
-
-_BINS = 8
-_BOUND = 5.0
 
 
 def linear(inputs: int, outputs: int, generator: Generator, gain: float = 1.0) -> nn.Linear:
@@ -31,25 +26,79 @@ def perceptron(inputs: int, hidden: int, outputs: int, generator: Generator) -> 
     return nn.Sequential(first, nn.Tanh(), last)
 
 
-class Residual(nn.Module):
+class Paced(nn.Module):
+    """A module in which `pace` scales how far each parameter has moved from its start.
+
+    That slows it under any optimiser. A smaller gradient would not, since Adam ignores its size.
+    """
+
+    pace = 1.0
+
+    def moves(self) -> list[Tensor]:
+        """How far the parameters that `pace` scales are from their start."""
+        return list(self.parameters())
+
+    def paced(self, move: Tensor, dtype: torch.dtype) -> Tensor:
+        """The part of a move that is in effect."""
+        return move.to(dtype) if self.pace == 1 else move.to(dtype) * self.pace
+
+
+class Residual(Paced):
     """An affine map that starts as `weight` [outputs, inputs], plus a perceptron if `hidden`.
 
-    The perceptron is bounded, so far from the training data the affine part decides.
+    The perceptron is bounded, so far from the training data the affine part decides. At a pace
+    below 1 the map keeps 0 at 0, since any offset would drown the products of small weights.
 
     >>> Residual(torch.eye(2), 8, Generator())(torch.tensor([1.0, 2.0])).tolist()
     [1.0, 2.0]
     """
 
+    start: Tensor
+
     def __init__(self, weight: Tensor, hidden: int, generator: Generator) -> None:
         super().__init__()
         outputs, inputs = weight.shape
+        self.register_buffer("start", weight.clone(), persistent=False)
         self.weight = nn.Parameter(weight.clone())
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.bend = perceptron(inputs, hidden, outputs, generator) if hidden else None
+        self.bend: Any = perceptron(inputs, hidden, outputs, generator) if hidden else None
+
+    def moves(self) -> list[Tensor]:
+        last = [] if self.bend is None else self.bend[-1].parameters()
+        return [self.weight - self.start, self.bias, *last]
 
     def forward(self, x: Tensor) -> Tensor:
-        y = nn.functional.linear(x, self.weight, self.bias)
-        return y if self.bend is None else y + self.bend(x)
+        return self.change(x) + self.offset(x.dtype)
+
+    def change(self, x: Tensor) -> Tensor:
+        """``self(x) - self(0)``, to full precision however small `x` is."""
+        y = x @ self._matrix(x.dtype)
+        if self.bend is None:
+            return y
+        # With t = tanh(u) and r = tanh(bias), tanh(u + bias) - r is (1 - r²) t / (1 + r t).
+        first, rest, last = self._bend(x.dtype)
+        moved = (x @ first).tanh()
+        return y + (moved / (moved * rest).add_(1)) @ last
+
+    @reused
+    def offset(self, dtype: torch.dtype) -> Tensor:
+        """``self(0)``."""
+        offset = self.bias.to(dtype)
+        if self.bend is not None:
+            last = self.bend[-1]
+            offset = offset + last.bias.to(dtype) + last.weight.to(dtype) @ self._bend(dtype)[1]
+        return offset if self.pace == 1 else offset * 0  # DistributedDataParallel wants a gradient
+
+    @reused
+    def _matrix(self, dtype: torch.dtype) -> Tensor:
+        return (self.start.to(dtype).lerp(self.weight.to(dtype), self.pace)).T
+
+    @reused
+    def _bend(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+        first, _, last = self.bend
+        bound = 1 - torch.finfo(dtype).eps
+        rest = first.bias.to(dtype).tanh().clamp(-bound, bound)
+        return first.weight.to(dtype).T, rest, (self.paced(last.weight, dtype) * (1 - rest**2)).T
 
 
 class Invertible(nn.Module):
@@ -88,7 +137,7 @@ class Invertible(nn.Module):
         return y
 
 
-class _Splines(nn.Module):
+class _Splines(Paced):
     """Bends coordinates `start` to `stop`, by splines that depend on the other coordinates."""
 
     def __init__(
@@ -97,70 +146,63 @@ class _Splines(nn.Module):
         super().__init__()
         self.sizes = [start, stop - start, dim - stop]
         self.keep_zero = keep_zero
-        self.knots = nn.Parameter(torch.zeros(stop - start, 3 * _BINS - 1))
+        self.knots = nn.Parameter(torch.zeros(stop - start, splines.PARAMETERS))
         others = dim - (stop - start)
         # Each hidden unit moves a knot as fast as its own parameter, which would wreck the spline.
         self.damping = 1 / max(hidden, 1)
-        self.shaper = perceptron(others, hidden, self.knots.numel(), generator) if others else None
+        self.shaper: Any = (
+            perceptron(others, hidden, self.knots.numel(), generator) if others else None
+        )
+
+    def moves(self) -> list[Tensor]:
+        return [self.knots, *([] if self.shaper is None else self.shaper[-1].parameters())]
 
     def forward(self, vectors: Tensor, inverse: bool) -> Tensor:
         before, x, after = vectors.split(self.sizes, dim=-1)
         if self.shaper is None:
-            spline = self._unshaped()
+            knots = self._unshaped(x.dtype)
         else:
-            shape = self.shaper(torch.cat([before, after], dim=-1)) * self.damping
-            spline = _spline(self.knots + shape.unflatten(-1, self.knots.shape))
+            first, bias, last, raw = self._shaper(x.dtype)
+            hidden = nn.functional.linear(torch.cat([before, after], dim=-1), first, bias).tanh()
+            raw = nn.functional.linear(hidden, last, raw)
+            knots = splines.knots(raw.unflatten(-1, self.knots.shape))
         # The spline is the identity outside its bound, but infinities there spoil its gradient.
-        inside = (x.detach().abs().log() if self.keep_zero else x).abs() < _BOUND
+        inside = (x.detach().abs().log() if self.keep_zero else x).abs() < splines.BOUND
         safe = torch.where(inside, x, 1.0)
-        bend = spline.inv if inverse else spline
-        bent = safe.sign() * bend(safe.abs().log()).exp() if self.keep_zero else bend(safe)
+        bent = splines.spline(knots, safe.abs().log() if self.keep_zero else safe, inverse)
+        bent = safe.sign() * bent.exp() if self.keep_zero else bent
         return torch.cat([before, torch.where(inside, bent, x), after], dim=-1)
 
     @reused
-    def _unshaped(self) -> Any:
-        return _spline(self.knots)
+    def _unshaped(self, dtype: torch.dtype) -> Tensor:
+        return splines.knots(self.paced(self.knots, dtype))
+
+    @reused
+    def _shaper(self, dtype: torch.dtype) -> tuple[Tensor, ...]:
+        first, _, last = self.shaper
+        weight, bias = (self.paced(p, dtype) * self.damping for p in (last.weight, last.bias))
+        raw = self.paced(self.knots, dtype).flatten() + bias
+        return first.weight.to(dtype), first.bias.to(dtype), weight, raw
 
 
-def _spline(knots: Tensor) -> Any:
-    parts = knots.split([_BINS, _BINS, _BINS - 1], dim=-1)
-    return _zuko_transforms().MonotonicRQSTransform(*parts, bound=_BOUND)
-
-
-class _Mixing(nn.Module):
+class _Mixing(Paced):
     """An affine map whose matrix is an exponential, and so invertible for any parameters."""
 
     def __init__(self, dim: int, keep_zero: bool) -> None:
         super().__init__()
         self.exponent = nn.Parameter(torch.zeros(dim, dim))
-        self.shift = 0.0 if keep_zero else nn.Parameter(torch.zeros(dim))
+        self.shift = None if keep_zero else nn.Parameter(torch.zeros(dim))
 
     def forward(self, x: Tensor, inverse: bool) -> Tensor:
-        if inverse:
-            return (x - self.shift) @ self._matrix(-1)
-        return x @ self._matrix(1) + self.shift
+        matrix, shift = self._map(inverse, x.dtype)
+        return x @ matrix if shift is None else x @ matrix + shift
 
     @reused
-    def _matrix(self, power: int) -> Tensor:
-        return torch.matrix_exp(power * self.exponent)
-
-
-@cache
-def _zuko_transforms() -> ModuleType:
-    """zuko's transforms, without the patches that importing them applies to torch."""
-    from torch.distributions import Distribution, transforms
-
-    if "zuko.transforms" in sys.modules:
-        return sys.modules["zuko.transforms"]
-    validate, constraints = Distribution._validate_args, vars(Distribution)["arg_constraints"]
-    inverse_name = transforms._InverseTransform.__name__
-    import zuko.transforms
-
-    Distribution._validate_args = validate
-    Distribution.arg_constraints = constraints  # type: ignore[method-assign]
-    transforms._InverseTransform.__name__ = inverse_name
-    del transforms.Transform.call_and_ladj  # type: ignore[attr-defined]
-    # The rest of zuko needs those patches, so a user's own import must apply them afresh.
-    for name in [name for name in sys.modules if name.partition(".")[0] == "zuko"]:
-        del sys.modules[name]
-    return zuko.transforms
+    def _map(self, inverse: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+        exponent = self.paced(self.exponent, dtype)
+        exponent = -exponent if inverse else exponent
+        matrix = exponent.exp() if len(exponent) == 1 else torch.matrix_exp(exponent)
+        if self.shift is None:
+            return matrix, None
+        shift = self.paced(self.shift, dtype)
+        return matrix, -shift @ matrix if inverse else shift

@@ -41,7 +41,7 @@ class PNorm(Semiring):
     tensor([0.7000, 0.5000])
     """
 
-    positive = True
+    positive = commutes = True
     start: Tensor
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -53,14 +53,15 @@ class Processes:
             dist.all_reduce(tensor)
         return tensor.tolist()
 
-    def parallel(self, objective: nn.Module) -> nn.Module:
+    def parallel(self, objective: nn.Module) -> Callable[..., tuple[Tensor, Tensor]]:
         """The objective, made so that `backward` sums its gradients over the processes."""
         if self.count == 1:
             return objective
         # Goals differ in the parameters that they use.
         with _contact():
             share = _Share(objective, self.device)
-            return DistributedDataParallel(share, find_unused_parameters=True)
+            parallel = DistributedDataParallel(share, find_unused_parameters=True)
+        return _contact()(parallel.__call__)
 
     def backward(self, objective: Tensor) -> None:
         """Set the gradients from a value that `parallel` gave."""

@@ -7,12 +7,14 @@ from torch import Tensor
 from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import dispatch
+from nsprolog.evaluate.eager import uncompiled
 from nsprolog.semirings.base import Semiring, adapt, name_of
 from nsprolog.semirings.spec import tensor_semiring
 
 _ROUNDING = 1e-3
 
 
+@uncompiled
 def evaluate(
     circuit: Circuit, semiring: Any, pos: Tensor, neg: Tensor | None, fused: bool
 ) -> Tensor:
@@ -21,6 +23,7 @@ def evaluate(
     return dispatch.evaluate(circuit, semiring, *labels, fused=fused)
 
 
+@uncompiled
 def log_prob(
     circuit: Circuit, semiring: Any, pos: Tensor, neg: Tensor | None, fused: bool
 ) -> Tensor:
@@ -40,11 +43,12 @@ def log_prob(
 def _checked(
     circuit: Circuit, semiring: Any, pos: Tensor, neg: Tensor | None
 ) -> tuple[Semiring, tuple[Tensor, ...]]:
-    semiring = adapt(semiring) if isinstance(semiring, Semiring) else tensor_semiring(semiring)
     labels = (pos,) if neg is None else (pos, neg)
     for given in labels:
         if not isinstance(given, Tensor):
             raise SemiringError(f"labels must be torch tensors, not {type(given).__name__}")
+    is_spec = isinstance(semiring, str)
+    semiring = tensor_semiring(semiring).to(pos.device) if is_spec else adapt(semiring)
     shape = pos.shape
     if neg is None:
         if shape[1:2] == (circuit.choice_count,) != (circuit.label_count,):

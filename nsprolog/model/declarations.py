@@ -11,6 +11,7 @@ from nsprolog.errors import Error, NetworkError, suggestion
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_python
 from nsprolog.io.python import load_object, users_code
+from nsprolog.io.sparse import with_layouts_of, with_sparse_joined
 from nsprolog.io.tensors import load_tensors
 from nsprolog.model.networks import Elements, Logits
 from nsprolog.syntax.printer import show
@@ -135,6 +136,11 @@ def _load_weights(network: nn.Module, state: Any, file: str) -> None:
         state = state.get("model_state_dict", state)  # as DeepProbLog saves a network
     if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
         raise NetworkError(f"{file} does not hold a state_dict")
+    state = with_layouts_of(network, with_sparse_joined(state))
+    # safetensors keeps tied weights under only one of their names.
+    own = network.state_dict(keep_vars=True)
+    stored = {id(own[name]): value for name, value in state.items() if name in own}
+    state = {name: stored[id(x)] for name, x in own.items() if id(x) in stored} | state
     try:
         network.load_state_dict(state)
     except RuntimeError as fault:

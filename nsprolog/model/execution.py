@@ -12,6 +12,7 @@ from nsprolog.model.graph import Block, Graph, Values
 from nsprolog.model.networks import Networks, numbers
 from nsprolog.model.parameters import Embeddings, Parameters, Weights
 from nsprolog.semirings.base import Semiring, required_dtype
+from nsprolog.semirings.numerics import widest_dtype
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term
 
@@ -40,7 +41,7 @@ class Operation(ABC):
 
     @abstractmethod
     def run(self, execution: "Execution", details: Sequence[Any], operands: list[Block]) -> Any:
-        """The nodes' values: a tensor [nodes, batch, ...], or a list with an entry for each."""
+        """The nodes' values: a `Block` of tensors, or a list with an entry for each."""
 
     def make_parameters(self, model: Resources, detail: Any) -> bool:
         """Make the parameters that a node names, and tell whether it names any."""
@@ -51,7 +52,7 @@ class Execution:
     """The values of all nodes of a graph.
 
     dtype: that of results. Inputs of a wider type widen it.
-    label_like: an empty tensor of the labels' type, which is float64 where that is free.
+    label_like: an empty tensor of the labels' type, which is float64 wherever that can be had.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Execution:
     ) -> None:
         self.model, self.graph, self.columns, self.batch = model, graph, columns, batch
         self.dtype = model.like.dtype
-        widest = torch.float64 if model.like.is_cpu else self.dtype
+        widest = widest_dtype(model.like.device)
         self.label_like = model.like.to(required_dtype(model.semiring) or widest)
         self.values = Values(len(graph.nodes))
         for stage in graph.stages:
@@ -73,11 +74,13 @@ class Execution:
         """A block with one row for each node and example."""
         if isinstance(block, Tensor):
             return block.flatten(0, 1)
+        if isinstance(block, tuple):
+            return tuple(map(self.rows, block))
         return [term for column in block for term in column]
 
     def terms(self, block: Block) -> list[Term]:
         """`rows`, which must be terms."""
-        if isinstance(block, Tensor):
+        if not isinstance(block, list):
             raise NetworkError("a tensor stands where only a term can, such as in an index")
         return self.rows(block)
 
@@ -85,6 +88,8 @@ class Execution:
         """A block as a tensor, which it is if its terms are numbers."""
         if isinstance(block, Tensor):
             return block
+        if isinstance(block, tuple):
+            raise NetworkError("a network returned several tensors; pick one with tensor_index/3")
         terms = self.rows(block)
         vector = numbers(terms, self.label_like)
         if vector is None:
@@ -134,7 +139,7 @@ class Execution:
         _, reads, details = zip(*map(self.graph.nodes.__getitem__, nodes))
         operands = [self.values.gather(place) for place in zip(*reads)]
         result = self.graph.operation(nodes[0]).run(self, details, operands)
-        if isinstance(result, Tensor):
+        if not isinstance(result, list):
             self.values.store(nodes, result)
             return
         groups: dict[Any, list[int]] = {}

@@ -16,8 +16,9 @@ from nsprolog.errors import Position
 
 # A node is its operation's number, the nodes that it reads, and a detail, such as an index.
 Node: TypeAlias = tuple[int, tuple[int, ...], Any]
-# The values of some nodes: a tensor [nodes, batch, ...], or terms in lists [nodes][batch].
-Block: TypeAlias = Tensor | list[Any]
+# The values of some nodes: a tensor [nodes, batch, ...], a tuple of such tensors from a network
+# with several outputs, or terms in lists [nodes][batch].
+Block: TypeAlias = Tensor | tuple[Tensor, ...] | list[Any]
 
 
 class Graph:
@@ -128,7 +129,8 @@ class Values:
 
     def store(self, nodes: Sequence[int], block: Block) -> None:
         """Record that `block` holds the values of `nodes`, in order."""
-        layout = (block.shape[1:], block.dtype) if isinstance(block, Tensor) else None
+        parts = [] if isinstance(block, list) else block if isinstance(block, tuple) else [block]
+        layout = type(block) is tuple, *((part.shape[1:], part.dtype) for part in parts)
         self._layouts.append(self._layout_numbers.setdefault(layout, len(self._layout_numbers)))
         for row, node in enumerate(nodes):
             self._block_of[node] = len(self._blocks)
@@ -143,6 +145,9 @@ class Values:
         """The values of nodes of one layout, as one block."""
         homes = list(dict.fromkeys(map(self._block_of.__getitem__, nodes)))
         blocks: list[Any] = [self._blocks[home] for home in homes]
+        if isinstance(blocks[0], tuple):
+            rows = self._places(nodes, homes, [block[0] for block in blocks], [1] * len(homes))
+            return tuple(select(list(parts), rows, 0) for parts in zip(*blocks))
         rows = self._places(nodes, homes, blocks, [1] * len(homes))
         if not isinstance(blocks[0], Tensor):
             items = [item for block in blocks for item in block]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import NetworkError, suggestion
+from nsprolog.evaluate.eager import uncompiled
 from nsprolog.model.batches import evaluate_template
 from nsprolog.model.graph import select
 from nsprolog.model.lookups import as_tensor
@@ -33,6 +34,7 @@ class Layer(nn.Module):
         self.terms: list[Term] = [fill(term, variables.__getitem__) for term in self._answers]
         self.answers = [show(term) for term in self.terms]
 
+    @uncompiled
     def forward(self, *tensors: Any, log: bool = False, **named: Any) -> Tensor:
         """The values ``[batch, answers]`` (and dim, for vector semirings), or `log_prob` if `log`.
 

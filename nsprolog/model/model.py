@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from nsprolog.circuit import Circuit
 from nsprolog.errors import Error, NetworkError, ProgramError
 from nsprolog.evaluate.dispatch import is_normalised
+from nsprolog.evaluate.eager import uncompiled
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry
@@ -106,7 +108,10 @@ class Model(nn.Module):
         self.semiring = tensor_semiring(spec, home, theory.allow_python, position)
         text = show(spec) if isinstance(spec, Struct) else spec if isinstance(spec, str) else None
         self._stated = type(self.semiring), text
-        first = next((p for p in self.parameters() if p.is_floating_point()), torch.empty(0))
+        held = chain(self.networks.parameters(), self.networks.buffers(), self.parameters())
+        first = next((tensor for tensor in held if tensor.is_floating_point()), torch.empty(0))
+        if text is not None:  # a caller's own module stays where it is
+            self.semiring.to(first.device)
         self.weights = Weights(theory.clauses, self.semiring.weighting).to(first.device)
         patterns = declarations.embeddings(theory, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
@@ -118,6 +123,7 @@ class Model(nn.Module):
             with suppress(Error):  # it is reported if a goal needs the choice
                 self._make_parameters(self._current().translator.graph([choice])[0])
 
+    @uncompiled
     def forward(self, goals: Iterable[Goal | Prepared | Term], log: bool = False) -> Tensor:
         """The value of each goal, ``[batch]`` (and dim, for vector semirings).
 

@@ -71,28 +71,45 @@ class Networks(nn.Module):
         """Each name with its network."""
         return [(name, self[name]) for name in self]
 
-    def call(self, name: str, inputs: Sequence[Any], count: int, like: Tensor) -> Tensor:
-        """Run a network on `count` rows. Each input is a tensor, or a list of that many terms."""
+    def call(
+        self, name: str, inputs: Sequence[Any], count: int, like: Tensor, is_weights: bool
+    ) -> Tensor | tuple[Tensor, ...] | list[Tensor]:
+        """Run a network on `count` rows. An input is a tensor, several, or that many terms.
+
+        It gives a tensor, a tuple of several outputs, or a list with a tensor for each row.
+        """
         network = self[name]
         first = next(network.parameters(), None)
         like = first if first is not None and first.is_floating_point() else like
         arguments = [_argument(column, like) for column in inputs]
-        terms = [column[0] for column, given in zip(inputs, arguments) if isinstance(given, list)]
+        terms = [
+            column[0]
+            for column, given in zip(inputs, arguments)
+            if type(given) is type(column) is list
+        ]
         note = f", given {brief(terms[0])}, which is not a tensor(...) term," if terms else ""
         with users_code(f"the network {name}{note}", NetworkError):
             output = network(*arguments)
-        if not isinstance(output, Tensor):
+        parts = list(output) if isinstance(output, list | tuple) and output else [output]
+        for part in parts:
+            if not isinstance(part, Tensor):
+                cause = f"the network {name} returned a {type(part).__name__}, not a tensor"
+                raise NetworkError(cause)
+        parts = parts if inputs else [part.expand(count, *part.shape) for part in parts]
+        is_list = not isinstance(output, Tensor)
+        are_batches = all(part.shape[:1] == (count,) for part in parts)
+        if is_list and inputs and len(parts) == count and (is_weights or not are_batches):
+            return parts
+        if is_list and is_weights:
+            cause = f"the network {name} returned a list of length {len(parts)} as weights"
+            raise NetworkError(f"{cause}, which needs a tensor for each of {count} examples")
+        if not are_batches:
+            shapes = ", ".join(str(list(part.shape)) for part in parts[:5])
             raise NetworkError(
-                f"the network {name} returned a {type(output).__name__}, not a tensor"
+                f"the network {name} returned the shape {shapes} for a batch of {count}; "
+                "its first dimension must be the batch"
             )
-        if not inputs:
-            return output.expand(count, *output.shape)
-        if output.shape[:1] != (count,):
-            raise NetworkError(
-                f"the network {name} returned the shape {list(output.shape)} for a batch of "
-                f"{count}; its first dimension must be the batch"
-            )
-        return output
+        return tuple(parts) if is_list else parts[0]
 
 
 class _Function(nn.Module):
@@ -124,7 +141,9 @@ def numbers(terms: Sequence[Term], like: Tensor) -> Tensor | None:
         raise NetworkError("an integer of more than 64 bits cannot go into a tensor") from None
 
 
-def _argument(column: Tensor | list[Term], like: Tensor) -> Any:
+def _argument(column: Any, like: Tensor) -> Any:
+    if isinstance(column, tuple):
+        return [_argument(part, like) for part in column]
     if isinstance(column, Tensor):
         return column.to(like.device, like.dtype if column.is_floating_point() else None)
     vector = numbers(column, like)

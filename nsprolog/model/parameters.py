@@ -14,7 +14,7 @@ from nsprolog.errors import NetworkError, SemiringError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import Learnable, ground_weight, needs_tensors, parse_weight, term_of
-from nsprolog.semirings.numerics import with_remainder
+from nsprolog.semirings.numerics import widest_dtype, with_remainder
 from nsprolog.semirings.weighting import Weighting
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
@@ -56,6 +56,13 @@ class Parameters(nn.Module):
     def accepts(self, key: str) -> bool:
         """Whether a saved parameter that the table lacks may belong in it."""
         return True
+
+    def _apply(self, convert: Any, recurse: bool = True) -> Any:
+        """Narrow to float32 on the way to a device that has no float64."""
+        device = convert(self.like.float()).device
+        if self.like.dtype == torch.float64 != widest_dtype(device):
+            super()._apply(Tensor.float)
+        return super()._apply(convert, recurse)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         for name, value in state.items():

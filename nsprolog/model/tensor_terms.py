@@ -82,15 +82,28 @@ class Embedding(Operation):
 
 @dataclass(frozen=True)
 class Network(Operation):
-    """A network's output for the operands."""
+    """A network's output for the operands.
+
+    spreads: its inputs are written as one term, so several tensors there are several arguments.
+    is_weights: the output is weights, so a list of tensors has one for each example.
+    """
 
     name: str
     arity: int
+    spreads: bool
+    is_weights: bool
 
     def run(self, execution: Execution, details: Sequence[None], operands: list[Block]) -> Any:
         inputs, count = list(map(execution.rows, operands)), len(details) * execution.batch
+        if self.spreads and isinstance(inputs[0], tuple):
+            inputs = list(inputs[0])
         model = execution.model
-        return execution.by_node(model.networks.call(self.name, inputs, count, model.like))
+        output = model.networks.call(self.name, inputs, count, model.like, self.is_weights)
+        if isinstance(output, Tensor):
+            return execution.by_node(output)
+        if isinstance(output, list):
+            return execution.stacked(output)
+        return tuple(map(execution.by_node, output))
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,13 @@ class Builtin(Operation):
     arity: int
 
     def run(self, execution: Execution, details: Sequence[None], operands: list[Block]) -> Any:
+        picked = arguments(self.builtin, "tensor_index", 1)
+        if (
+            isinstance(several := operands[0], tuple)
+            and picked
+            and picked[0] in range(len(several))
+        ):
+            return several[picked[0]]  # type: ignore[index]
         tensors = [execution.rows(execution.tensor(operand)) for operand in operands]
         return execution.by_node(apply_builtin(self.builtin, tensors, execution.model.like.dtype))
 
@@ -122,6 +142,11 @@ class TensorTerms:
     def add(self, operation: Operation, reads: Sequence[int] = (), detail: Any = None) -> int:
         """The node for an operation."""
         return self.graph.add(operation, tuple(reads), detail, self.position)
+
+    def weights(self, call: Term) -> int:
+        """The node of the weights that ``nn(Network, Inputs)`` gives."""
+        network, inputs = _network(call, is_weights=True)
+        return self.add(network, list(map(self.node, inputs)))
 
     def node(self, term: Term) -> int:
         """The node of a tensor, or of any other input of a network."""
@@ -151,11 +176,17 @@ def _parse(term: Term) -> tuple[Operation, Sequence[Term], object]:
     return CONSTANT, (), term
 
 
+def _network(call: Term, is_weights: bool) -> tuple[Network, Sequence[Term]]:
+    name, written = arguments(call, "nn", 2)
+    if type(name) is not str:
+        raise NetworkError(f"a network's name is an atom, not {show(name)}")
+    inputs = one_or_many(written)
+    return Network(name, len(inputs), inputs == [written], is_weights), inputs
+
+
 def _parse_tensor(term: Term) -> tuple[Operation, Sequence[Term]]:
-    if call := arguments(term, "nn", 2):
-        if type(call[0]) is not str:
-            raise NetworkError(f"a network's name is an atom, not {show(call[0])}")
-        return Network(call[0], len(inputs := one_or_many(call[1]))), inputs
+    if arguments(term, "nn", 2):
+        return _network(term, is_weights=False)
     if call := arguments(term, "builtin", 2):
         operands, tail = split_list(call[1])
         if tail != NIL or not operands:

@@ -24,7 +24,7 @@ from nsprolog.model.tensor_terms import Network, TensorTerms
 from nsprolog.semirings.labels import check_lists, weight_size
 from nsprolog.semirings.weighting import explicit_labels, number_of
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Term, arguments, is_ground, make_list, one_or_many, struct
+from nsprolog.syntax.terms import Term, arguments, is_ground, make_list, one_or_many
 
 
 class Translator:
@@ -51,7 +51,9 @@ class Translator:
         """The number of heads of a choice, and one more if it may pick none of them."""
         try:
             if isinstance(first := choice.weights[0], Neural):
-                self._output(first)  # before compiling, which shared choices could make endless
+                self._identity_input(
+                    first
+                )  # before compiling, which shared choices could make endless
             return self._weighting.outcome_count(choice)
         except Error as error:
             raise error.at(choice.position) from None
@@ -82,7 +84,7 @@ class Translator:
             names = tuple(key_of(_instance(key)) for key in keys)
             return terms.add(choices.LearnedLabels(*shape), detail=names)
         if isinstance(first, Neural) and (choice.exhaustive or len(weights) == 1):
-            name, reads = str(first.network), [terms.node(self._output(first))]
+            name, reads = str(first.network), [self._output(first, terms)]
             if self.gives_labels(choice):
                 return terms.add(choices.NeuralLabels(*shape, name), reads)
             return terms.add(choices.NeuralWeights(*shape, name, not choice.exhaustive), reads)
@@ -118,13 +120,17 @@ class Translator:
     def _number(self, weight: Weight, terms: TensorTerms) -> int:
         if isinstance(weight, Neural):
             operation = choices.NeuralWeights(1, False, str(weight.network), is_fact=True)
-            return terms.add(operation, [terms.node(self._output(weight))])
+            return terms.add(operation, [self._output(weight, terms)])
         return terms.node(term_of(weight if isinstance(weight, TensorValue) else number_of(weight)))
 
-    def _output(self, weight: Neural) -> Term:
-        """The tensor term for what a weight's network returns."""
+    def _output(self, weight: Neural, terms: TensorTerms) -> int:
+        given = self._identity_input(weight)
+        return terms.weights(weight.term) if given is None else terms.node(given)
+
+    def _identity_input(self, weight: Neural) -> Term | None:
+        """The tensor that the built-in network ``identity`` passes on, if this weight calls it."""
         if weight.network != IDENTITY or IDENTITY in self._returns:
-            return struct("tensor", (weight.term,))
+            return None
         items = one_or_many(weight.inputs)
         if len(items) != 1 or not arguments(items[0], "tensor", 1):
             wanted = "identity takes one tensor, such as an input or tensor(target(7))"

@@ -15,6 +15,16 @@ _NEGLIGIBLE = 1e-20
 _HUGE = 1e25
 
 
+def widest_dtype(device: torch.device) -> torch.dtype:
+    """float64, or float32 on a device that refuses it, as Apple's MPS does."""
+    if device.type not in ("cpu", "cuda"):
+        try:
+            torch.empty(0, dtype=torch.float64, device=device)
+        except TypeError:
+            return torch.float32
+    return torch.float64
+
+
 def safe_log(values: Tensor) -> Tensor:
     """The logarithm, with a gradient of 0 in place of NaN where a value is 0.
 

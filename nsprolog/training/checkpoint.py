@@ -12,8 +12,10 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from nsprolog.errors import DataError
+from nsprolog.io.sparse import with_sparse_joined, with_sparse_split
 
 FORMAT = "nsprolog"
 VERSION = 1
@@ -63,6 +65,7 @@ class Checkpoint(NamedTuple):
         if metadata.get("sha256") != _digest(metadata.get("header", ""), tensors):
             raise DataError(f"{name} is damaged: its checksum does not match its contents")
         sections: dict[str, dict[str, Tensor]] = {"model": {}}
+        tensors = with_sparse_joined(tensors)
         for key in sorted(tensors):
             section, _, rest = key.partition(".")
             sections.setdefault(section, {})[rest] = tensors[key]
@@ -74,7 +77,10 @@ def portable(state: Mapping[str, Any]) -> dict[str, Tensor]:
     for name, value in state.items():
         if not isinstance(value, Tensor):
             raise DataError(f"{name} is not a tensor, so a checkpoint cannot hold it")
-    return {name: value.detach().to("cpu", copy=True).contiguous() for name, value in state.items()}
+        if is_lazy(value):
+            raise DataError(f"{name} is lazy and has no values yet; run the model once first")
+    parts = with_sparse_split({name: value.detach().cpu() for name, value in state.items()})
+    return {name: x.clone(memory_format=torch.contiguous_format) for name, x in parts.items()}
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:

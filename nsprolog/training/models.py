@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from nsprolog.errors import DataError, Error, TrainingError
 from nsprolog.inference.modes import Mode
+from nsprolog.io.sparse import with_layouts_of
 from nsprolog.model import Model
 from nsprolog.semirings import tensor_semiring
 from nsprolog.training.checkpoint import Checkpoint, read_checkpoint, write_atomically
@@ -82,9 +84,10 @@ def restore(model: Model, state: Mapping[str, Tensor], name: object) -> None:
     current = model.state_dict()
     unfit = f"{name} does not fit this program"
     for key, value in state.items():
-        if key in current and current[key].shape != value.shape:
+        if key in current and not is_lazy(current[key]) and current[key].shape != value.shape:
             shapes = f"the shape {list(value.shape)} there and {list(current[key].shape)} here"
             raise DataError(f"{unfit}: {_part(key)} has {shapes}")
+    state = with_layouts_of(model, state)
     missing, unexpected = model.load_state_dict(state, strict=False)
     if unexpected:
         raise DataError(f"{unfit}: it has {_part(unexpected[0])}, which the program lacks")

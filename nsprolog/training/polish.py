@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from nsprolog.errors import Error
 from nsprolog.model.labelling import evaluation_mode
+from nsprolog.semirings.numerics import widest_dtype
 from nsprolog.training.examples import chunks
 from nsprolog.training.objective import Objective
 from nsprolog.training.settings import Settings
@@ -169,11 +170,11 @@ class Polish:
     def _move(self, point: np.ndarray) -> None:
         parts = torch.from_numpy(point).split([p.numel() for p in self.parameters.values()])
         for parameter, part in zip(self.parameters.values(), parts):
-            parameter.detach().copy_(part.view(parameter.shape))
+            parameter.detach().copy_(part.view(parameter.shape).to(parameter.dtype))
 
 
 def _vector(tensors: Sequence[Tensor]) -> np.ndarray:
-    return torch.cat([part.detach().to("cpu", torch.float64).flatten() for part in tensors]).numpy()
+    return torch.cat([part.detach().cpu().double().flatten() for part in tensors]).numpy()
 
 
 @contextmanager
@@ -183,7 +184,7 @@ def _in_float64(module: nn.Module) -> Iterator[None]:
     types = {tensor: tensor.dtype for tensor in tensors if tensor.is_floating_point()}
     try:
         for tensor in types:
-            tensor.grad, tensor.data = None, tensor.data.double()
+            tensor.grad, tensor.data = None, tensor.data.to(widest_dtype(tensor.device))
         yield
     finally:
         for tensor, dtype in types.items():

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from nsprolog.errors import TrainingError
+from nsprolog.semirings.numerics import widest_dtype
 
 
 class Processes:
@@ -48,7 +49,7 @@ class Processes:
         """Each number summed over the processes."""
         if self.count == 1:
             return list(numbers)
-        tensor = torch.tensor(numbers, dtype=torch.float64, device=self.device)
+        tensor = torch.tensor(numbers, dtype=widest_dtype(self.device), device=self.device)
         with _contact():
             dist.all_reduce(tensor)
         return tensor.tolist()

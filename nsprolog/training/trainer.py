@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from nsprolog.errors import TrainingError
 from nsprolog.model import Model
+from nsprolog.model.labelling import evaluation_mode
 from nsprolog.training.checkpoint import check_writable
+from nsprolog.training.examples import chunks
 from nsprolog.training.loop import Loop, borrowed_generators, seed_generators
 from nsprolog.training.losses import choose_loss
 from nsprolog.training.metrics import Measure, prepare_examples
@@ -67,6 +70,7 @@ def train(
             check_writable(path)
         seed_generators(place, chosen.seed, "prepare")
         objective = _objective(model, data, chosen, progress, warn=is_first)
+        _initialise_lazy_modules(objective, chosen.batch_size)
         held_out = validate = None
         if validation is not None:
             held_out = prepare_examples(model, validation, progress)
@@ -105,6 +109,16 @@ def _objective(
         cause = f"it holds in every world, whatever is learned; so do {count}"
         logging.getLogger(__name__).warning("%s", examples.fault(certain[0], cause))
     return GoalObjective(model, examples, loss)
+
+
+def _initialise_lazy_modules(objective: GoalObjective, batch_size: int) -> None:
+    """Run examples until each lazy module has its shapes, which the optimiser needs."""
+    model = objective.model
+    with torch.no_grad(), evaluation_mode(model):
+        for indices in chunks(range(len(objective)), batch_size):
+            if not any(map(is_lazy, model.state_dict().values())):
+                return
+            objective.scores(indices)
 
 
 def _digest(model: Model) -> str:

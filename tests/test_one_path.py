@@ -18,7 +18,7 @@ from nsprolog.training import load_model, save_model, write_program
 from tests.oracle import SEMIRINGS, RandomProgram, ground_instances, text
 
 # Untrained, these are probability.
-DISGUISED = ["learned(probability)"]
+DISGUISED = ["algebra(dim=2)", "learned(probability)", "flow"]
 SPECS = [*sorted(SEMIRINGS), *DISGUISED]
 seeds = st.integers(0, 10**6)
 quick = settings(
@@ -121,7 +121,7 @@ def test_goals_prepared_goals_and_layers_agree(spec, seed):
         torch.testing.assert_close(model.log_prob(goals).exp(), wanted, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("spec", ["probability", "maxtimes", "pnorm(dim=2)"])
+@pytest.mark.parametrize("spec", ["probability", "maxtimes", "algebra(dim=2)"])
 @quick
 @given(seed=seeds)
 def test_a_subquery_gives_the_probability_in_any_semiring(spec, seed):
@@ -153,7 +153,7 @@ def test_every_entry_point_gives_impossible_evidence_one_message(weight):
     program = Program.from_string(f"{weight}::a. 0.5::b. r :- a. evidence(b). {clash} query(b).")
     messages = set()
     calls = program.solve, program.mpe, program.sample, program.explain, program.draw
-    for call in *calls, Model(program).solve, Model(program, semiring="pnorm(dim=2)").solve:
+    for call in *calls, Model(program).solve, Model(program, semiring="algebra").solve:
         with pytest.raises(EvidenceError) as caught:
             call()
         messages.add(str(caught.value))

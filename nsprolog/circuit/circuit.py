@@ -223,7 +223,7 @@ class Circuit:
 
         pos, neg: the elements [batch, var_count, dim] of the true and the false literals. Without
             `neg`, `pos` holds the labels of all outcomes of all choices in turn.
-        fused: false forces the layered evaluator, which has second derivatives.
+        fused: false forces the layered evaluator.
 
         >>> import torch
         >>> builder = Circuit.builder(2)

@@ -7,12 +7,12 @@ A `table` holds each outcome's label, [batch, labels, dim]; or, where the semiri
 it may hold each outcome's weight, [batch, labels]. Probabilities as weights sum to one for each
 choice. That saves smoothing, and keeps the gradient at a weight of 0 in the log semiring.
 
-With ``fused=False`` the layered evaluator runs even where a fused kernel could. Unlike the
-kernels, it has second derivatives.
+With ``fused=False`` the layered evaluator runs even where a fused kernel could.
 """
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -66,12 +66,19 @@ def evaluate(circuit: Circuits, semiring: Any, *labels: Tensor, fused: bool = Tr
     if fits and isinstance(circuit, Circuit) and (reduction := semiring.reduction):
         _check_shape(first, circuit.label_count // len(labels), semiring.dim)
         if semiring.divides or not circuit.has_evidence:
-            result = fuse_reduced(circuit, reduction, labels)
+            result = fuse_reduced(circuit, reduction, labels, partial(_twin, circuit, semiring))
             if result is not None:
                 return result
     table = _floating(interleave(*labels))
     with _without_autocast(table), fixed_parameters():
         return _cast(_plain(_elements(circuit, semiring, table, fused)), table)
+
+
+def _twin(circuit: Circuit, semiring: Any, p: Tensor | None, *labels: Tensor) -> Tensor:
+    if p is None:
+        return evaluate(circuit, semiring, *labels, fused=False)
+    reduction = semiring.reduction._replace(power=lambda _: p)
+    return powers.values(smooth(circuit), reduction, interleave(*labels), False)
 
 
 def interleave(*labels: Tensor) -> Tensor:

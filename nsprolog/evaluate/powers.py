@@ -8,6 +8,7 @@ Labels are [batch, labels, dim], or [batch, labels] to serve every dimension. Wi
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -31,8 +32,14 @@ from nsprolog.semirings.numerics import (
 
 def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:
     """The elements [batch, roots, dim] of a smooth circuit."""
-    p = _power(reduction, labels)
-    if fused and (result := fuse(circuit, POWER, (labels,), p)) is not None:
+    return _values(circuit, _power(reduction, labels), labels, fused)
+
+
+def _values(circuit: Circuit, p: Tensor, labels: Tensor, fused: bool = False) -> Tensor:
+    if (
+        fused
+        and (result := fuse(circuit, POWER, (labels,), partial(_values, circuit), p)) is not None
+    ):
         return result
     p = p.unsqueeze(-1)
 
@@ -82,7 +89,8 @@ def _by_dimension(
     circuit: Circuit, p: Tensor, labels: Tensor, from_logs: bool, fused: bool
 ) -> Tensor:
     mode = POWER | NORMALISE | TO_LOGS | FROM_LOGS * from_logs
-    if fused and (result := fuse(circuit, mode, (labels,), p)) is not None:
+    twin = partial(_by_dimension, circuit, from_logs=from_logs, fused=False)
+    if fused and (result := fuse(circuit, mode, (labels,), twin, p)) is not None:
         return result
     p, labels = p.unsqueeze(-1), labels.mT if labels.dim() == 3 else labels.unsqueeze(1)
 

@@ -36,7 +36,11 @@ def ratios(circuit: Circuit, inputs: Tensor, from_logs: bool, to_logs: bool, fus
     should pass numbers, since the gradient at 0 cannot pass through a logarithm.
     """
     mode = FROM_LOGS * from_logs | TO_LOGS * to_logs
-    if fused and (result := fuse(circuit, mode, (inputs,))) is not None:
+
+    def twin(_: None, inputs: Tensor) -> Tensor:
+        return ratios(circuit, inputs, from_logs, to_logs, False)
+
+    if fused and (result := fuse(circuit, mode, (inputs,), twin)) is not None:
         return result
     if from_logs:
         return _log_ratios(circuit, _layered(circuit, LogProbability, inputs), to_logs)
@@ -55,15 +59,21 @@ def signed_ratios(circuit: Circuit, logs: Tensor, signs: Tensor) -> tuple[Tensor
 
 def cheapest(circuit: Circuit, costs: Tensor, fused: bool) -> Tensor:
     """min and + from [batch, labels] to [batch, roots], for a circuit without evidence."""
-    if fused and (result := fuse(circuit, MIN_PLUS, (costs,))) is not None:
-        return result
-    return _layered(circuit, Tropical, costs)
+
+    def twin(_: None, costs: Tensor) -> Tensor:
+        return _layered(circuit, Tropical, costs)
+
+    result = fuse(circuit, MIN_PLUS, (costs,), twin) if fused else None
+    return twin(None, costs) if result is None else result
 
 
 def best_ratios(circuit: Circuit, weights: Tensor, to_logs: bool, fused: bool) -> Tensor:
     """Each root's largest product over that of its evidence: [batch, labels] to [batch, roots]."""
     if fused and weights.is_cpu:
-        result = fuse(circuit, MAX_TIMES | TO_LOGS * to_logs, (weights,))
+        mode = MAX_TIMES | TO_LOGS * to_logs
+        result = fuse(
+            circuit, mode, (weights,), lambda _, w: best_ratios(circuit, w, to_logs, False)
+        )
         if result is not None:
             return result
     elif layered.in_range(circuit, outputs := _layered(circuit, MaxTimes, weights)):

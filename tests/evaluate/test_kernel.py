@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from nsprolog.circuit import Builder
-from nsprolog.errors import SemiringError
 from nsprolog.evaluate import layered
 from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.evaluate.kernels import kernel
@@ -18,7 +17,7 @@ IDENTITY = Builder([1]).build([2])
 
 
 def through(mode, numbers):
-    return fuse(IDENTITY, mode, (numbers.unsqueeze(1),)).squeeze(1)
+    return fuse(IDENTITY, mode, (numbers.unsqueeze(1),), twin=None).squeeze(1)
 
 
 @pytest.mark.parametrize("reach", [2, 300, 744])
@@ -36,12 +35,6 @@ def test_special_values_pass_through():
     logs = torch.tensor([-math.inf, -1e12, 1e12, math.nan], dtype=torch.float64)
     torch.testing.assert_close(through(FROM_LOGS, logs), logs.exp(), equal_nan=True)
     torch.testing.assert_close(through(FROM_LOGS | TO_LOGS, logs), logs, equal_nan=True)
-
-
-def test_a_second_derivative_is_refused_with_the_way_out():
-    numbers = torch.ones(2, requires_grad=True)
-    with pytest.raises(SemiringError, match="fused=False"):
-        torch.autograd.grad(through(TO_LOGS, numbers).sum(), numbers, create_graph=True)
 
 
 def test_compiling_needs_no_writable_cache(monkeypatch):

@@ -22,7 +22,7 @@ same(A, B) :- digit(A, X), digit(B, X).
 """
 X = torch.randn(6, 3, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 A, B = "tensor(x(0))", "tensor(x(1))"
-FAMILIES = ["learned(pnorm)", "flow", "deepset(decomposition=product)"]
+FAMILIES = ["learned(pnorm)", "algebra", "flow", "deepset", "deepset(decomposition=product)"]
 
 
 def sums(spec):

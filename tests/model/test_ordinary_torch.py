@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from nsprolog import Circuit, Model, Program
 from nsprolog.errors import DataError, NetworkError
 from nsprolog.model import Logits
+from nsprolog.semirings import PNorm
 from nsprolog.training import load_model, save_model, train, write_program
 
 TEXT = "nn(net, [X], B, [0, 1])::bit(X, B). total(X, Y, S) :- bit(X, A), bit(Y, B), S is A + B."
@@ -123,3 +124,46 @@ def test_torch_compile_goes_around_models_layers_and_circuits():
     assert_close(compiled, plain)
     assert_close(torch.autograd.grad(compiled, x), torch.autograd.grad(plain, x))
     assert_close(torch.compile(layer, backend="eager")(x, x), layer(x, x))
+
+
+def one_bit_is_set(spec, x, y, model):
+    """The value of ``total(X, Y, 1)``, written out."""
+    first, second = (x.softmax(1) * y.softmax(1).flip(1)).unbind(1)
+    if spec.startswith("pnorm"):
+        return (first**model.semiring.p + second**model.semiring.p) ** (1 / model.semiring.p)
+    return {"maxtimes": torch.maximum(first, second), "log": (first + second).log()}.get(
+        spec, first + second
+    )
+
+
+@pytest.mark.parametrize("spec", ["probability", "log", "maxtimes", "pnorm(p=2)"])
+def test_second_derivatives_and_func_grad(spec):
+    model = Model(Program.from_string(TEXT), {"net": Logits(nn.Identity())}, spec).double()
+    layer = model.layer("total(X, Y, 1)", inputs=["X", "Y"])
+    x, y = X[:3, :2].double(), X[3:, :2].double()
+
+    def ours(x):
+        return layer(x, y).square().sum()
+
+    def written_out(x):
+        return one_bit_is_set(spec, x, y, model).square().sum()
+
+    assert_close(torch.func.grad(ours)(x), torch.func.grad(written_out)(x))
+    hessian = torch.autograd.functional.hessian
+    assert_close(hessian(ours, x), hessian(written_out, x))
+    assert torch.autograd.gradgradcheck(lambda x: layer.log_prob(x, y), x.requires_grad_())
+
+
+def test_second_derivatives_by_a_learned_power():
+    circuit = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[1, 4], roots=[6])
+    semiring, weights = PNorm(p=2).double(), X[:2, :2].double().sigmoid()
+    (raw,) = semiring.parameters()
+    a, b, p = *weights.unbind(1), semiring.p
+    expected = (a**p * (b**p + (1 - b) ** p) + ((1 - a) * b) ** p) ** (1 / p)
+
+    def curvature(values):
+        (slope,) = torch.autograd.grad(values.sum(), raw, create_graph=True)
+        return torch.autograd.grad(slope.sum(), raw)
+
+    values = circuit.evaluate(semiring, weights[..., None], 1 - weights[..., None])
+    assert_close(curvature(values), curvature(expected))

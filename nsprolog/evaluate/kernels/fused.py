@@ -4,6 +4,7 @@ On a small circuit each torch operation costs as much as the kernel, so this is 
 with nothing around it.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +15,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nsprolog.circuit import Assumes, Circuit, scope, smooth
-from nsprolog.errors import SemiringError
 from nsprolog.evaluate.kernels.modes import (
     FROM_LOGS,
     MAX_TIMES,
@@ -28,6 +28,8 @@ from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.semirings.base import Reduction, Standard
 
 Floats: TypeAlias = NDArray[np.float64]
+# The same function of p and the labels in torch's own operations, for second derivatives.
+Twin: TypeAlias = Callable[..., Tensor]
 
 _MODES = {Standard.SUM_PRODUCT: 0, Standard.MAX_PRODUCT: MAX_TIMES, Standard.MIN_PLUS: MIN_PLUS}
 _TILE = 16
@@ -54,7 +56,7 @@ class _Prepared(NamedTuple):
 
 
 def fuse(
-    circuit: Circuit, mode: int, parts: tuple[Tensor, ...], p: Tensor | None = None
+    circuit: Circuit, mode: int, parts: tuple[Tensor, ...], twin: Twin, p: Tensor | None = None
 ) -> Tensor | None:
     """The roots' values over those of their evidence, with the gates as written.
 
@@ -63,24 +65,24 @@ def fuse(
     p: for `POWER`, [dim] or [batch, dim]. Labels without a `dim` serve every dimension.
 
     Returns [batch, roots], with an axis for `dim` if the labels have one or p has several. Returns
-    `None` off the CPU, if a label has no finite logarithm under `POWER`, or if `MAX_TIMES` might
-    underflow.
+    `None` off the CPU, under ``torch.func``, if a label has no finite logarithm under `POWER`, or
+    if `MAX_TIMES` might underflow.
     """
-    return _apply(circuit.derived(_prepare), mode, parts, p)
+    return _apply(circuit.derived(_prepare), mode, parts, twin, p)
 
 
 def fuse_reduced(
-    circuit: Circuit, reduction: Reduction, parts: tuple[Tensor, ...]
+    circuit: Circuit, reduction: Reduction, parts: tuple[Tensor, ...], twin: Twin
 ) -> Tensor | None:
     """`fuse` for a semiring's elements and ``smooth(circuit)``, which it may do without."""
     p = None if reduction.power is None else reduction.power(len(parts[0]))
     mode = _MODES[reduction.standard] | (FROM_LOGS | TO_LOGS) * reduction.logarithmic
     mode |= POWER * (p is not None)
     if mode & (POWER | FROM_LOGS) and circuit.derived(_rescales):
-        result = _apply(circuit.derived(_prepare, True), mode | NORMALISE, parts, p)
+        result = _apply(circuit.derived(_prepare, True), mode | NORMALISE, parts, twin, p)
         if result is not None:
             return result
-    return fuse(smooth(circuit), mode, parts, p)
+    return fuse(smooth(circuit), mode, parts, twin, p)
 
 
 def _rescales(circuit: Circuit) -> bool:
@@ -91,12 +93,12 @@ def _rescales(circuit: Circuit) -> bool:
 
 
 def _apply(
-    circuit: _Prepared, mode: int, parts: tuple[Tensor, ...], p: Tensor | None
+    circuit: _Prepared, mode: int, parts: tuple[Tensor, ...], twin: Twin, p: Tensor | None
 ) -> Tensor | None:
-    if not parts[0].is_cpu:
+    if not parts[0].is_cpu or torch._C._are_functorch_transforms_active():
         return None
     try:
-        return _Fused.apply((circuit, mode, torch.is_grad_enabled()), p, *parts)
+        return _Fused.apply((circuit, mode, torch.is_grad_enabled(), twin), p, *parts)
     except _Unsuited:
         return None
 
@@ -154,9 +156,10 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     @np.errstate(all="ignore")
     def forward(
-        ctx: Any, job: tuple[_Prepared, int, bool], p: Tensor | None, *parts: Tensor
+        ctx: Any, job: tuple[_Prepared, int, bool, Twin], p: Tensor | None, *parts: Tensor
     ) -> Any:
-        circuit, mode, grad = job
+        circuit, mode, grad, twin = job
+        ctx.twin = twin, p, *parts
         labels, shape = circuit.labels, parts[0].shape
         batch, has_dim = shape[0], len(shape) == 3
         dim = p.shape[-1] if p is not None else shape[2] if has_dim else 1
@@ -190,7 +193,7 @@ class _Fused(torch.autograd.Function):
     @np.errstate(all="ignore")
     def backward(ctx: Any, gradient: Tensor) -> Any:
         if torch.is_grad_enabled():
-            raise SemiringError("the fused kernel has no second derivatives; pass fused=False")
+            return None, *differentiable_gradients(gradient, *ctx.twin)
         circuit, mode, width, table, grid, eager, has_dim, dtype = ctx.saved
         labels, (_, batch, dim) = circuit.labels, grid.shape
         outer = _numbers(gradient).reshape(batch, circuit.roots, dim).transpose(1, 0, 2)
@@ -210,6 +213,16 @@ class _Fused(torch.autograd.Function):
         count = len(ctx.needs_input_grad) - 2
         by_p = _tensor(gradients[labels], dtype) if mode & POWER else None
         return None, by_p, *(_tensor(by_label[:, at::count], dtype) for at in range(count))
+
+
+def differentiable_gradients(outer: Tensor, twin: Twin, *inputs: Any) -> list[Tensor | None]:
+    """The gradient of ``twin(*inputs)`` by each input that needs one, with a graph of its own."""
+    # Views keep apart the inputs that were computed from each other.
+    views = [x.view_as(x) if x is not None and x.requires_grad else x for x in inputs]
+    wanted = [x for x in views if x is not None and x.requires_grad]
+    total = twin(*views).reshape(outer.shape).to(outer.dtype)
+    found = iter(torch.autograd.grad(total, wanted, outer, create_graph=True, allow_unused=True))
+    return [next(found) if x is not None and x.requires_grad else None for x in views]
 
 
 def _tensor(numbers: Floats, dtype: Any) -> Tensor:

@@ -13,6 +13,7 @@ from nsprolog.ground.database import Database
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.store import Key, Module
 from nsprolog.ground.values import to_term
+from nsprolog.io.inputs import Inputs, note_input
 from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
 from nsprolog.syntax.operators import joined
@@ -103,6 +104,8 @@ class Loader(Database):
         self.directives: list[Directive] = []
         self.place = _Place(self.user, Path())
         self.files: dict[Path, Module] = {}
+        self.inputs = Inputs()
+        self.stated: list[Term] = []  # every directive, as it was read
 
     def add_facts(
         self,
@@ -149,7 +152,8 @@ class Loader(Database):
         key = path.resolve()
         if key not in self.files:
             self.files[key] = module
-            self.files[key] = self.read(read_source(path, ProgramError), module, path.parent)
+            with self.inputs.recording():
+                self.files[key] = self.read(read_source(path, ProgramError), module, path.parent)
             self.modules.setdefault(str(key), self.files[key])
         return self.files[key]
 
@@ -174,6 +178,7 @@ class Loader(Database):
         if prefix == "?-":
             self.take(struct("query", (goal,)), sentence)
             return
+        self.stated += [] if self.place.module.is_library else [goal]
         parts = operands(goal, ",")
         while parts and (handler := self.handler(parts[0], sentence)):
             handler(*callable_parts(parts.pop(0))[1])
@@ -218,6 +223,8 @@ class Loader(Database):
         from nsprolog.io.facts import csv_facts, sqlite_facts  # sqlite3 is slow to import
 
         read: Any = csv_facts if directive == "csv_load" else sqlite_facts
+        with self.inputs.recording():
+            note_input(self.place.directory / text_of(name))
         for facts in read(self.place.directory / text_of(name), *map(text_of, options)):
             self.add_facts(*facts)
 
@@ -267,7 +274,8 @@ class Loader(Database):
             else:
                 path, into = self._find(text_of(name)), home
             if path.suffix == ".py":
-                self.loaders.load_python(path, self)
+                with self.inputs.recording():
+                    self.loaders.load_python(path, self)
             elif (module := self.load(path, into)) is not home:
                 self._import(module, selection)
 

@@ -39,7 +39,8 @@ class Theory(Loader):
 
     def read_file(self, path: str | os.PathLike[str]) -> None:
         """Read the program's own file."""
-        self.source = read_source(path, ProgramError)
+        with self.inputs.recording():
+            self.source = read_source(path, ProgramError)
         self.directory = Path(path).resolve().parent
         self.files[Path(path).resolve()] = self.user
         self.read(self.source, self.user, Path(path).parent)

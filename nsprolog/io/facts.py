@@ -1,5 +1,6 @@
 """library(db): facts from CSV files and SQLite databases."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -104,8 +105,10 @@ def sqlite_facts(path: Path, weight_column: str | None = None) -> list[Facts]:
     """One predicate for each table. Those with the weight column are uncertain."""
     if not path.is_file():
         raise DataError(f"cannot read {path}: there is no such file")
+    # SQLite takes the server of a network share as part of the path, and not as a host.
+    address = re.sub("^file://(?!/)", "file:////", path.resolve().as_uri())
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        with closing(sqlite3.connect(f"{address}?mode=ro", uri=True)) as database:
             tables = _tables(database)
     except sqlite3.Error as fault:
         raise DataError(f"cannot read the SQLite database {path}: {fault}") from None

@@ -1,15 +1,17 @@
 """Loading the Python files that a program names. This runs their code."""
 
+import ast
 import hashlib
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from nsprolog.errors import Error, ProgramError, suggestion
+from nsprolog.io.inputs import note_input
 
 
 def load_module(path: Path, allow_python: bool) -> ModuleType:
@@ -39,7 +41,23 @@ def load_module(path: Path, allow_python: bool) -> ModuleType:
             raise
         finally:
             sys.path.remove(str(path.parent))
+    note_code(path)
     return sys.modules[name]
+
+
+def note_code(path: Path) -> None:
+    """Note a Python file as an input, with the files beside it that it imports."""
+    files = [path]
+    for file in files:
+        # A file that cannot be read is one whose import has not been run.
+        with suppress(OSError, SyntaxError, ValueError):
+            note_input(file, code := file.read_bytes())
+            for node in ast.walk(ast.parse(code)):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    for alias in node.names:
+                        top = (getattr(node, "module", None) or alias.name).partition(".")[0]
+                        near = [path.with_name(f"{top}.py"), *path.with_name(top).rglob("*.py")]
+                        files += [x for x in sorted(near) if x.is_file() and x not in files]
 
 
 def load_object(path: Path, name: str, allow_python: bool) -> Any:

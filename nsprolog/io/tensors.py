@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from nsprolog.errors import DataError
+from nsprolog.io.inputs import note_input
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -70,6 +71,7 @@ def load_tensors(path: str | Path) -> Any:
     torch.Size([5, 2])
     """
     path = Path(path)
+    note_input(path)
     if path.is_dir():
         return Folder(path)
     if not path.is_file():

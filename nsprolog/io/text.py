@@ -5,6 +5,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from nsprolog.errors import DataError, Error, Position, Source
+from nsprolog.io.inputs import note_input
 
 
 def read_source(path: str | os.PathLike[str], kind: type[Error] = DataError) -> Source:
@@ -13,6 +14,7 @@ def read_source(path: str | os.PathLike[str], kind: type[Error] = DataError) -> 
     Accents are joined to their letters, so that a name is the same however an editor stored it.
     """
     name = os.fspath(path)
+    note_input(name)
     try:
         return Source(name, normalize("NFC", Path(name).read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as fault:

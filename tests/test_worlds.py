@@ -3,10 +3,14 @@
 import os
 
 import pytest
+import torch
 
 from nsprolog import Program
 from nsprolog.errors import EvidenceError
 from nsprolog.inference.answering import answer, compile_question
+from nsprolog.semirings import tensor_semiring
+from nsprolog.semirings.base import constants
+from nsprolog.semirings.labels import outcome_labels
 from tests.oracle import SEMIRINGS, RandomProgram, ground_instances, text
 
 SEEDS = int(os.environ.get("WORLDS", 150))
@@ -33,6 +37,45 @@ def test_each_semiring_gives_the_enumerated_count(first):
         is_full = any(len(rule.heads) > 1 and sum(rule.weights) == 10 for rule in drawn.rules)
         for spec in SEMIRINGS.keys() - {"tropical"} if is_full else SEMIRINGS:
             assert_agrees(drawn, program, spec)
+
+
+def tensor_count(drawn, models, scope, module):
+    """`RandomProgram.count` with a tensor semiring's own operations."""
+    scope = sorted(scope)
+    worlds = torch.tensor(sorted({tuple(picks[number] for number in scope) for picks in models}))
+    products = constants(module, torch.zeros(1, dtype=torch.float64))[1].expand(len(worlds), -1)
+    for number, picks in zip(scope, worlds.T):
+        choice = drawn.choices[number]
+        weights = torch.tensor(choice.outcome_weights(), dtype=torch.float64)
+        products = module.mul(products, outcome_labels(module, weights, len(choice.heads))[picks])
+    while half := len(products) // 2:
+        pairs = module.add(products[:half], products[half : 2 * half])
+        products = torch.cat([pairs, products[2 * half :]])
+    return products[0]
+
+
+@pytest.mark.parametrize("spec", ["log", "entropy", "algebra(dim=2)", "learned(pnorm(dim=2))"])
+@torch.no_grad()
+def test_tensor_semirings_give_the_enumerated_count(spec):
+    torch.manual_seed(0)
+    module = tensor_semiring(spec).double()
+    for parameter in module.parameters():
+        parameter += 0.05 * torch.randn_like(parameter)
+    for seed in range(SEEDS if "WORLDS" in os.environ else 25):
+        drawn = RandomProgram(seed)
+        if drawn.values(SEMIRINGS["probability"]) is None:
+            continue
+        shared = set().union(*map(drawn.mentions, drawn.evidence))
+        given = tensor_count(drawn, drawn.models(), shared, module)
+        found = Program.from_string(drawn.text()).solve(module)
+        for atom in {each for query in drawn.queries for each in ground_instances(query)}:
+            if models := drawn.models(atom):
+                element = tensor_count(drawn, models, drawn.mentions(atom) | shared, module)
+                element = (
+                    module.divide(element, given) if module.divides and drawn.evidence else element
+                )
+                expected = pytest.approx(module.decode(element).tolist(), rel=1e-5, abs=1e-9)
+                assert found[text(atom)] == expected, (seed, drawn.text())
 
 
 def test_the_ground_program_has_each_answers_scope():

@@ -55,10 +55,11 @@ class Neural(NamedTuple):
 
 
 class Embedded(NamedTuple):
-    """``embed(Key)``: a learned element for each outcome."""
+    """``embed(Key)`` or ``embed(Key, Start)``: a learned element for each outcome."""
 
     term: Term
     key: Term
+    start: "Weight | None" = None
 
 
 class TensorValue(NamedTuple):
@@ -97,8 +98,8 @@ def parse_weight(term: Term) -> Weight:
             return Neural(term, *args)
         case "labels", 2:
             return Labels(term, tuple(map(parse_weight, args)))
-        case "embed", 1:
-            return Embedded(term, args[0])
+        case "embed", 1 | 2:
+            return Embedded(term, args[0], *(ground_weight(start) for start in args[1:]))
         case "tensor", 1:
             return TensorValue(term)
     items, tail = split_list(term)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -13,7 +12,7 @@ from nsprolog.model import outputs
 from nsprolog.model.execution import Execution, Operation, Resources
 from nsprolog.model.graph import Block
 from nsprolog.model.networks import IDENTITY, Logits
-from nsprolog.model.parameters import Layout, learned_weights, seeded_noise
+from nsprolog.model.parameters import Layout, learned_weights
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.labels import explicit_label, outcome_labels, project, weight_size, widen
 from nsprolog.semirings.numerics import with_remainder
@@ -63,14 +62,15 @@ class LearnedShares(ChoiceOperation):
 
     def run(self, execution: Execution, details: Sequence[Any], operands: list[Block]) -> Tensor:
         table = execution.model.weights
-        rows = [execution.parameter(table, key, layout.start_tensor) for key, layout in details]
+        rows = [table.existing(key, layout.start_tensor) for key, layout in details]
         layouts, weighting = [layout for _, layout in details], execution.model.semiring.weighting
         weights = learned_weights(torch.stack(rows), layouts, weighting)
         return execution.repeated(weights.to(execution.label_like.dtype))
 
-    def make_parameters(self, model: Resources, detail: tuple[str, Layout]) -> bool:
-        model.weights.add_layout(*detail)
-        return True
+    def make_parameters(self, model: Resources, details: Sequence[tuple[str, Layout]]) -> None:
+        """Make the parameters that some nodes name."""
+        for key, layout in details:
+            model.weights.add_layout(key, layout)
 
 
 @dataclass(frozen=True)
@@ -161,23 +161,16 @@ class NeuralLabels(ChoiceOperation):
 
 @dataclass(frozen=True)
 class LearnedLabels(ChoiceOperation):
-    """``embed(Key)``. The detail has each head's key, whose rows are for true and for false."""
+    """``embed(Key)``. The detail has each head's `Key`."""
 
     gives_labels = True
 
     def run(self, execution: Execution, details: Sequence[Any], operands: list[Block]) -> Tensor:
-        model, keys = execution.model, [key for row in details for key in row]
-        starts = (partial(_element_start, key, model.semiring.dim) for key in keys)
-        raw = torch.stack(list(map(partial(execution.parameter, model.elements), keys, starts)))
+        model = execution.model
+        raw = model.elements.rows(model.semiring, [key for row in details for key in row])
         raw = raw if self.heads == 1 else raw[:, 0].unflatten(0, (len(details), -1))
         return execution.repeated(project(model.semiring, raw.to(execution.label_like.dtype)))
 
-    def make_parameters(self, model: Resources, detail: tuple[str, ...]) -> bool:
-        for key in detail:
-            if key not in model.elements:
-                model.elements.add(key, _element_start(key, model.semiring.dim))
-        return True
-
-
-def _element_start(key: str, dim: int) -> Tensor:
-    return 0.1 * seeded_noise(key, 2, dim)
+    def make_parameters(self, model: Resources, details: Sequence[Any]) -> None:
+        """Make the parameters that some nodes name."""
+        model.elements.make(model.semiring, [key for row in details for key in row])

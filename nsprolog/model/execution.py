@@ -1,16 +1,17 @@
 """Running a graph for a batch: from inputs, through networks, to the labels of choices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
-from nsprolog.errors import Error, NetworkError, TrainingError
+from nsprolog.errors import Error, NetworkError
+from nsprolog.model.elements import ElementPairs, ElementTable
 from nsprolog.model.graph import Block, Graph, Values
 from nsprolog.model.networks import Networks, numbers
-from nsprolog.model.parameters import Embeddings, Parameters, Weights
+from nsprolog.model.parameters import Embeddings, Weights
 from nsprolog.semirings.base import Semiring, required_dtype
 from nsprolog.semirings.numerics import widest_dtype
 from nsprolog.syntax.printer import show
@@ -28,7 +29,7 @@ class Resources(NamedTuple):
     tensors: Mapping[str, Any]
     weights: Weights
     embeddings: Embeddings
-    elements: Parameters
+    elements: ElementPairs | ElementTable
     like: Tensor
 
 
@@ -42,10 +43,6 @@ class Operation(ABC):
     @abstractmethod
     def run(self, execution: "Execution", details: Sequence[Any], operands: list[Block]) -> Any:
         """The nodes' values: a `Block` of tensors, or a list with an entry for each."""
-
-    def make_parameters(self, model: Resources, detail: Any) -> bool:
-        """Make the parameters that a node names, and tell whether it names any."""
-        return False
 
 
 class Execution:
@@ -112,17 +109,6 @@ class Execution:
         if self.batch > 1:
             raise Ragged
         return [row[None] for row in rows]
-
-    def parameter(self, table: Parameters, key: str, start: Callable[[], Tensor]) -> Tensor:
-        """A parameter, or outside training the starting value of one that does not exist."""
-        if key in table:
-            return table[key]
-        if table.training and torch.is_grad_enabled():
-            raise TrainingError(
-                f"the parameter {key} does not exist yet, so no optimiser would train it; "
-                "call model.prepare(goals) before making the optimiser"
-            )
-        return start().to(table.like)
 
     def _alike(self, stage: list[int]) -> list[list[int]]:
         """The nodes of a stage, split where their operands cannot be stacked."""

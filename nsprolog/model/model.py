@@ -22,6 +22,8 @@ from nsprolog.inference.questions import Results, request_of
 from nsprolog.limits import Budget, Limits
 from nsprolog.model import declarations
 from nsprolog.model.batches import evaluate_goals
+from nsprolog.model.choices import LearnedLabels, LearnedShares
+from nsprolog.model.elements import ElementPairs, ElementTable
 from nsprolog.model.execution import Resources
 from nsprolog.model.goals import Evidence, Goal
 from nsprolog.model.graph import Graph
@@ -29,7 +31,7 @@ from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.layer import Layer
 from nsprolog.model.likelihood import normalised
 from nsprolog.model.networks import Networks
-from nsprolog.model.parameters import Embeddings, LearnedWeights, Parameters, Weights, key_of
+from nsprolog.model.parameters import Embeddings, LearnedWeights, Weights, key_of
 from nsprolog.model.preparation import Preparer
 from nsprolog.model.sharing.compiler import Progress
 from nsprolog.model.sharing.slots import fill, tensor_slot
@@ -115,13 +117,16 @@ class Model(nn.Module):
         self.weights = Weights(theory.clauses, self.semiring.weighting).to(first.device)
         patterns = declarations.embeddings(theory, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
-        self.elements = Parameters(first.dtype).to(first.device)
+        elements = ElementTable if self.mode.semantics == "proofs" else ElementPairs
+        self.elements = elements(first.dtype).to(first.device)
         self._observed = Observed()
         self._prepared_for: Any = None
         self._preparer: Preparer | None = None
+        graphs = []
         for choice in learnable_choices(theory, self.labelling()):
             with suppress(Error):  # it is reported if a goal needs the choice
-                self._make_parameters(self._current().translator.graph([choice])[0])
+                graphs.append(self._current().translator.graph([choice])[0])
+        self._make_parameters(graphs)
 
     @uncompiled
     def forward(self, goals: Iterable[Goal | Prepared | Term], log: bool = False) -> Tensor:
@@ -284,20 +289,24 @@ class Model(nn.Module):
         return self._preparer
 
     def _make_goals_parameters(self, goals: list[Prepared]) -> None:
-        templates = dict.fromkeys(goal.template for goal in goals)
-        has_parameters = [self._make_parameters(template.graph) for template in templates]
+        has_parameters = self._make_parameters(dict.fromkeys(g.template.graph for g in goals))
         has_embeddings = self.embeddings.accepts("")
-        if (any(has_parameters) or has_embeddings) and not is_normalised(self.semiring):
+        if (has_parameters or has_embeddings) and not is_normalised(self.semiring):
             pairs = zip(goals, self.contests(goals))
             goals = goals + [g._replace(template=c.template) for g, own in pairs for c in own]
-            for template in dict.fromkeys(goal.template for goal in goals):
-                self._make_parameters(template.graph)
+            self._make_parameters(dict.fromkeys(goal.template.graph for goal in goals))
         for goal in goals if has_embeddings else ():
             for source, index in goal.template.lookups(goal.values):
                 if source is None and key_of(index[0]) not in self.embeddings:
                     self.embeddings.add(key_of(index[0]), self.embeddings.start(index[0]))
 
-    def _make_parameters(self, graph: Graph) -> bool:
-        """Make the parameters that a graph names, and tell whether it names any."""
-        model, operations = self.resources(), graph.operations
-        return sum(operations[kind].make_parameters(model, x) for kind, _, x in graph.nodes) > 0
+    def _make_parameters(self, graphs: Iterable[Graph]) -> bool:
+        """Make the parameters that some graphs name, and tell whether they name any."""
+        named: dict[LearnedShares | LearnedLabels, list[Any]] = {}
+        for graph in graphs:
+            for kind, _, detail in graph.nodes:
+                if isinstance(operation := graph.operations[kind], LearnedShares | LearnedLabels):
+                    named.setdefault(operation, []).append(detail)
+        for operation, details in named.items():
+            operation.make_parameters(self.resources(), details)
+        return bool(named)

@@ -3,14 +3,14 @@
 import hashlib
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import torch
 from torch import Tensor, nn
 
-from nsprolog.errors import NetworkError, SemiringError
+from nsprolog.errors import NetworkError, SemiringError, TrainingError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import Learnable, ground_weight, needs_tensors, parse_weight, term_of
@@ -52,6 +52,17 @@ class Parameters(nn.Module):
         """Make a parameter, on the table's device."""
         with torch.inference_mode(False):
             self._parameters[key] = nn.Parameter(start.detach().to(self.like, copy=True))
+
+    def existing(self, key: str, start: Callable[[], Tensor]) -> Tensor:
+        """A parameter, or outside training the starting value of one that does not exist."""
+        if key in self:
+            return self[key]
+        if self.training and torch.is_grad_enabled():
+            raise TrainingError(
+                f"the parameter {key} does not exist yet, so no optimiser would train it; "
+                "call model.prepare(goals) before making the optimiser"
+            )
+        return start().to(self.like)
 
     def accepts(self, key: str) -> bool:
         """Whether a saved parameter that the table lacks may belong in it."""

@@ -74,9 +74,7 @@ class Embedding(Operation):
 
     def run(self, execution: Execution, details: Sequence[None], operands: list[Block]) -> Any:
         table, terms = execution.model.embeddings, execution.terms(operands[0])
-        vectors = {
-            t: execution.parameter(table, key_of(t), partial(table.start, t)) for t in {*terms}
-        }
+        vectors = {t: table.existing(key_of(t), partial(table.start, t)) for t in {*terms}}
         return execution.stacked([vectors[term] for term in terms])
 
 

@@ -15,10 +15,11 @@ from nsprolog.ground.weights import (
     term_of,
 )
 from nsprolog.model import choices
+from nsprolog.model.elements import Key
 from nsprolog.model.execution import Resources
 from nsprolog.model.graph import Graph
 from nsprolog.model.networks import IDENTITY, Elements, unknown_network
-from nsprolog.model.parameters import Layout, key_of
+from nsprolog.model.parameters import Layout
 from nsprolog.model.sharing.slots import slots_in
 from nsprolog.model.tensor_terms import Network, TensorTerms
 from nsprolog.semirings.labels import check_lists, weight_size
@@ -78,11 +79,11 @@ class Translator:
         shape = len(weights), self._weighting.has_none(choice)
         if labels := explicit_labels(weights):
             return terms.add(choices.WrittenLabels(*shape), detail=tuple(map(_numbers, labels)))
-        if keys := [weight.key for weight in weights if isinstance(weight, Embedded)]:
+        if keys := [weight for weight in weights if isinstance(weight, Embedded)]:
             if len(keys) < len(weights):
                 raise SemiringError("if one head of a disjunction has embed(Key), all must")
-            names = tuple(key_of(_instance(key)) for key in keys)
-            return terms.add(choices.LearnedLabels(*shape), detail=names)
+            _instance(make_list(weight.key for weight in keys))
+            return terms.add(choices.LearnedLabels(*shape), detail=tuple(map(Key.of, keys)))
         if isinstance(first, Neural) and (choice.exhaustive or len(weights) == 1):
             name, reads = str(first.network), [self._output(first, terms)]
             if self.gives_labels(choice):

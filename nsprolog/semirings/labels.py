@@ -7,8 +7,10 @@ widen(weights): single numbers [...] as weights [..., weight_size].
 check_lists(lists): raises `SemiringError` unless these may be the weights of one choice's heads.
 positive: whether elements are numbers above 0 that multiply.
 project(raw): valid elements [..., dim] from any numbers [..., dim], for ``embed(Key)``.
+embedding_start(noise, weight, number): see the function of that name.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,10 @@ from torch import Tensor
 
 from nsprolog.errors import SemiringError
 from nsprolog.semirings.base import Semiring, constants, overrides
+
+_SPREAD = 0.1
+# A factor that starts at exactly 0 could never move.
+_SMALLEST_START = 0.01
 
 
 def weight_size(semiring: Semiring) -> int:
@@ -98,3 +104,20 @@ def project(semiring: Any, raw: Tensor) -> Tensor:
     is_plain = weight_size(semiring) == 1
     start = semiring.encode(raw.new_tensor(0.5)) if is_plain else constants(semiring, raw)[1]
     return start * raw.exp() if is_positive(semiring) else start + raw
+
+
+def embedding_start(semiring: Any, noise: Tensor, weight: float | None, number: int) -> Tensor:
+    """The numbers [dim] at which ``embed(Key, Weight)`` starts, before `project`.
+
+    noise: normal noise [dim]. number: how many keys of the same name and arity came before.
+    """
+    if hasattr(semiring, "embedding_start"):
+        return semiring.embedding_start(noise, weight, number)
+    if weight is None or weight_size(semiring) > 1:
+        return _SPREAD * noise
+    semiring.weighting.check_label(weight)
+    if is_positive(semiring):
+        return _SPREAD * noise + math.log(2 * max(weight, _SMALLEST_START))
+    like = next(semiring.parameters(), noise)
+    label, half = semiring.encode(like.new_tensor([weight, 0.5])).detach().to(noise)
+    return _SPREAD * noise + (label - half).clamp(min=math.log(_SMALLEST_START))

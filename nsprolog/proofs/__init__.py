@@ -1,0 +1,1 @@
+"""The semantics of proofs, in which the ground program is the circuit."""

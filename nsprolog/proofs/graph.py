@@ -1,0 +1,66 @@
+"""The ground program of a sum over proofs, in the form in which it is evaluated."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from nsprolog.circuit import FIRST_LABEL, ONE
+from nsprolog.errors import Position
+
+# Node numbers: a list from the tabled grounder, or a numpy array of int32 from the joins.
+Nodes: TypeAlias = Any
+
+
+class Rules(NamedTuple):
+    """Ground rules of one length: each adds ``factors[0][i] ⊗ factors[1][i] ⊗ …`` to `heads[i]`.
+
+    There is at least one factor, and the product is bracketed from the left. With `complement`
+    there is exactly one, and the rule adds one minus its value.
+    """
+
+    heads: Nodes
+    factors: tuple[Nodes, ...]
+    complement: bool = False
+
+
+class Stratum(NamedTuple):
+    """Nodes that are evaluated together. Each is ⊕ of its rules, of which it has at least one.
+
+    The rules read only earlier nodes, unless there is a `cycle`. That names a recursive predicate,
+    and then the nodes take their least fixpoint.
+    """
+
+    nodes: range
+    rules: Sequence[Rules]
+    cycle: str | None = None
+    position: Position | None = None
+
+
+class ProofGraph:
+    """Atoms as sums of products. As in a `Circuit`, nodes start with `ZERO`, `ONE` and labels.
+
+    outcome_counts: the number of labels of each choice.
+    strata: they number their nodes consecutively, from the one after the last label.
+    roots: the node of each answer.
+
+    >>> twice = Stratum(range(4, 5), [Rules([4], ([2], [2]))])
+    >>> ProofGraph([2], [twice], roots=[4])
+    <ProofGraph: 1 choices, 1 atoms, 1 rules, 1 roots>
+    """
+
+    def __init__(
+        self, outcome_counts: Sequence[int], strata: Sequence[Stratum], roots: Nodes
+    ) -> None:
+        self.outcome_counts, self.strata, self.roots = outcome_counts, strata, roots
+        self.label_count = sum(outcome_counts)
+        self.node_count = strata[-1].nodes.stop if strata else FIRST_LABEL + self.label_count
+        self.element_count = sum(len(rules.heads) for each in strata for rules in each.rules)
+
+    @property
+    def given(self) -> list[int]:
+        """For each root, the node of its evidence, of which proofs have none."""
+        return [ONE] * len(self.roots)
+
+    def __repr__(self) -> str:
+        atoms = self.node_count - FIRST_LABEL - self.label_count
+        sizes = f"{atoms} atoms, {self.element_count} rules, {len(self.roots)} roots"
+        return f"<ProofGraph: {len(self.outcome_counts)} choices, {sizes}>"

@@ -97,15 +97,14 @@ def refuse_zero_evidence(zero: Tensor) -> None:
 def _compute(level: Level, semiring: Semiring, values: Tensor) -> list[Tensor]:
     """A level's lone products and its sums, where it has them."""
     made: list[Tensor] = []
-    terms = [values.index_select(0, level.rows)]
-    if level.products:
-        sizes = [level.products] * 2 + [level.plain] * (level.plain > 0)
-        left, right, *terms = terms[0].split_with_sizes(sizes)
-        products = _checked(semiring.mul(left, right), left.shape, "mul")
-        if level.lone == level.products:
+    terms = [values.index_select(0, level.plain)] if len(level.plain) else []
+    if count := len(level.factors) // 2:
+        shape = count, *values.shape[1:]
+        products = _checked(semiring.products(values, level.factors), shape, "mul")
+        if level.lone == count:
             made = [products]
         elif level.lone:
-            *made, summed = products.split_with_sizes([level.lone, level.products - level.lone])
+            *made, summed = products.split_with_sizes([level.lone, count - level.lone])
             terms.insert(0, summed)
         else:
             terms.insert(0, products)

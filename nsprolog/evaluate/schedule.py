@@ -22,14 +22,13 @@ Integers: TypeAlias = NDArray[np.int64]
 class Level(NamedTuple):
     """The gates of one depth. Its values are the lone products and then the sums.
 
-    `rows` picks the left factors of its `products`, then their right factors, and then `plain`
-    terms that are multiplied by nothing. The first `lone` products are gates of their own. The
-    other terms, products first, go into `sums` sums by `segments`.
+    `factors` picks the left factors of its products and then their right factors, and `plain`
+    picks the terms that are multiplied by nothing. The first `lone` products are gates of their
+    own. The other terms, products first, go into `sums` sums by `segments`.
     """
 
-    rows: Tensor
-    products: int
-    plain: int
+    factors: Tensor
+    plain: Tensor
     lone: int
     segments: Tensor
     sums: int
@@ -83,7 +82,7 @@ def make_schedule(circuit: Circuit, stage_size: int, device: torch.device) -> Sc
     cuts = np.searchsorted(3 * level + kind, np.arange(3 * len(starts) - 2))
     index = number[owner] - starts[level] - np.diff(cuts)[::3][level]
 
-    # What each level reads, in the order of `Level.rows`, and at the end the outputs.
+    # What each level reads, factors and then plain terms, and at the end the outputs.
     outputs = np.array(circuit.outputs, np.int64)
     products = kind < 2
     used = np.concatenate([left[products], right[products], left[~products], outputs])
@@ -100,8 +99,9 @@ def make_schedule(circuit: Circuit, stage_size: int, device: torch.device) -> Sc
     levels = []
     for at, size in enumerate(np.diff(starts).tolist()):
         start, summed, plain, end = cuts[3 * at : 3 * at + 4].tolist()
-        counts = plain - start, end - plain, summed - start
-        levels.append(Level(reads[at], *counts, indices[summed:end], size - counts[2]))
+        factors, terms = reads[at].split([2 * (plain - start), end - plain])
+        lone = summed - start
+        levels.append(Level(factors, terms, lone, indices[summed:end], size - lone))
     stages = [
         Stage(levels[start:end] if start else [], *route)
         for (start, end), route in zip(pairwise(bounds), routes)

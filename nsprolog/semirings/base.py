@@ -83,6 +83,8 @@ class Semiring(nn.Module):
         own = vars(cls).keys()
         if "add" in own and "sum" not in own:
             cls.sum = Semiring.sum  # type: ignore[method-assign]
+        if "mul" in own and "products" not in own:
+            cls.products = Semiring.products  # type: ignore[method-assign]
         if "mul" in own and "commutes" not in own:
             cls.commutes = False
         if own & {"add", "sum", "mul", "divide"} and "wide" not in own:
@@ -110,6 +112,10 @@ class Semiring(nn.Module):
         two. The default calls `add`.
         """
         return sum_in_pairs(self.add, elements, index)
+
+    def products(self, elements: Tensor, rows: Tensor) -> Tensor:
+        """Many products at once: the first half of `rows` picks left factors, the second right."""
+        return self.mul(*elements.index_select(0, rows).chunk(2))
 
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
         """The inverse of ⊗. Where a subclass has it, values are divided by their evidence's."""

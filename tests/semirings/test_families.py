@@ -98,7 +98,7 @@ def test_a_given_graph_is_evaluated_with_add_and_mul(spec):
 def test_deepset_is_a_sum_decomposition():
     semiring, (a, b) = perturbed("deepset"), uniform(2, 4)
     for operation, part in (semiring.add, semiring.plus), (semiring.mul, semiring.times):
-        assert torch.equal(operation(a, b), part.rho(part.phi(a) + part.phi(b)))
+        torch.testing.assert_close(operation(a, b), part.rho(part.phi(a) + part.phi(b)))
     many = uniform(5, 1, 4)
     expected = semiring.plus.rho(sum(map(semiring.plus.phi, many.flip(0))))
     torch.testing.assert_close(semiring.sum(many, torch.zeros(5, dtype=int), 1)[0], expected)

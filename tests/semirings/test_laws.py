@@ -86,13 +86,13 @@ class Matrices(Semiring):
     """Plain weights give multiples of the identity, which commute."""
 
     dim, zero, one = 4, 0.0, (1.0, 0.0, 0.0, 1.0)
-    products = 0
+    calls = 0
 
     def add(self, a, b):
         return a + b
 
     def mul(self, a, b):
-        self.products += 1
+        self.calls += 1
         return (a.unflatten(-1, (2, 2)) @ b.unflatten(-1, (2, 2))).flatten(-2)
 
     def encode(self, weights):
@@ -116,14 +116,14 @@ def test_a_given_graph_keeps_the_order_of_its_products():
 def test_commutativity_is_tested_once_and_can_be_declared():
     class Entries(Matrices):
         def mul(self, a, b):
-            self.products += 1
+            self.calls += 1
             return a * b
 
     program, tested, declared = Program.from_string("0.5::q. query(q)."), Entries(), Matrices()
     declared.commutes = True
     for semiring in tested, tested, declared:
         assert program.solve(semiring)["q"] == [0.5, 0, 0, 0.5]
-    assert (tested.products, declared.products) == (2, 0)
+    assert (tested.calls, declared.calls) == (2, 0)
 
 
 def test_a_misspelt_law_is_refused():

@@ -96,8 +96,8 @@ class Quotient(Semiring, Paced):
         return reduce_segments(elements, index, size)
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
-        pairs = (a.unsqueeze(-1) * b.unsqueeze(-2)).flatten(-2)
-        return pairs @ self._table(pairs.dtype)
+        left, right = self._spreads(a.dtype)  # faster than broadcasting so short an axis
+        return ((a @ left) * (b @ right)) @ self._table(a.dtype)
 
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.linalg.solve(self.matrices(b).mT, a.unsqueeze(-1)).squeeze(-1)
@@ -116,6 +116,12 @@ class Quotient(Semiring, Paced):
     def coefficients(self, dtype: torch.dtype) -> Tensor:
         """The coefficients [dim] of f that are in effect."""
         return self.start.to(dtype).lerp(self.modulus.to(dtype), self.pace)
+
+    @reused
+    def _spreads(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The matrices [dim, dim²] that pick coefficient i, and j, for each i and j."""
+        identity = torch.eye(self.dim, dtype=dtype, device=self.modulus.device)
+        return identity.repeat_interleave(self.dim, 1), identity.repeat(1, self.dim)
 
     @reused
     def _table(self, dtype: torch.dtype) -> Tensor:

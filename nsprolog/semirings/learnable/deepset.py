@@ -18,6 +18,7 @@ from nsprolog.semirings.learnable.options import (
     write_spec,
 )
 from nsprolog.semirings.numerics import is_moderate, reduce_segments
+from nsprolog.semirings.reuse import reused
 from nsprolog.semirings.wide import Wide, through
 
 
@@ -50,7 +51,11 @@ class _WideDeepSet(Wide):
 
     def _times(self, operation: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
         times = self.plain.times
-        return _through(times.rho, operation(*_through(times.phi, torch.stack([a, b]))))
+        return _through(times.rho, operation(*_through(times.phi, _both(a, b))))
+
+
+def _both(a: Tensor, b: Tensor) -> Tensor:
+    return torch.stack(torch.broadcast_tensors(a, b))
 
 
 def _through(network: Residual, elements: Tensor) -> Tensor:
@@ -110,23 +115,32 @@ class DeepSet(EncoderDecoder):
         freeze(self, frozen)
 
     @property
+    @reused
     def zero(self) -> Tensor:
         """The empty sum."""
         return self.plus.rho(self.origin)
 
     @property
+    @reused
     def one(self) -> Tensor:
         """The empty product."""
         return self.times.rho(self.origin + 1 if self.multiplies else self.origin)
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.plus.rho(self.plus.phi(a) + self.plus.phi(b))
+        return self.plus.rho(self.plus.phi(_both(a, b)).sum(0))
 
     def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
         return self.plus.rho(reduce_segments(self.plus.phi(elements), index, size))
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
-        a, b = self.times.phi(a), self.times.phi(b)
+        return self._joined(*self.times.phi(_both(a, b)))
+
+    def products(self, elements: Tensor, rows: Tensor) -> Tensor:
+        if len(elements) < len(rows):  # φ⊗ runs once for an element in several products
+            return self._joined(*self.times.phi(elements).index_select(0, rows).chunk(2))
+        return self._joined(*self.times.phi(elements.index_select(0, rows)).chunk(2))
+
+    def _joined(self, a: Tensor, b: Tensor) -> Tensor:
         return self.times.rho(a * b if self.multiplies else a + b)
 
     @property

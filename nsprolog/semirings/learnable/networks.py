@@ -68,37 +68,44 @@ class Residual(Paced):
         return [self.weight - self.start, self.bias, *last]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.change(x) + self.offset(x.dtype)
+        if self.pace < 1:
+            return self.change(x)
+        rows, (matrix, bias, *bend) = x.reshape(-1, x.shape[-1]), self._weights(x.dtype)
+        y = torch.addmm(bias, rows, matrix)
+        if bend:
+            first, shift, last, _ = bend
+            y = y.addmm_(torch.addmm(shift, rows, first).tanh_(), last)
+        return y.view(*x.shape[:-1], len(bias))
 
     def change(self, x: Tensor) -> Tensor:
-        """``self(x) - self(0)``, to full precision however small `x` is."""
-        y = x @ self._matrix(x.dtype)
-        if self.bend is None:
-            return y
-        # With t = tanh(u) and r = tanh(bias), tanh(u + bias) - r is (1 - r²) t / (1 + r t).
-        first, rest, last = self._bend(x.dtype)
-        moved = (x @ first).tanh()
-        return y + (moved / (moved * rest).add_(1)) @ last
+        """``self(x) - self(0)``, which keeps its precision however small `x` is."""
+        rows, (matrix, bias, *bend) = x.reshape(-1, x.shape[-1]), self._weights(x.dtype)
+        y = rows @ matrix
+        if bend:
+            # On a tiny row the perceptron is linear, so it is measured where rounding allows.
+            (first, shift, last, minus_rest), limits = bend, torch.finfo(x.dtype)
+            share = rows.detach().abs().amax(-1, keepdim=True).div_(limits.eps**0.5).clamp_(max=1)
+            hidden = torch.addmm(shift, rows / share.clamp(min=limits.tiny), first).tanh_()
+            y = y.addcmul_(torch.addmm(minus_rest, hidden, last), share)
+        return y.view(*x.shape[:-1], len(bias))
 
     @reused
     def offset(self, dtype: torch.dtype) -> Tensor:
         """``self(0)``."""
-        offset = self.bias.to(dtype)
-        if self.bend is not None:
-            last = self.bend[-1]
-            offset = offset + last.bias.to(dtype) + last.weight.to(dtype) @ self._bend(dtype)[1]
-        return offset if self.pace == 1 else offset * 0  # DistributedDataParallel wants a gradient
+        _, bias, *bend = self._weights(dtype)
+        offset = bias - bend[-1] if bend else bias
+        return offset if self.pace == 1 else torch.zeros_like(offset)
 
     @reused
-    def _matrix(self, dtype: torch.dtype) -> Tensor:
-        return (self.start.to(dtype).lerp(self.weight.to(dtype), self.pace)).T
-
-    @reused
-    def _bend(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    def _weights(self, dtype: torch.dtype) -> list[Tensor]:
+        """The matrices and biases in effect, and last minus the perceptron's value at 0."""
+        matrix, bias = self.start.to(dtype).lerp(self.weight.to(dtype), self.pace), self.bias
+        if self.bend is None:
+            return [matrix.T, bias.to(dtype)]
         first, _, last = self.bend
-        bound = 1 - torch.finfo(dtype).eps
-        rest = first.bias.to(dtype).tanh().clamp(-bound, bound)
-        return first.weight.to(dtype).T, rest, (self.paced(last.weight, dtype) * (1 - rest**2)).T
+        shift, weight = first.bias.to(dtype), self.paced(last.weight, dtype)
+        bend = first.weight.to(dtype).T, shift, weight.T, -(weight @ shift.tanh())
+        return [matrix.T, bias.to(dtype) + last.bias.to(dtype), *bend]
 
 
 class Invertible(nn.Module):

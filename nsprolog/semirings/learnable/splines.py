@@ -16,8 +16,8 @@ _MAX_LOG_SLOPE = math.log(1000)
 def knots(raw: Tensor) -> Tensor:
     """The x, y and slope [..., 3, BINS + 1] of each knot, from any numbers [..., PARAMETERS]."""
     sizes, slopes = raw.split([2 * BINS, BINS - 1], -1)
-    shares = _limited(sizes, _MAX_LOG_SLOPE / 2).unflatten(-1, (2, BINS)).softmax(-1)
-    places = pad(shares.cumsum(-1), (1, 0)) * (2 * BOUND) - BOUND
+    ends = _limited(sizes, _MAX_LOG_SLOPE / 2).exp().unflatten(-1, (2, BINS)).cumsum(-1)
+    places = pad(ends, (1, 0)) * (2 * BOUND / ends[..., -1:]) - BOUND
     slopes = pad(_limited(slopes, _MAX_LOG_SLOPE), (1, 1)).exp()
     return torch.cat([places, slopes.unsqueeze(-2)], -2)
 
@@ -30,9 +30,8 @@ def spline(knots: Tensor, points: Tensor, inverse: bool) -> Tensor:
     """
     shape = *points.shape, 3
     below = (points.unsqueeze(-1) > knots[..., int(inverse), 1:-1]).sum(-1)
-    index, knots = below[..., None, None].expand(*shape, 1), knots.expand(*shape, -1)
-    x, y, first = knots.gather(-1, index).squeeze(-1).unbind(-1)
-    x_end, y_end, last = knots.gather(-1, index + 1).squeeze(-1).unbind(-1)
+    index = torch.stack([below, below + 1], -1).unsqueeze(-2).expand(*shape, 2)
+    x, x_end, y, y_end, first, last = knots.expand(*shape, -1).gather(-1, index).flatten(-2).unbind(-1)
     width, height = x_end - x, y_end - y
     slope = height / width
     bulge = first + last - 2 * slope

@@ -44,19 +44,16 @@ from nsprolog.evaluate.kernels.modes import (
     TO_LOGS,
     WIDE,
 )
+from nsprolog.jit import cached
 
 _COMPILED_IN = "floats", "lanes", "modes", "sweeps"
 
 
 def _cached(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the machine code on disk if there is a place for it."""
-    # numba notices a change only in the function's own file, so the others go into its name.
+    """numba notices a change only in the function's own file, so the others go into its name."""
     sources = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED_IN)
     function.__qualname__ += f"_{zlib.crc32(b''.join(sources)):08x}"
-    try:
-        return numba.njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return numba.njit(nogil=True)(function)
+    return cached(function)
 
 
 @_cached

@@ -12,6 +12,8 @@ from torch import Tensor
 from nsprolog.semirings.base import Semiring, constants
 from nsprolog.semirings.numerics import reach, reduce_segments, rescale
 
+_ROUNDINGS = 16
+
 
 def pack(mantissas: Tensor, scales: Tensor | float = 0.0) -> Tensor:
     """The wide form of ``mantissas * exp(scales)``.
@@ -27,6 +29,12 @@ def unpack(elements: Tensor) -> tuple[Tensor, Tensor]:
     """The mantissas and the scales [..., dim]."""
     mantissas, scales = elements.chunk(2, -1)
     return mantissas, scales.detach()
+
+
+def cancelled(sums: Tensor, largest: Tensor | float) -> Tensor:
+    """Sums, with 0 where they are only the rounding of their `largest` term. Slopes are kept."""
+    is_rounding = sums.abs() < _ROUNDINGS * torch.finfo(sums.dtype).eps * largest
+    return sums - sums.detach() * is_rounding
 
 
 def aligned(mantissas: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,7 +90,7 @@ class Wide(Semiring):
         top = reduce_segments(scales.masked_fill(mantissas == 0, -torch.inf), index, size, "max")
         top = torch.where(top > -torch.inf, top, reduce_segments(scales, index, size, "max"))
         terms = rescale(mantissas, scales - top.index_select(0, index))
-        return pack(reduce_segments(terms, index, size), top)
+        return pack(cancelled(reduce_segments(terms, index, size), 1.0), top)
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         (a, a_scales), (b, b_scales) = unpack(a), unpack(b)

@@ -6,9 +6,12 @@ import pytest
 import torch
 
 from nsprolog import Circuit, Model, Program
+from nsprolog.circuit import ZERO
+from nsprolog.errors import EvidenceError
 from nsprolog.evaluate import dispatch, layered
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.semirings import tensor_semiring
+from nsprolog.semirings.fixed.definitions import DEFINITIONS
 from nsprolog.semirings.labels import outcome_labels
 from tests.semirings.perturbed import perturbed, uniform
 
@@ -122,6 +125,33 @@ def test_impossible_evidence_is_refused(spec):
     semiring = tensor_semiring(spec)
     with pytest.raises(ZeroEvidence):
         dispatch.values(chain(2), semiring, table(semiring, 2, 0.0)[1])
+
+
+@pytest.mark.parametrize("spec", PROBABILITIES)
+def test_contradictory_evidence_is_refused_after_training(spec):
+    graph, semiring = Circuit.builder(1), perturbed(spec)
+    with pytest.raises(ZeroEvidence):
+        dispatch.values(graph.build([ZERO], [ZERO]), semiring, uniform(1, 2, semiring.dim))
+
+
+@pytest.mark.parametrize("given", ["a", "(b ; \\+b)"])
+def test_evidence_without_an_inverse_is_refused(given):
+    # 1 + x + x² is 0 at the complex roots of x³ - 1.
+    text = "labels([1,1,1],[1,0,0])::a. labels([0,1,1],[1,0,0])::b. 0.5::q."
+    with pytest.raises(EvidenceError):
+        Program.from_string(f"{text} e :- {given}. evidence(e). query(q).").solve("algebra(dim=3)")
+
+
+@pytest.mark.parametrize("inner", [*DEFINITIONS, "pnorm(p=2)", "pnorm(p= -2)"])
+def test_untrained_learned_has_the_values_of_its_semiring(inner):
+    program = Program.from_string("0.3::a. 0.6::b; 0.1::c. q :- a. q :- b. evidence(c, false).")
+    expected = program.solve(inner, queries=["q", "a"])
+    if inner in ("count", "boolean"):  # their own α ignores the weights
+        expected = program.solve("probability" if inner == "count" else "godel", queries=["q", "a"])
+        expected = {
+            goal: value * (0.9 if inner == "count" else 1) for goal, value in expected.items()
+        }
+    assert program.solve(f"learned({inner})", queries=["q", "a"]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("spec", PROBABILITIES)

@@ -13,7 +13,7 @@ from nsprolog.semirings.learnable.networks import Invertible, Paced
 from nsprolog.semirings.learnable.options import check_shape, freeze, seeded, write_spec
 from nsprolog.semirings.numerics import reduce_segments
 from nsprolog.semirings.reuse import reused
-from nsprolog.semirings.wide import Wide, aligned, pack, unpack
+from nsprolog.semirings.wide import Wide, aligned, cancelled, pack, unpack
 
 # Dividing, or changing the basis, may lose this factor of precision.
 _WELL_CONDITIONED = 1e5
@@ -41,7 +41,10 @@ class _WideQuotient(Wide):
                 self.dim *= 2
 
     def enter(self, elements: Tensor) -> Tensor:
-        return elements if self.basis is None else elements @ self.basis.to(elements)
+        if self.basis is None:
+            return elements
+        largest = elements.abs().amax(-1, keepdim=True)
+        return cancelled(elements @ self.basis.to(elements), largest)
 
     def leave(self, elements: Tensor) -> Tensor:
         if self.basis is None:

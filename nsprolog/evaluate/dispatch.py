@@ -1,7 +1,8 @@
 """Batched, differentiable evaluation: the one place that picks an evaluator for a semiring.
 
-Each function takes a circuit or a list of them. Those of a list stand side by side, with their
-labels and their roots concatenated, and the list may be different on every call at little cost.
+Each function takes a circuit or a proof graph, or a list of one kind. Those of a list stand side by
+side, with their labels and their roots concatenated, and the list may be different on every call at
+little cost.
 
 A `table` holds each outcome's label, [batch, labels, dim]; or, where the semiring `encodes_alike`,
 it may hold each outcome's weight, [batch, labels]. Probabilities as weights sum to one for each
@@ -23,6 +24,8 @@ from nsprolog.errors import SemiringError
 from nsprolog.evaluate import layered, powers, standard
 from nsprolog.evaluate.kernels.fused import fuse_reduced
 from nsprolog.evaluate.layered import Scaled
+from nsprolog.evaluate.proofs import packing, routes
+from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.base import Semiring, Standard, adapt, innermost, name_of, required_dtype
 from nsprolog.semirings.labels import encodes_alike, is_positive
 from nsprolog.semirings.laws import require_commutativity
@@ -31,7 +34,7 @@ from nsprolog.semirings.observation import observed_by, observer
 from nsprolog.semirings.product import factors_of
 from nsprolog.semirings.reuse import fixed_parameters
 
-Circuits: TypeAlias = Circuit | Sequence[Circuit]
+Circuits: TypeAlias = Circuit | ProofGraph | Sequence[Circuit] | Sequence[ProofGraph]
 
 _FLOATS = torch.float32, torch.float64
 
@@ -90,6 +93,10 @@ def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) 
     """The decoded value [batch, roots, ...] of each root."""
     semiring, table = adapt(semiring), _floating(table)
     if table.dim() == 2 and (reduction := semiring.reduction) and sums_to_one(semiring):
+        if _are_graphs(circuit):
+            if reduction.logarithmic:
+                return log_scores(circuit, semiring, table, fused)
+            return values(circuit, semiring, _labels(semiring, table), fused)
         joined = _joined(circuit, table)
         return standard.ratios(joined, table, False, reduction.logarithmic, fused)
     with _without_autocast(table), fixed_parameters():
@@ -102,8 +109,14 @@ def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) 
 
 
 def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) -> Tensor:
-    """The score [batch, roots] of each root, which is its log-probability if `is_normalised`."""
+    """The score [batch, roots] of each root, which is its log-probability if `is_normalised`.
+
+    That holds only for circuits: nothing normalises a sum over proofs.
+    """
     semiring, table = adapt(semiring), _floating(table)
+    if _are_graphs(circuit):
+        with _without_autocast(table), fixed_parameters():
+            return _cast(_proof_scores(circuit, semiring, table, fused), table)
     reduction = semiring.reduction
     if reduction and is_normalised(semiring):
         joined = _joined(circuit, table, semiring.dim)
@@ -119,6 +132,30 @@ def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = Tr
         return _cast(_read(semiring, elements, excess, log=True), table)
 
 
+def _proof_scores(graphs: Circuits, semiring: Semiring, table: Tensor, fused: bool) -> Tensor:
+    reduction = semiring.reduction
+    if reduction and reduction.logarithmic and table.dim() == 2:
+        labels = table.unsqueeze(-1)
+    else:
+        labels = _labels(semiring, table)
+        if not (reduction and is_positive(semiring)):
+            return _read(semiring, *_elements(graphs, semiring, labels, fused), log=True)
+    return routes.scores(_joined_graph(graphs, semiring, labels), reduction, labels, fused)
+
+
+def _are_graphs(circuit: Circuits) -> bool:
+    return (
+        type(circuit[0] if isinstance(circuit, list | tuple) and circuit else circuit) is ProofGraph
+    )
+
+
+def _joined_graph(graphs: Any, semiring: Semiring, labels: Tensor) -> ProofGraph:
+    parts = [graphs] if isinstance(graphs, ProofGraph) else graphs
+    joined = parts[0] if len(parts) == 1 else packing.side_by_side(parts)
+    _check_shape(labels, joined.label_count, semiring.dim)
+    return joined
+
+
 def _read(semiring: Semiring, elements: Tensor, excess: Tensor | None, log: bool) -> Tensor:
     if excess is not None:
         return semiring.read(elements, excess, log)
@@ -130,7 +167,10 @@ def _plain(scaled: Scaled) -> Tensor:
     return elements if excess is None else rescale(elements, excess)
 
 
-def _elements(circuit: Circuits, semiring: Semiring, labels: Tensor, fused: bool) -> Scaled:
+def _elements(circuit: Any, semiring: Semiring, labels: Tensor, fused: bool) -> Scaled:
+    if _are_graphs(circuit):
+        graph = _joined_graph(circuit, semiring, labels)
+        return routes.elements(graph, semiring, _for_networks(labels, semiring), fused)
     parts = [circuit] if isinstance(circuit, Circuit) else circuit
     if not semiring.commutes and any(part.assumes is not Assumes.NOTHING for part in parts):
         require_commutativity(innermost(semiring))
@@ -188,7 +228,7 @@ def _without_evidence(circuit: Circuit) -> Circuit:
     return circuit.with_roots(circuit.roots)
 
 
-def _joined(circuit: Circuits, table: Tensor, dim: int = 1, smoothed: bool = False) -> Circuit:
+def _joined(circuit: Any, table: Tensor, dim: int = 1, smoothed: bool = False) -> Circuit:
     """The circuits as one, once `table` is seen to fit it."""
     parts = [circuit] if isinstance(circuit, Circuit) else circuit
     parts = list(map(smooth, parts)) if smoothed else parts

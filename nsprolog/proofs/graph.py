@@ -1,13 +1,14 @@
 """The ground program of a sum over proofs, in the form in which it is evaluated."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nsprolog.circuit import FIRST_LABEL, ONE
 from nsprolog.errors import Position
 
 # Node numbers: a list from the tabled grounder, or a numpy array of int32 from the joins.
 Nodes: TypeAlias = Any
+T = TypeVar("T")
 
 
 class Rules(NamedTuple):
@@ -54,11 +55,21 @@ class ProofGraph:
         self.label_count = sum(outcome_counts)
         self.node_count = strata[-1].nodes.stop if strata else FIRST_LABEL + self.label_count
         self.element_count = sum(len(rules.heads) for each in strata for rules in each.rules)
+        self._derived: dict[tuple[Any, ...], Any] = {}
 
     @property
     def given(self) -> list[int]:
         """For each root, the node of its evidence, of which proofs have none."""
         return [ONE] * len(self.roots)
+
+    def derived(self, make: Callable[..., T], *options: Any) -> T:
+        """``make(self, *options)``, worked out once and kept with the graph."""
+        if (key := (make, *options)) not in self._derived:
+            self._derived[key] = make(self, *options)
+        return self._derived[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_derived": {}}
 
     def __repr__(self) -> str:
         atoms = self.node_count - FIRST_LABEL - self.label_count

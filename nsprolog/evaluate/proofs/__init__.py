@@ -1,0 +1,1 @@
+"""The evaluators of a `ProofGraph`. `scalar` imports neither torch nor numpy."""

@@ -13,21 +13,23 @@ With ``fused=False`` the layered evaluator runs even where a fused kernel could.
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import Assumes, Circuit, side_by_side, smooth
+from nsprolog.circuit import FIRST_LABEL, ZERO, Assumes, Circuit, side_by_side, smooth
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import layered, powers, standard
 from nsprolog.evaluate.kernels.fused import fuse_reduced
 from nsprolog.evaluate.layered import Scaled
 from nsprolog.evaluate.proofs import packing, routes
+from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.base import Semiring, Standard, adapt, innermost, name_of, required_dtype
-from nsprolog.semirings.labels import encodes_alike, is_positive
+from nsprolog.semirings.labels import encodes_alike, is_positive, tempered
 from nsprolog.semirings.laws import require_commutativity
 from nsprolog.semirings.numerics import reach, rescale
 from nsprolog.semirings.observation import observed_by, observer
@@ -92,6 +94,8 @@ def interleave(*labels: Tensor) -> Tensor:
 def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) -> Tensor:
     """The decoded value [batch, roots, ...] of each root."""
     semiring, table = adapt(semiring), _floating(table)
+    if _has_keys(circuit):
+        return _keyed(circuit, semiring, table, fused, values)
     if table.dim() == 2 and (reduction := semiring.reduction) and sums_to_one(semiring):
         if _are_graphs(circuit):
             if reduction.logarithmic:
@@ -114,6 +118,8 @@ def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = Tr
     That holds only for circuits: nothing normalises a sum over proofs.
     """
     semiring, table = adapt(semiring), _floating(table)
+    if _has_keys(circuit):
+        return _keyed(circuit, semiring, table, fused, log_scores)
     if _are_graphs(circuit):
         with _without_autocast(table), fixed_parameters():
             return _cast(_proof_scores(circuit, semiring, table, fused), table)
@@ -141,6 +147,28 @@ def _proof_scores(graphs: Circuits, semiring: Semiring, table: Tensor, fused: bo
         if not (reduction and is_positive(semiring)):
             return _read(semiring, *_elements(graphs, semiring, labels, fused), log=True)
     return routes.scores(_joined_graph(graphs, semiring, labels), reduction, labels, fused)
+
+
+def _has_keys(circuit: Any) -> bool:
+    parts = circuit if isinstance(circuit, list | tuple) else [circuit]
+    return _are_graphs(circuit) and any(part.keys is not None for part in parts)
+
+
+def _keyed(graphs: Circuits, semiring: Semiring, table: Tensor, fused: bool, plain: Any) -> Tensor:
+    """The scores from a decoder that sees a key with each root. `plain` reads any other root."""
+    with _without_autocast(table), fixed_parameters():
+        labels = _for_networks(_labels(semiring, table), semiring)
+        graph = copy(_joined_graph(graphs, semiring, labels))
+        nodes, graph.keys = torch.as_tensor(graph.keys, device=labels.device), None
+        keys = labels.index_select(1, (nodes - FIRST_LABEL).clamp(min=0))
+        if score := getattr(semiring, "score", None):
+            elements = _plain(_elements(graph, semiring, labels, fused))
+            scores = score(elements.flatten(0, 1), keys.flatten(0, 1)).view(keys.shape[:2])
+        else:
+            scores = tempered(log_scores(graph, semiring, labels, fused), semiring.log_prob(keys))
+    if not nodes.all():
+        scores = torch.where(nodes == ZERO, plain(graph, semiring, labels, fused), scores)
+    return _cast(scores, table)
 
 
 def _are_graphs(circuit: Circuits) -> bool:
@@ -184,7 +212,11 @@ def _as_written(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: boo
             return powers.values(circuit, reduction, labels, fused), None
         if not semiring.divides and circuit.has_evidence:
             circuit = circuit.derived(_without_evidence)
-        return standard.values(circuit, reduction, labels.squeeze(-1), fused).unsqueeze(-1), None
+        try:
+            lanes = standard.values(circuit, reduction, labels.mT.flatten(0, 1), fused)
+        except ZeroEvidence as error:
+            raise ZeroEvidence(error.example and error.example // semiring.dim) from None
+        return lanes.unflatten(0, labels.shape[::2]).mT, None
     labels = _for_networks(labels, semiring)
     if factors := factors_of(semiring):
         return _by_factor(circuit, semiring, factors, labels, fused), None

@@ -214,7 +214,7 @@ class Loader(Database):
                 return partial(self._load_data, goal.name)
             case "semiring" | "semantics" | "method", 1:
                 return partial(self._set, goal.name, sentence)
-            case ("network", 2 | 3) | ("tensor" | "embedding", 2):
+            case ("network" | "rank", 2 | 3) | ("tensor" | "embedding" | "hide" | "decoder", 2):
                 position = sentence and sentence.position
                 return lambda *_: self.declarations.append(Declaration(goal, position))
         return None

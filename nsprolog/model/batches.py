@@ -20,11 +20,13 @@ from nsprolog.semirings.labels import encodes_alike
 _WORTH_A_CALL = 20_000
 
 
-def choice_table(execution: Execution, nodes: Sequence[int], counts: Sequence[int]) -> Tensor:
+def choice_table(
+    execution: Execution, nodes: Sequence[int], counts: Sequence[int], encoded: bool = False
+) -> Tensor:
     """The weights [batch, outcomes] of some choices, or their labels where those are needed."""
     semiring, graph = execution.model.semiring, execution.graph
     gives_labels = (isinstance(o, ChoiceOperation) and o.gives_labels for o in graph.operations)
-    encoded = any(gives_labels) or not encodes_alike(semiring)
+    encoded = encoded or any(gives_labels) or not encodes_alike(semiring)
     if not nodes:
         return execution.label_like.new_zeros(execution.batch, 0, *[semiring.dim] * encoded)
     parts, starts = execution.values.table(

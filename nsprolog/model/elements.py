@@ -72,15 +72,19 @@ class ElementTable(Parameters):
     def rows(self, semiring: Semiring, keys: Sequence[Key]) -> Tensor:
         """The numbers [keys, 2, dim] that give the elements. Proofs never read the second."""
         new = {key.name: key for key in keys if key.name not in self.places}
-        parts: list[Tensor] = list(self.parameters())
+        parts = []
         if new:
             starts = self._starts(semiring, list(new.values()), self._kinds.copy())
             parts.append(self.existing(next(iter(new)), lambda: starts))
         extra = {name: at for at, name in enumerate(new, len(self.places))}
         places = [self.places.get(key.name, extra.get(key.name)) for key in keys]
+        return self.at(places, parts).unsqueeze(1).expand(-1, 2, -1)
+
+    def at(self, places: Any, extra: Sequence[Tensor] = ()) -> Tensor:
+        """Some rows [places, dim], of the table with any `extra` rows after it."""
+        parts = [*self.parameters(), *extra]
         table = parts[0] if len(parts) == 1 else torch.cat(parts)
-        rows = table.index_select(0, torch.tensor(places, device=table.device))
-        return rows.unsqueeze(1).expand(-1, 2, -1)
+        return table.index_select(0, torch.as_tensor(places, device=table.device))
 
     def get_extra_state(self) -> Tensor:
         """The keys, as bytes, since a checkpoint holds only tensors."""

@@ -11,7 +11,7 @@ from nsprolog.model.sharing.slots import fill, slot, slot_number, tensor_slot
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
-from nsprolog.syntax.terms import Struct, Term, Var, make_list, struct
+from nsprolog.syntax.terms import Struct, Term, Var, is_fixed, make_list, struct
 
 Evidence: TypeAlias = Iterable[tuple[Term, bool | None]] | Mapping[Term, bool | None]
 
@@ -28,6 +28,7 @@ class Goal(NamedTuple):
     evidence: pairs of a goal and its truth value, which add to the program's.
     inputs: a tensor for each of some variables of the query and the evidence.
     position: where errors about this goal point.
+    hide: ground facts of the program that this example does not see.
 
     >>> Goal("alarm", evidence=[("burglary", True)]).query
     'alarm'
@@ -37,6 +38,7 @@ class Goal(NamedTuple):
     evidence: Evidence = ()
     inputs: Mapping[str, Any] | None = None
     position: Position | None = None
+    hide: Sequence[Term] = ()
 
 
 class Shape(NamedTuple):
@@ -46,11 +48,13 @@ class Shape(NamedTuple):
         in a tuple, and a placeholder is itself.
     truths: the value of each observation.
     each: whether every instance of the query is a result, rather than their disjunction.
+    hidden: the facts that it does not see.
     """
 
     symbols: tuple[Any, ...]
     truths: tuple[bool | None, ...]
     each: bool
+    hidden: tuple[Term, ...] = ()
 
     def terms(self) -> tuple[Term, list[tuple[Term, bool | None]]]:
         """The query, and the evidence."""
@@ -69,7 +73,7 @@ class Shape(NamedTuple):
         """The shape that asks for each value of an argument of the query."""
         start = self._after(1, place)
         symbols = *self.symbols[:start], (-1 - place,), *self.symbols[self._after(start, 1) :]
-        return Shape(symbols, self.truths, True)
+        return self._replace(symbols=symbols, each=True)
 
     def asking(self, query: Term) -> "Shape":
         """The shape of another query, given the same evidence."""
@@ -81,11 +85,12 @@ class Shape(NamedTuple):
                 pending += reversed(term.args)
             else:
                 symbols.append((names.setdefault(term, len(names)),) if type(term) is Var else term)
-        return Shape((*symbols, *self.symbols[self._after(0, 1) :]), self.truths, False)
+        return self._replace(symbols=(*symbols, *self.symbols[self._after(0, 1) :]), each=False)
 
     def __str__(self) -> str:
         query, evidence = self.terms()
-        return f"{show(make_list([query, *(g for g, _ in evidence)]))} {self.truths} {self.each}"
+        terms = make_list([query, *(goal for goal, _ in evidence), *self.hidden])
+        return f"{show(terms)} {self.truths} {self.each}"
 
     def _after(self, at: int, count: int) -> int:
         """Where the symbols end of `count` terms that start at `at`."""
@@ -124,6 +129,15 @@ class GoalReader:
                 self._outlines[text] = read_term(text, self._operators)
             return term
         return fill(self._outlines[text], integers.__getitem__)
+
+
+def hidden_facts(goal: Goal, reader: GoalReader) -> tuple[Term, ...]:
+    """What a goal says that it hides, as terms."""
+    facts = tuple(map(reader.read, [goal.hide] if isinstance(goal.hide, str) else goal.hide))
+    for fact in facts:
+        if not is_fixed(fact):
+            raise ProgramError(f"only a ground fact can be hidden, not {show(fact)}")
+    return facts
 
 
 _slot = lru_cache(maxsize=None)(slot)

@@ -1,11 +1,11 @@
 """A program, its networks and its semiring as one torch module."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +34,6 @@ from nsprolog.model.networks import Networks
 from nsprolog.model.parameters import Embeddings, LearnedWeights, Weights, key_of
 from nsprolog.model.preparation import Preparer
 from nsprolog.model.sharing.compiler import Progress
-from nsprolog.model.sharing.slots import fill, tensor_slot
 from nsprolog.model.starting import learnable_choices
 from nsprolog.model.templates import Contest, Prepared
 from nsprolog.semirings import tensor_semiring
@@ -42,6 +41,10 @@ from nsprolog.semirings.laws import law_loss
 from nsprolog.semirings.observation import Observed, observing
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct, Term, standard_order
+
+if TYPE_CHECKING:
+    from nsprolog.model.deferred import Deferrer
+    from nsprolog.model.ranking import Ranked
 
 
 def _by_name(given: Any, argument: str) -> dict[str, Any]:
@@ -122,11 +125,12 @@ class Model(nn.Module):
         self._observed = Observed()
         self._prepared_for: Any = None
         self._preparer: Preparer | None = None
+        self._deferring: Deferrer | None = None
         graphs = []
         for choice in learnable_choices(theory, self.labelling()):
             with suppress(Error):  # it is reported if a goal needs the choice
                 graphs.append(self._current().translator.graph([choice])[0])
-        self._make_parameters(graphs)
+        self.make_graph_parameters(graphs)
 
     @uncompiled
     def forward(self, goals: Iterable[Goal | Prepared | Term], log: bool = False) -> Tensor:
@@ -135,15 +139,28 @@ class Model(nn.Module):
         The goals may differ in every way, and each network is still called once. With `log`, this
         is `log_prob`.
         """
-        return self.evaluate(self.ready(goals), log)
+        ready = self.ready(goals)
+        if any(type(goal) is not Prepared for goal in ready):
+            return self._deferrer().by_group(ready, partial(self._group_values, log=log))
+        return self.evaluate(ready, log)
 
     def log_prob(self, goals: Iterable[Goal | Prepared | Term]) -> Tensor:
         """The log-probability of each goal, ``[batch]``.
 
         Where the semiring's values are only scores, they are normalised over the other values of
-        the goal's result, or else against its negation.
+        the goal's result, or else against its negation. A ``rank`` directive says against what.
         """
         return self(goals, log=True)
+
+    def rank(self, goals: Iterable[Any], known: Mapping[Any, Any] | None = None) -> "Ranked":
+        """Where goals stand among the candidates that the program's ``rank`` directives give.
+
+        It returns their `log_prob`, their `ranks` and the `sizes` of their fields, each [batch].
+        """
+        ready = self.ready(goals)
+        if not ready or not all(getattr(goal, "ranking", None) for goal in ready):
+            raise ProgramError("to be ranked, each goal needs a rank directive that fits it")
+        return self._deferrer().rank(ready, known or {})
 
     def prepare(
         self, goals: Iterable[Goal | Prepared | Term], on_progress: Progress | None = None
@@ -154,26 +171,25 @@ class Model(nn.Module):
         counts the shapes that have been compiled.
         """
         prepared = self.ready(goals, on_progress=on_progress)
-        self._make_goals_parameters(prepared)
+        self.make_parameters([goal for goal in prepared if type(goal) is Prepared])
+        if any(type(goal) is not Prepared for goal in prepared):
+            return self._deferrer().prepare(prepared)
         return prepared
 
     def distributions(
         self, goals: Iterable[Goal | Term], log: bool = False
     ) -> list[dict[Term, Tensor]]:
         """For each goal, its ground instances in standard order, with values or `log_prob`."""
-        prepared = self.ready(goals, each=True)
+        ready = self.ready(goals, each=True)
+        found: list[Any] = [None] * len(ready)
+        if not log and any(type(goal) is not Prepared for goal in ready):
+            found = self._deferrer().distributions(ready)
+        rest = {at: getattr(x, "goal", x) for at, x in enumerate(ready) if found[at] is None}
+        prepared = self.compiled(list(rest.values()), each=True)
         values = iter(self.evaluate(prepared, log))
-        found = []
-        for goal in prepared:
-            constants = [
-                tensor_slot(number) if isinstance(value, Tensor) else value
-                for number, value in enumerate(goal.values)
-            ]
-            terms = [
-                fill(goal.template.answers[root], constants.__getitem__) for root in goal.roots
-            ]
-            found.append(dict(sorted(zip(terms, values), key=lambda pair: standard_order(pair[0]))))
-        return found
+        for at, goal in zip(rest, prepared):
+            found[at] = dict(zip(goal.answers, values))
+        return [dict(sorted(x.items(), key=lambda pair: standard_order(pair[0]))) for x in found]
 
     def layer(self, goal: Term, inputs: Sequence[str] = (), evidence: Evidence = ()) -> Layer:
         """A module from the tensors named in `inputs` to the values of all answers of `goal`."""
@@ -181,7 +197,7 @@ class Model(nn.Module):
         prepared = self._current().layer_goal(Goal(goal, evidence), inputs, Budget(self.limits))
         if not prepared.roots:
             raise ProgramError(f"the goal {goal} has no answers")
-        self._make_goals_parameters([prepared])
+        self.make_parameters([prepared])
         return Layer(self, prepared, inputs)
 
     def solve(
@@ -238,20 +254,36 @@ class Model(nn.Module):
 
     def ready(
         self, goals: Any, each: bool = False, on_progress: Progress | None = None
-    ) -> list[Prepared]:
-        """Goals as they are evaluated. With `each`, they have a root for every instance."""
-        if isinstance(goals, str | Goal | Prepared) or not isinstance(goals, Iterable):
+    ) -> list[Any]:
+        """Goals as they are evaluated: each is `Prepared`, or else `Deferred`.
+
+        With `each`, they have a root for every instance.
+        """
+        is_one = isinstance(goals, str) or hasattr(goals, "position")
+        if is_one or not isinstance(goals, Iterable):
             raise ProgramError("expected a list of goals; put a single goal in a list")
-        goals, preparer = list(goals), self._current()
+        goals = list(goals)
         if each and any(type(goal) is Prepared for goal in goals):
             raise ProgramError(
                 "a prepared goal has one value; ask for instances with the goal itself"
             )
+        if self.mode.semantics != "proofs" and not self._current().directives.are_stated:
+            return self.compiled(goals, each, on_progress)
+        deferrer = self._deferrer()
+        goals = list(map(deferrer.defer, goals))
+        compiled = iter(self.compiled(list(filterfalse(deferrer.has, goals)), each, on_progress))
+        return [goal if deferrer.has(goal) else next(compiled) for goal in goals]
+
+    def compiled(
+        self, goals: Sequence[Any], each: bool = False, on_progress: Progress | None = None
+    ) -> list[Prepared]:
+        """Goals with their templates."""
+        preparer = self._current()
         setting = preparer.origin.setting
         if all(
             type(goal) is Prepared and goal.template.origin.setting == setting for goal in goals
         ):
-            return goals
+            return list(goals)
         return preparer.prepare(goals, self.resources(), each, Budget(self.limits), on_progress)
 
     def contests(self, goals: Sequence[Prepared]) -> list[list[Contest]]:
@@ -272,35 +304,61 @@ class Model(nn.Module):
         run = run or partial(evaluate_goals, self.resources(), log=log)
         if log and goals and not is_normalised(self.semiring):
             run = partial(normalised, contests=self.contests(goals), scores_of=run)
-        if not (self.training and self.semiring.soft_laws):
-            return run(goals)
-        with observing() as self._observed:
+        with self.observed():
             return run(goals)
 
+    @contextmanager
+    def observed(self) -> Iterator[None]:
+        """In training, keep the values that evaluation meets, for `law_loss`."""
+        if not (self.training and self.semiring.soft_laws):
+            yield
+            return
+        with observing() as self._observed:
+            yield
+
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_preparer": None}
+        return super().__getstate__() | {"_preparer": None, "_deferring": None}
 
     def _current(self) -> Preparer:
         """The preparer, made anew if the program, the semiring or the networks have changed."""
         setting = self.semiring, self.mode, tuple(self.networks.returns.items())
         if self._preparer is None or self._preparer.is_stale or setting != self._prepared_for:
             self._preparer = Preparer(self.theory, self.labelling(), self.cache)
-            self._prepared_for = setting
+            self._prepared_for, self._deferring = setting, None
         return self._preparer
 
-    def _make_goals_parameters(self, goals: list[Prepared]) -> None:
-        has_parameters = self._make_parameters(dict.fromkeys(g.template.graph for g in goals))
+    def _deferrer(self) -> "Deferrer":
+        from nsprolog.model.deferred import Deferrer  # numba is slow to import
+
+        directives = self._current().directives
+        if self._deferring is None:
+            self._deferring = Deferrer(self, directives)
+        return self._deferring
+
+    def _group_values(self, goals: list[Any], log: bool) -> Tensor:
+        if type(goals[0]) is Prepared:
+            return self.evaluate(goals, log)
+        if log and goals[0].ranking:
+            return self.rank(goals).log_prob
+        if log:
+            return self.evaluate(self.compiled([each.goal for each in goals]), log)
+        with self.observed():
+            return self._deferrer().values([each.goal for each in goals])
+
+    def make_parameters(self, goals: list[Prepared]) -> None:
+        """Make the parameters that some goals are the first to need."""
+        has_parameters = self.make_graph_parameters(dict.fromkeys(g.template.graph for g in goals))
         has_embeddings = self.embeddings.accepts("")
         if (has_parameters or has_embeddings) and not is_normalised(self.semiring):
             pairs = zip(goals, self.contests(goals))
             goals = goals + [g._replace(template=c.template) for g, own in pairs for c in own]
-            self._make_parameters(dict.fromkeys(goal.template.graph for goal in goals))
+            self.make_graph_parameters(dict.fromkeys(goal.template.graph for goal in goals))
         for goal in goals if has_embeddings else ():
             for source, index in goal.template.lookups(goal.values):
                 if source is None and key_of(index[0]) not in self.embeddings:
                     self.embeddings.add(key_of(index[0]), self.embeddings.start(index[0]))
 
-    def _make_parameters(self, graphs: Iterable[Graph]) -> bool:
+    def make_graph_parameters(self, graphs: Iterable[Graph]) -> bool:
         """Make the parameters that some graphs name, and tell whether they name any."""
         named: dict[LearnedShares | LearnedLabels, list[Any]] = {}
         for graph in graphs:

@@ -7,13 +7,14 @@ from typing import Any
 
 from nsprolog.errors import Error, ParseError, Position, ProgramError
 from nsprolog.evaluate.dispatch import sums_to_one
+from nsprolog.ground.examples import ExampleDirectives
 from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.questions import Request, observations_of
 from nsprolog.limits import Budget
 from nsprolog.model import lookups
 from nsprolog.model.execution import Resources
-from nsprolog.model.goals import Goal, GoalReader, Shape, abstract
+from nsprolog.model.goals import Goal, GoalReader, Shape, abstract, hidden_facts
 from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.parameters import key_of
 from nsprolog.model.sharing.cache import Cache
@@ -50,7 +51,7 @@ class Preparer:
         results = ResultArguments(definitions)
         self._compiler = Compiler(theory, labelling, results, self.origin, cache)
         self._rivals = Rivals(self._compiler)
-        self._version = theory.version
+        self._version, self.directives = theory.version, ExampleDirectives(theory)
         self._reader = GoalReader(theory.operators, theory.term)
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
 
@@ -137,7 +138,13 @@ class Preparer:
 
     def _read(self, goal: Goal, each: bool) -> tuple[Shape, tuple[Any, ...]]:
         inputs = goal.inputs or {}
-        key = goal.query, observations_of(goal.evidence) if goal.evidence else (), (*inputs,), each
+        key: Any = (
+            goal.query,
+            observations_of(goal.evidence) if goal.evidence else (),
+            (*inputs,),
+            each,
+        )
+        key += hidden_facts(goal, self._reader) if goal.hide else ()
         try:
             found = self._shapes.get(key)
         except TypeError:  # not a goal at all, as reading it will say
@@ -155,7 +162,10 @@ class Preparer:
     ) -> tuple[Shape, tuple[Term, ...]]:
         query, read = self._reader.read(goal.query), self._reader.read
         evidence = [(read(atom), truth) for atom, truth in observations_of(goal.evidence)]
-        return abstract(query, evidence, inputs, each, self._constants, keep_constants)
+        hidden = hidden_facts(goal, self._reader)
+        keep = keep_constants or bool(hidden)
+        shape, constants = abstract(query, evidence, inputs, each, self._constants, keep)
+        return shape._replace(hidden=hidden), constants
 
     def _plain_error(self, goal: Goal, each: bool, budget: Budget) -> Error | None:
         """A goal's error again, with its own constants in the message in place of placeholders."""

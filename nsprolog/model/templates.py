@@ -9,7 +9,7 @@ from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Position
 from nsprolog.inference.questions import Compiled
 from nsprolog.model.goals import Shape
-from nsprolog.model.sharing.slots import fill
+from nsprolog.model.sharing.slots import fill, tensor_slot
 from nsprolog.model.tensor_terms import Constant, Embedding, Fill, Lookup, Slot
 from nsprolog.model.translation import Translator
 from nsprolog.syntax.terms import Term
@@ -84,6 +84,15 @@ class Prepared(NamedTuple):
     values: tuple[Any, ...]
     shape: Shape
     position: Position | None = None
+
+    @property
+    def answers(self) -> list[Term]:
+        """The answer at each of its roots."""
+        constants = [
+            tensor_slot(number) if isinstance(value, Tensor) else value
+            for number, value in enumerate(self.values)
+        ]
+        return [fill(self.template.answers[root], constants.__getitem__) for root in self.roots]
 
     @property
     def possible(self) -> bool:

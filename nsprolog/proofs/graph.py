@@ -42,6 +42,7 @@ class ProofGraph:
     outcome_counts: the number of labels of each choice.
     strata: they number their nodes consecutively, from the one after the last label.
     roots: the node of each answer.
+    keys: if a decoder sees any, the label that it sees with each root, or `ZERO` for none.
 
     >>> twice = Stratum(range(4, 5), [Rules([4], ([2], [2]))])
     >>> ProofGraph([2], [twice], roots=[4])
@@ -52,6 +53,7 @@ class ProofGraph:
         self, outcome_counts: Sequence[int], strata: Sequence[Stratum], roots: Nodes
     ) -> None:
         self.outcome_counts, self.strata, self.roots = outcome_counts, strata, roots
+        self.keys: Nodes | None = None
         self.label_count = sum(outcome_counts)
         self.node_count = strata[-1].nodes.stop if strata else FIRST_LABEL + self.label_count
         self.element_count = sum(len(rules.heads) for each in strata for rules in each.rules)

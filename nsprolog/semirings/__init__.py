@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from nsprolog.semirings.learnable.flow import Flow
     from nsprolog.semirings.learnable.learned import Learned
     from nsprolog.semirings.learnable.pnorm import PNorm
+    from nsprolog.semirings.learnable.vector import Vector
     from nsprolog.semirings.observation import observing
     from nsprolog.semirings.product import Product
 
@@ -52,6 +53,7 @@ __all__ = [
     "Product",
     "Semiring",
     "Tropical",
+    "Vector",
     "check_laws",
     "law_loss",
     "observing",

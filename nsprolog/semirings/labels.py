@@ -8,6 +8,7 @@ check_lists(lists): raises `SemiringError` unless these may be the weights of on
 positive: whether elements are numbers above 0 that multiply.
 project(raw): valid elements [..., dim] from any numbers [..., dim], for ``embed(Key)``.
 embedding_start(noise, weight, number): see the function of that name.
+score(elements, keys): the score [n] of elements [n, dim] for a decoder that sees the labels `keys`.
 """
 
 import math
@@ -121,3 +122,12 @@ def embedding_start(semiring: Any, noise: Tensor, weight: float | None, number: 
     like = next(semiring.parameters(), noise)
     label, half = semiring.encode(like.new_tensor([weight, 0.5])).detach().to(noise)
     return _SPREAD * noise + (label - half).clamp(min=math.log(_SMALLEST_START))
+
+
+def tempered(scores: Tensor, key_scores: Tensor) -> Tensor:
+    """The score for a decoder that sees a key, in a semiring with no `score` of its own.
+
+    With k twice the key's value, this is the logarithm of k v^k, which rises with the value v.
+    """
+    logs, is_zero = key_scores + math.log(2), scores == -math.inf
+    return (logs + logs.exp() * scores.masked_fill(is_zero, 0)).masked_fill(is_zero, -math.inf)

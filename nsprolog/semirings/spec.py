@@ -29,6 +29,7 @@ CLASSES = {
     "flow": ("learnable.flow", "Flow"),
     "deepset": ("learnable.deepset", "DeepSet"),
     "learned": ("learnable.learned", "Learned"),
+    "vector": ("learnable.vector", "Vector"),
     "product": ("product", "Product"),
     "expectation": ("fixed.expectation", "Expectation"),
     "entropy": ("fixed.expectation", "Entropy"),

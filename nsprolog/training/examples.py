@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from torch.utils.data import IterableDataset
 
 from nsprolog.errors import DataError, Error
+from nsprolog.ground.examples import Ranking
 from nsprolog.io.python import users_code
 from nsprolog.model import Goal, Model
 from nsprolog.syntax.printer import show
@@ -60,6 +61,7 @@ class Examples:
 
     targets, possible: for each example, its target and whether its goal has a proof.
     certain: the indices of the goals that hold in every world.
+    rankings: for each example, what a ``rank`` directive ranks it against, if any does.
     digest: a hash of the goals and targets of a list, or of the length of a `Dataset`.
     """
 
@@ -79,12 +81,14 @@ class Examples:
         self.targets: list[Target | None] = []
         self.possible: list[bool] = []
         self.certain: list[int] = []
+        self.rankings: list[Ranking | None] = []
         digest = hashlib.sha256(str(len(data)).encode())
         for indices in chunks(range(len(data)), _CHUNK):
             examples = [self[index] for index in indices]
             prepared = model.prepare([example.goal for example in examples])
             self.targets += [example.target for example in examples]
             self.possible += [item.possible for item in prepared]
+            self.rankings += [getattr(item, "ranking", None) for item in prepared]
             for index, item in zip(indices, prepared):
                 if item.certain:
                     self.certain.append(index)
@@ -131,7 +135,10 @@ def chunks(items: Sequence[int], size: int) -> Iterator[Sequence[int]]:
 
 
 def _fingerprint(examples: Iterable[Example]) -> bytes:
-    rows = [(example.text, example.target, _evidence(example.goal)) for example in examples]
+    rows = [
+        (example.text, example.target, _evidence(example.goal), *map(show, example.goal.hide))
+        for example in examples
+    ]
     return repr(rows).encode()
 
 

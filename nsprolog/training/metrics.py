@@ -13,9 +13,10 @@ from nsprolog.model.labelling import evaluation_mode
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
 from nsprolog.training.files import read_examples
-from nsprolog.training.losses import Likelihood, Loss, choose_loss
+from nsprolog.training.losses import Likelihood, Loss
 from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes
+from nsprolog.training.ranking import loss_for
 
 
 def evaluate(
@@ -37,7 +38,7 @@ def evaluate(
     """
     check_model(model)
     examples = prepare_examples(model, data, progress=True)
-    chosen = choose_loss(loss, model.semiring, examples.targets)
+    chosen = loss_for(loss, model, examples)
     return Measure(model, examples, chosen, predict)(batch_size)
 
 

@@ -24,6 +24,8 @@ def _objection(model: Model, examples: Examples, loss: Loss) -> str | None:
     scalar = semiring.spec and scalar_semiring(semiring.spec)
     if scalar and not scalar.has_gradients:
         return "its values do not depend on the size of any weight"
+    if any(examples.rankings):
+        return None
     decoder = getattr(semiring, "decoder", None)
     parameters: list[Tensor] = [] if decoder is None else list(decoder.parameters())
     targets = {1 if target is None else target for target in examples.targets}

@@ -16,11 +16,11 @@ from nsprolog.model.labelling import evaluation_mode
 from nsprolog.training.checkpoint import check_writable
 from nsprolog.training.examples import chunks
 from nsprolog.training.loop import Loop, borrowed_generators, seed_generators
-from nsprolog.training.losses import choose_loss
 from nsprolog.training.metrics import Measure, prepare_examples
 from nsprolog.training.models import check_model
 from nsprolog.training.objective import GoalObjective
 from nsprolog.training.processes import join_processes, local_device
+from nsprolog.training.ranking import loss_for
 from nsprolog.training.runs import Run, RunFile
 from nsprolog.training.settings import Settings
 from nsprolog.training.teaching import check_teachable
@@ -101,7 +101,7 @@ def _objective(
 ) -> GoalObjective:
     """The examples with their loss, once they are seen to suit each other."""
     examples = prepare_examples(model, data, progress)
-    loss = choose_loss(settings.loss, model.semiring, examples.targets)
+    loss = loss_for(settings.loss, model, examples)
     loss.check(model.semiring, examples)
     check_teachable(model, examples, loss)
     if (certain := examples.certain) and warn:

@@ -86,4 +86,11 @@ def side_by_side(graphs: Sequence[ProofGraph]) -> ProofGraph:
             rules.append(Rules(heads, tuple(factors), complement))
         strata.append(Stratum(range(start, end), rules, *key[1:]))
     counts = [count for graph in graphs for count in graph.outcome_counts]
-    return ProofGraph(counts, strata, np.concatenate(roots))
+    joined = ProofGraph(counts, strata, np.concatenate(roots))
+    if any(graph.keys is not None for graph in graphs):
+        seen = [
+            np.zeros(len(g.roots), int) if g.keys is None else np.asarray(g.keys, int)
+            for g in graphs
+        ]
+        joined.keys = np.concatenate([x + (x > 0) * shift[1] for x, shift in zip(seen, shifts)])
+    return joined

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from nsprolog.errors import Error, LimitError
+from nsprolog.ground.examples import hiding
 from nsprolog.ground.formula import FALSE
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.theory import Theory
@@ -92,12 +93,13 @@ class Compiler:
     def _compiled(
         self, shape: Shape, pick: Callable[[Question], list[Answer]], budget: Budget
     ) -> Compiled:
-        kept, self._grounder = self._grounder, None
+        kept, self._grounder = None if shape.hidden else self._grounder, None
         query, evidence = shape.terms()
         inquiry = Inquiry(self.theory, self.labelling, Request([query], evidence), budget, kept)
         started = time.process_time()
         try:
-            question = inquiry.question._replace(answers=pick(inquiry.question))
+            with hiding(self.theory, shape.hidden):
+                question = inquiry.question._replace(answers=pick(inquiry.question))
             compiled = compile_question(question, self.labelling, budget)
         except LimitError:
             if kept is None:
@@ -105,7 +107,7 @@ class Compiler:
             return self._compiled(shape, pick, budget)  # earlier goals may have used it up
         # The first goal is not counted: it does the work that the others share.
         self._seconds_kept = self._seconds_kept + time.process_time() - started if kept else 0.0
-        may_share = self.labelling.has_laws and not inquiry.has_subqueries
+        may_share = self.labelling.has_laws and not (inquiry.has_subqueries or shape.hidden)
         if may_share and self._seconds_kept < _KEEP_SECONDS:
             self._grounder = inquiry.grounder
         return compiled

@@ -1,0 +1,1 @@
+"""Grounding a table at a time: each step of a clause is one join, for a whole batch of goals."""

@@ -1,0 +1,149 @@
+"""From a batch of goals of one predicate to the graph of all their proofs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nsprolog.circuit import FIRST_LABEL, ONE, ZERO
+from nsprolog.errors import Error, LimitError
+from nsprolog.ground.clauses import Clause
+from nsprolog.ground.faults import callable_parts
+from nsprolog.ground.store import Predicate
+from nsprolog.proofs.graph import ProofGraph
+from nsprolog.proofs.joins.database import Database
+from nsprolog.proofs.joins.engine import Engine
+from nsprolog.proofs.joins.frames import Frame
+from nsprolog.proofs.joins.indexes import Column, Numbering, block
+from nsprolog.proofs.joins.plans import (
+    CALL,
+    EXAMPLE,
+    Call,
+    Pattern,
+    are_distinct_variables,
+    weight_variables,
+)
+from nsprolog.proofs.joins.purity import Unsupported
+from nsprolog.proofs.joins.strata import stratify
+from nsprolog.syntax.terms import Term, Var, is_fixed
+
+
+class Joined(NamedTuple):
+    """A graph with a root for each answer.
+
+    labels: for each of the graph's labels, its number in the database's.
+    goals: for each answer, the place of its goal. arguments: their symbols, [arity, answers].
+    """
+
+    graph: ProofGraph
+    labels: Column
+    goals: Column
+    arguments: Column
+
+
+def pattern_of(goal: Term) -> Pattern:
+    """Which arguments of a goal are ground. The others must be distinct variables."""
+    args = callable_parts(goal)[1]
+    if not are_distinct_variables([arg for arg in args if not is_fixed(arg)]):
+        raise Unsupported
+    return tuple(map(is_fixed, args))
+
+
+def join(
+    database: Database,
+    goals: Sequence[Term],
+    hidden: Sequence[Sequence[Term]],
+    each: bool = True,
+    decoder: Clause | None = None,
+) -> Joined:
+    """Ground goals of one predicate and pattern, each without the facts that it hides.
+
+    Without `each`, a goal's instances are summed in one answer, whose free arguments are -1. After
+    `Unsupported`, the database must not be used again.
+
+    >>> from nsprolog import Program
+    >>> theory = Program.from_string("0.5::e(a,b). 0.5::e(b,c). p(X,Z) :- e(X,Y), e(Y,Z).").theory
+    >>> join(Database(theory), [theory.term("p(a,Z)"), theory.term("p(b,Z)")], [(), ()]).graph
+    <ProofGraph: 1 choices, 1 atoms, 1 rules, 1 roots>
+    """
+    try:
+        return _join(database, goals, hidden, each, decoder)
+    except LimitError:
+        raise
+    except (Error, ArithmeticError, ValueError, TypeError, RecursionError):
+        raise Unsupported from None  # the tabled grounder has the words for a fault
+
+
+def _join(
+    database: Database,
+    goals: Sequence[Term],
+    hidden: Sequence[Sequence[Term]],
+    each: bool,
+    decoder: Clause | None,
+) -> Joined:
+    predicate, pattern = (
+        database.purity.predicate(goals[0], database.theory.user),
+        pattern_of(goals[0]),
+    )
+    numbers: dict[Sequence[Term], int] = {}
+    examples = np.array([numbers.setdefault(tuple(x), len(numbers)) for x in hidden], np.int32)
+    engine = Engine(database, _hidden_atoms(database, list(numbers)))
+    names, node = [Var() for _ in pattern], Var()
+    bound = [name for name, is_bound in zip(names, pattern) if is_bound]
+    free = [name for name, is_bound in zip(names, pattern) if not is_bound]
+    by_place = zip(zip(*(callable_parts(goal)[1] for goal in goals)), pattern)
+    given = [database.symbols.of(args) for args, is_bound in by_place if is_bound]
+    frame = Frame({CALL: np.arange(len(goals), dtype=np.int32), EXAMPLE: examples}, len(goals))
+    has_values = database.purity.has_values(predicate)
+    step = Call(bound, free + [node] * has_values, predicate, pattern)
+    step.kept = {CALL, node, *names}
+    results: list[Frame] = []
+    engine.call(step, frame.adding(bound, given), results.append)
+    (found,) = results
+    if not each:
+        found = found.adding(free, [np.full(found.size, -1, np.int32)] * len(free))
+    rows, roots = found.block([CALL, *names]), found.columns.get(node)
+    if roots is None or (free and not each):
+        answers = Numbering(len(rows))
+        places = answers.add(rows)
+        rows, summed = answers.rows(), engine.new_nodes(answers.count)
+        engine.add_rules(
+            summed.take(places), [np.full_like(places, ONE) if roots is None else roots]
+        )
+        roots = summed
+    return _finished(engine, roots, rows[0], rows[1:], decoder)
+
+
+def unproved(database: Database, arguments: Column, decoder: Clause | None) -> Joined:
+    """Answers with these arguments whose element is zero."""
+    goals = np.arange(arguments.shape[1], dtype=np.int32)
+    return _finished(Engine(database, {}), np.full_like(goals, ZERO), goals, arguments, decoder)
+
+
+def _finished(
+    engine: Engine, roots: Column, goals: Column, arguments: Column, decoder: Clause | None
+) -> Joined:
+    keys = None
+    if decoder is not None:
+        head = callable_parts(decoder.heads[0])[1]
+        seen = arguments[[head.index(variable) for variable in weight_variables(decoder)]]
+        if seen.min(initial=0) < 0:
+            raise Unsupported
+        keys = FIRST_LABEL + engine.labels.add(engine.database.labels.of(decoder, 0, seen)[None])
+    graph = stratify(engine.rules, engine.node_count, engine.labels.count, roots, engine.blame)
+    graph.keys = keys
+    return Joined(graph, engine.labels.rows()[0], goals, arguments)
+
+
+def _hidden_atoms(database: Database, hidden: list[Sequence[Term]]) -> dict[Predicate, Numbering]:
+    facts: dict[Predicate, list[list[int]]] = {}
+    for example, terms in enumerate(hidden):
+        for fact in terms:
+            row = [example, *database.symbols.of(callable_parts(fact)[1]).tolist()]
+            facts.setdefault(database.purity.predicate(fact, database.theory.user), []).append(row)
+    found = {}
+    for predicate, rows in facts.items():
+        table = np.ascontiguousarray(np.array(rows, np.int32).T)
+        found[predicate] = Numbering(2)
+        found[predicate].add(block([table[0], database.atoms(predicate, table[1:])], len(rows)))
+    return found

@@ -1,0 +1,288 @@
+"""Grounding one batch of goals.
+
+A call's table is finished before its caller goes on, except within a recursion. There the caller's
+rows wait, and each meets each answer once, in rounds. So every ground rule is found exactly once.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nsprolog.circuit import FIRST_LABEL, ONE
+from nsprolog.errors import Position
+from nsprolog.ground.arithmetic import COMPARISONS
+from nsprolog.ground.faults import indicator
+from nsprolog.ground.store import Predicate
+from nsprolog.proofs.graph import Rules
+from nsprolog.proofs.joins.database import NO_LABEL, Database
+from nsprolog.proofs.joins.frames import Frame
+from nsprolog.proofs.joins.indexes import Column, Groups, Numbering, Places, block, grown
+from nsprolog.proofs.joins.plans import (
+    CALL,
+    EXAMPLE,
+    Builtin,
+    Call,
+    Compare,
+    Constant,
+    Copy,
+    Count,
+    Label,
+    Pattern,
+    Plan,
+    Step,
+)
+from nsprolog.proofs.joins.purity import Unsupported
+from nsprolog.syntax.terms import Var
+
+Then: TypeAlias = Callable[[Frame], None]
+
+# A round costs as much as the tabled grounder takes for this many rows.
+_ROWS_PER_ROUND, _FREE_ROUNDS = 20, 2000
+
+
+class TooLarge(Unsupported):
+    """A batch is past the limits, though its goals may not be."""
+
+
+class Table:
+    """The calls of a predicate in one pattern, each with its answers.
+
+    calls: their bound arguments, and the example if it hides anything that they read.
+    rows: for each call, the free arguments of each answer, and then its node if it has a value.
+    """
+
+    def __init__(self, predicate: Predicate, pattern: Pattern, database: Database) -> None:
+        purity, free = database.purity, pattern.count(False)
+        self.predicate, self.pattern = predicate, pattern
+        self.has_values, self.is_hidden = purity.has_values(predicate), purity.is_hidden(predicate)
+        self.component = purity.component(predicate)
+        self.calls, self.started = Numbering(sum(pattern) + self.is_hidden), 0
+        self.answers, self.nodes = Numbering(1 + free), np.empty(0, np.int32)
+        self.rows = Groups(free + self.has_values)
+        self.waiting: dict[Call, tuple[Groups, list[Var], Then]] = {}
+
+
+class Engine:
+    """Collects `rules`, whose atoms are numbered from 2 up and whose `labels` from -1 down.
+
+    hidden: for some predicates, each pair of an example and the number of an atom that it hides.
+    """
+
+    def __init__(self, database: Database, hidden: dict[Predicate, Numbering]) -> None:
+        self.database, self.symbols, self.hidden = database, database.symbols, hidden
+        self.rules: list[Rules] = []
+        self.labels = Numbering(1)
+        self.node_count = FIRST_LABEL
+        self._tables: dict[tuple[Predicate, Pattern], Table] = {}
+        self._running: set[Predicate] = set()
+        self._rows = self._rounds = 0
+
+    def call(self, step: Call, frame: Frame, then: Then) -> None:
+        """Join each row with its call's answers. Within a recursion, `then` may run many times."""
+        database = self.database
+        if database.purity.is_table(step.predicate) and not database.purity.has_values(
+            step.predicate
+        ):
+            asking, columns = self._facts(step.predicate, step.pattern, frame, step.inputs)
+            then(frame.at(asking, step.kept).adding(step.outputs, columns))
+            return
+        table, calls = self._calls(step, frame)
+        if step.predicate in self._running:
+            names = [name for name in frame.columns if name in step.kept]
+            rows, names, _ = table.waiting.setdefault(step, (Groups(len(names)), names, then))
+            rows.add(calls, [frame.columns[name] for name in names])
+        then(self._joined(step, frame, table.rows, calls))
+
+    def add_rules(self, heads: Column, factors: Sequence[Column]) -> None:
+        """Add a ground rule for each of `heads`."""
+        self.rules.append(Rules(heads, tuple(factors)))
+
+    def new_nodes(self, count: int) -> Column:
+        """The numbers of some more atoms."""
+        self.node_count += count
+        return np.arange(self.node_count - count, self.node_count, dtype=np.int32)
+
+    def blame(self, node: int) -> tuple[str, Position | None]:
+        """The predicate of an atom, and where it is defined."""
+        table = next(t for t in self._tables.values() if node in t.nodes[: t.answers.count])
+        return indicator(*table.predicate.key), table.predicate.living()[-1].clause.position
+
+    def _calls(self, step: Call, frame: Frame) -> tuple[Table, Column]:
+        """A step's table and each row's call there, which is finished unless it is running."""
+        key, database = (step.predicate, step.pattern), self.database
+        table = self._tables.get(key) or database.tables.get(key)
+        if table is None:
+            table = Table(*key, database)
+            (self._tables if table.has_values or table.is_hidden else database.tables)[key] = table
+        calls = table.calls.add(frame.block([*step.inputs, *[EXAMPLE] * table.is_hidden]))
+        if table.started < table.calls.count and step.predicate not in self._running:
+            self._finish(table)
+        return table, calls
+
+    def _finish(self, table: Table) -> None:
+        if not table.component:
+            self._start(table)
+            self._publish(table)
+            return
+        self._running |= table.component
+        while True:
+            tables = [t for t in self._tables.values() if t.predicate in table.component]
+            # Answers wait until no call is new, so that as many as possible go on together.
+            if any(list(map(self._start, tables))) or any(list(map(self._publish, tables))):
+                self._rounds += 1
+                self.database.budget.check("grounding", indicator(*table.predicate.key))
+                if self._rounds > _FREE_ROUNDS + self._rows / _ROWS_PER_ROUND:
+                    raise Unsupported
+            else:
+                break
+        self._running -= table.component
+
+    def _start(self, table: Table) -> bool:
+        """Run a table's clauses on its new calls, and tell whether it had any."""
+        first, table.started = table.started, table.calls.count
+        if first == table.started:
+            return False
+        keys, numbers = table.calls.rows(first), np.arange(first, table.started, dtype=np.int32)
+        frame = Frame(
+            {CALL: numbers, **({EXAMPLE: keys[-1]} if table.is_hidden else {})}, len(numbers)
+        )
+        if self.database.facts(table.predicate, table.pattern).rows.count:
+            names = [Var() for _ in range(sum(table.pattern))]
+            asking, (*free, _, labels) = self._facts(
+                table.predicate, table.pattern, frame.adding(names, keys), names
+            )
+            factors = [self._nodes_of(labels)] if table.has_values else []
+            self._answer(table, numbers.take(asking), free, factors)
+        for plan in self.database.plans(table.predicate, table.pattern):
+            self._run(
+                plan.steps, partial(self._conclude, table, plan), frame.adding(plan.bound, keys)
+            )
+        return True
+
+    def _conclude(self, table: Table, plan: Plan, frame: Frame) -> None:
+        free, factors = ([frame.columns[name] for name in each] for each in plan[2:])
+        self._answer(table, frame.columns[CALL], free, factors)
+
+    def _answer(
+        self, table: Table, calls: Column, free: list[Column], factors: list[Column]
+    ) -> None:
+        if not table.has_values:
+            table.rows.add(calls, free)
+            return
+        first = table.answers.count
+        answers = table.answers.add(block([calls, *free], len(calls)))
+        table.nodes = grown(table.nodes, table.answers.count)
+        table.nodes[first : table.answers.count] = self.new_nodes(table.answers.count - first)
+        self.add_rules(table.nodes.take(answers), factors)
+
+    def _publish(self, table: Table) -> bool:
+        """Give a table's new answers to the rows that wait, and tell whether it had any."""
+        first = table.rows.count
+        if not table.has_values or first == table.answers.count:
+            return False
+        calls, *columns = *table.answers.rows(first), table.nodes[first : table.answers.count]
+        table.rows.add(calls, columns)
+        # All are matched first: a row that starts waiting later has met these answers already.
+        matches = [
+            (step, site, self._match(site[0], calls)) for step, site in table.waiting.items()
+        ]
+        for step, (rows, names, then), (answers, found) in matches:
+            frame = Frame(dict(zip(names, rows.columns.take(found, 1))), len(found))
+            then(frame.adding(step.outputs, [column.take(answers) for column in columns]))
+        return True
+
+    def _run(self, steps: Sequence[Step], then: Then, frame: Frame) -> None:
+        for number, step in enumerate(steps):
+            if not frame.size:
+                return
+            if type(step) is Call:
+                self.call(step, frame, partial(self._run, steps[number + 1 :], then))
+                return
+            frame = self._step(step, frame)
+        if frame.size:
+            then(frame)
+
+    def _step(self, step: Step, frame: Frame) -> Frame:
+        inputs = [frame.columns[name] for name in step.inputs]
+        match step:
+            case Constant():
+                return frame.adding(step.outputs, [self.symbols.of([step.term]).repeat(frame.size)])
+            case Copy():
+                return frame.adding(step.outputs, inputs)
+            case Compare():
+                return _where((inputs[0] == inputs[1]) == step.same, frame, step)
+            case Label():
+                labels = self.database.labels.of(step.clause, step.head, frame.block(step.inputs))
+                return frame.adding(step.outputs, [self._nodes_of(labels)])
+            case Count():
+                counts = sum(self._counts(branch, step, frame) for branch in step.branches)
+                if not step.outputs:
+                    return _where(counts == 0, frame, step)
+                return frame.adding(step.outputs, [self.symbols.of_numbers(counts * 1.0)])
+        assert isinstance(step, Builtin)
+        is_assignment = step.goal.name == "is"
+        if (is_assignment or step.goal.name in COMPARISONS) and len(step.outputs) == is_assignment:
+            result = self.symbols.arithmetic(step.goal, frame.columns, frame.size)
+            if result is not None:
+                return (
+                    frame.adding(step.outputs, [result])
+                    if is_assignment
+                    else _where(result, frame, step)
+                )
+        memo = self.database.memo(step)
+        return self._joined(step, frame, memo.solutions, memo.groups(frame.block(step.inputs)))
+
+    def _counts(self, steps: list[Step], step: Count, frame: Frame) -> Places:
+        counts = np.zeros(frame.size, np.intp)
+
+        def add(found: Frame) -> None:
+            counts[:] += np.bincount(found.columns[CALL], minlength=frame.size)
+
+        self._run(steps, add, frame.adding([CALL], [np.arange(frame.size, dtype=np.int32)]))
+        return counts
+
+    def _facts(
+        self, predicate: Predicate, pattern: Pattern, frame: Frame, inputs: Sequence[Var]
+    ) -> tuple[Places, Column]:
+        """For each fact that a row matches and may see: that row, and the fact's columns."""
+        facts = self.database.facts(predicate, pattern)
+        asking, found = self._match(facts.rows, facts.keys.find(frame.block(inputs)))
+        if predicate in self.hidden:
+            pairs = [frame.columns[EXAMPLE].take(asking), facts.rows.columns[-2].take(found)]
+            visible = np.flatnonzero(self.hidden[predicate].find(block(pairs, len(found))) < 0)
+            asking, found = asking.take(visible), found.take(visible)
+        return asking, facts.rows.columns.take(found, 1)
+
+    def _joined(self, step: Step, frame: Frame, rows: Groups, groups: Column) -> Frame:
+        asking, found = self._match(rows, groups, sizes := rows.sizes(groups))
+        if len(asking) != frame.size or not sizes.all():
+            frame = frame.at(asking, step.kept)
+        pairs = [
+            (name, column) for name, column in zip(step.outputs, rows.columns) if name in step.kept
+        ]
+        return frame.adding(
+            [name for name, _ in pairs], [column.take(found) for _, column in pairs]
+        )
+
+    def _match(
+        self, rows: Groups, groups: Column, sizes: Column | None = None
+    ) -> tuple[Places, Places]:
+        sizes = rows.sizes(groups) if sizes is None else sizes
+        self._rows += int(sizes.sum(dtype=np.intp))
+        limits = self.database.budget.limits
+        if self._rows > limits.steps or self.node_count > limits.ground_size:
+            raise TooLarge
+        return rows.match(groups, sizes)
+
+    def _nodes_of(self, labels: Column) -> Column:
+        if labels.min(initial=0) != NO_LABEL:
+            return -1 - self.labels.add(labels[None])
+        nodes, labelled = np.full(len(labels), ONE, np.int32), labels != NO_LABEL
+        nodes[labelled] = self._nodes_of(labels[labelled])
+        return nodes
+
+
+def _where(holds: Any, frame: Frame, step: Step) -> Frame:
+    return frame if holds.all() else frame.at(np.flatnonzero(holds), step.kept)

@@ -1,0 +1,43 @@
+"""The distinct labels that joins have met. Atoms whose weights are equal share one."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from nsprolog.ground.clauses import Clause
+from nsprolog.ground.formula import Choice
+from nsprolog.ground.weights import ground_weight
+from nsprolog.proofs.joins.indexes import Column
+from nsprolog.proofs.joins.plans import weight_variables
+from nsprolog.proofs.joins.symbols import Memo, Symbols
+from nsprolog.syntax.terms import Term, substitute
+
+
+class Labels:
+    """`choices` has, for each label, a choice with its weights and the head that it is for."""
+
+    def __init__(self, symbols: Symbols) -> None:
+        self.choices: list[tuple[Choice, int]] = []
+        self._symbols = symbols
+        self._memos: dict[tuple[Clause, int], Memo] = {}
+
+    def of(self, clause: Clause, head: int, values: Column) -> Column:
+        """The labels for some values [variables, n] of the variables in a clause's weights."""
+        if (clause, head) not in self._memos:
+            self._memos[clause, head] = Memo(len(values), 1, partial(self._new, clause, head))
+        return self._memos[clause, head].single(values)
+
+    def add(self, clause: Clause, head: int, weights: Sequence[Term]) -> int:
+        """A new label, for a head of a clause whose weights are these."""
+        parsed = tuple(map(ground_weight, weights))
+        self.choices.append((Choice(clause.heads, parsed, clause.position, clause.number), head))
+        return len(self.choices) - 1
+
+    def _new(self, clause: Clause, head: int, values: Column) -> tuple[Column, list[Column]]:
+        names, labels = weight_variables(clause), []
+        for row in self._symbols.rows(values):
+            given = dict(zip(names, row))
+            weights = [substitute(w, lambda v: given.get(v, v)) for w in clause.weights]  # noqa: B023
+            labels.append(self.add(clause, head, weights))
+        return np.arange(len(labels), dtype=np.int32), [np.array(labels, np.int32)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from nsprolog.errors import ProgramError
-from nsprolog.ground.grounder import Grounder
+from nsprolog.ground.grounder import Grounder, finish_loading
 from nsprolog.ground.loader import Loaders
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.weights import needs_tensors, parse_weight
@@ -200,6 +200,7 @@ class Program:
         tensors: sources for ``tensor(Name(Index))``, beside those that the program declares.
         model: a `Model` of this program, in place of all the others.
         """
+        finish_loading(self.theory)
         settings = {"semantics": semantics, "method": method}
         if model is not None:
             if any(

@@ -74,6 +74,6 @@ before = state()
 import nsprolog
 program = nsprolog.Program.from_string("q :- select_uniform(k, [a,b], a, _). query(q).")
 program.solve(), program.solve("flow")
-nsprolog.Program.from_string(":- use_module(library(string)). query(concat([a,b], _)).").solve()
+nsprolog.Program.from_string("query(enum_groups([a], [1], _, _)).").solve()
 print(state() == before)"""
     assert python(code) == "True"

@@ -25,6 +25,7 @@ Number: TypeAlias = int | float
 
 # What Python's own operators raise; `failure` words these for the user.
 PYTHON_FAULTS = (ArithmeticError, ValueError)
+_EXACT_FLOATS = 2**53  # a larger float may have been rounded to a whole number
 
 
 def failure(error: Exception) -> Thrown:
@@ -94,11 +95,18 @@ def _sign(value: Number) -> Number:
     return type(value)((value > 0) - (value < 0))
 
 
+def whole(value: Number) -> int:
+    """An integer, or the one that a float stands for exactly, such as the quotient ``6 / 2``."""
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < _EXACT_FLOATS):
+        raise wrong_type("integer", Real(value))
+    return int(value)
+
+
 def _on_integers(function: Callable[..., Number]) -> Callable[..., Number]:
     def checked(*values: Number) -> Number:
         for value in values:
             if type(value) is not int:
-                raise wrong_type("integer", Real(value))
+                return function(*map(whole, values))
         return function(*values)
 
     return checked

@@ -12,8 +12,11 @@ from nsprolog.syntax.terms import (
     Var,
     arguments,
     deref,
+    fold,
+    is_fixed,
     make_list,
     operands,
+    parts_of,
     struct,
     subterms,
     variables,
@@ -119,8 +122,8 @@ def make_clause(term: Term, sentence: Sentence | None) -> Clause:
     for head in heads:
         if type(head) is not str:
             _check_head(head)
-    if body != "true" and type(head) is Struct and len(heads) == 1:
-        heads, body = _expand_aggregate(head, body)
+    if not all(map(is_fixed, heads)):
+        heads, body = _expand_aggregate(heads, body)
     return Clause(heads, weights, body, sentence)
 
 
@@ -143,14 +146,23 @@ def _disjunction(head: Term) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
     return weights, heads
 
 
-def _expand_aggregate(head: Struct, body: Term) -> tuple[tuple[Term, ...], Term]:
+def _expand_aggregate(heads: tuple[Term, ...], body: Term) -> tuple[tuple[Term, ...], Term]:
     """Turn ``p(Group, avg<X>) :- Body`` into a call of library(aggregate)."""
-    for place, arg in enumerate(head.args):
-        if aggregate := arguments(arg, AGGREGATE, 2):
-            before, result, after = head.args[:place], Var(), head.args[place + 1 :]
-            group = make_list(before + after)
-            if any(arguments(term, AGGREGATE, 2) for term in subterms(group)):
-                raise ProgramError("a head may hold only one aggregate")
-            body = struct("aggregate", (*aggregate, group, body, struct(",", (group, result))))
-            return (struct(head.name, (*before, result, *after)),), body
-    return (head,), body
+    parts = (part for head in heads for part in subterms(head, into_ground=False))
+    found = {arguments(part, AGGREGATE, 2) for part in parts if type(part) is Struct} - {()}
+    if not found:
+        return heads, body
+    if len(found) > 1:
+        raise ProgramError("a head may hold only one aggregate")
+    if body == "true":
+        raise ProgramError("an aggregate needs a body that gives its values")
+    result = Var()
+
+    def replaced(term: Term, args: list[Term]) -> Term:
+        if type(term) is not Struct:
+            return term
+        return result if term.name == AGGREGATE else struct(term.name, tuple(args))
+
+    heads = tuple(fold(head, parts_of, replaced) for head in heads)
+    group = make_list(v for v in variables(make_list(heads)) if v is not result)
+    return heads, struct("aggregate", (*found.pop(), group, body, struct(",", (group, result))))

@@ -1,6 +1,7 @@
 """A program's modules and clauses, and changes to them that can be taken back."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
 from nsprolog.errors import ProgramError
@@ -9,12 +10,22 @@ from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import callable_parts, indicator, iso_error
 from nsprolog.ground.store import Key, Module, Predicate, Rule
 from nsprolog.syntax.operators import Operators
-from nsprolog.syntax.terms import Struct, Var, make_term, struct, subterms
+from nsprolog.syntax.terms import Struct, Term, Var, make_term, struct, subterms
 
 # A predicate with negated heads keeps its two kinds of rules under names with these prefixes.
 GIVEN, DENIED = "$given ", "$denied "
 # What a goal has changed: each predicate's earlier rules, or None if the goal made it.
 Journal = dict[Predicate, list[Rule] | None]
+
+
+class MustLoad(Exception):
+    """Stops a search at a goal such as ``consult(File)``, to start again once it has been done.
+
+    So no clauses are loaded under a search that may still be taken back.
+    """
+
+    def __init__(self, goal: Term, module: Module, directory: Path) -> None:
+        self.goal, self.module, self.directory = goal, module, directory
 
 
 class Database(ABC):
@@ -29,6 +40,9 @@ class Database(ABC):
         self.operators = Operators()
         self.unknown_fails = False
         self.arguments: list[str] = []  # for cmd_args/1
+        self.directory = Path()
+        self.directories: dict[str, Path] = {}  # of each source, by its name
+        self.loaded_by_goals: dict[tuple[Term, Module, Path], range] = {}  # its clauses' numbers
         self.generation = 0
         self.version = 0
         self.clause_count = 0

@@ -1,12 +1,13 @@
 """Predicates that users write in Python."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from nsprolog.errors import ProgramError
 from nsprolog.ground.faults import indicator, unbound
 from nsprolog.ground.machine import Machine, Site, Step
-from nsprolog.ground.unify import Terms, unify_all
+from nsprolog.ground.unify import Terms, renamed, unify_all, variant
 from nsprolog.ground.values import to_python, to_term
 from nsprolog.syntax.terms import Var, substitute
 
@@ -18,7 +19,15 @@ class Foreign:
         self.solve = solve
 
     def __call__(self, machine: Machine, args: Terms, then: Step, _: Site) -> Step:
-        solutions = self.solve(tuple(map(substitute, args)))
+        # A search that starts again must not repeat the effects of calls that have run to the end.
+        key, values, _variables = variant(args, machine.trail)
+        if earlier := machine.calls_to_replay.get((self, key)):
+            solutions: Iterable[Terms] = earlier.popleft()
+        else:
+            solutions = self.solve(tuple(map(substitute, values)))
+        if isinstance(solutions, list):
+            copies = list(map(renamed, solutions))
+            machine.calls_made.setdefault((self, key), deque()).append(copies)
         attempts = (unify_all(args, solution, machine.trail) for solution in solutions)
         return machine.attempt(attempts, then)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nsprolog.errors import Error, EvidenceError, LimitError, Position, ProgramError
 from nsprolog.ground.clauses import Clause, negated
+from nsprolog.ground.database import MustLoad
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import FALSE, TRUE, Formula
 from nsprolog.ground.machine import Site, Trace
@@ -50,6 +51,19 @@ class Observation(NamedTuple):
     value: bool
     literal: int
     position: Position | None
+
+
+def _warn_of_failure(goal: Term, sentence: Sentence | None) -> None:
+    import logging  # slow to import, and seldom needed
+
+    place = f"{sentence.position}: " if sentence else ""
+    logging.getLogger(__name__).warning("%swarning: the directive %s failed", place, brief(goal))
+
+
+def finish_loading(theory: Theory) -> None:
+    """Run the directives now if they may consult files, which may have weights and declarations."""
+    if theory.directives_may_load:
+        Grounder(theory).run_directives()
 
 
 class Grounder:
@@ -148,16 +162,17 @@ class Grounder:
                 goal, module, sentence = pending[0]
                 once = struct("->", (struct("catch", (goal, "$never", "fail")), "true"))
                 found = self._solve(once, module, sentence, shown=goal, keep_changes=True)
-                if not found or self._solver.uncertain(tuple({a[1] for a in found} - {TRUE})):
+                if not found:
+                    _warn_of_failure(goal, sentence)
+                elif self._solver.uncertain(tuple({a[1] for a in found} - {TRUE})):
                     cause = (
                         "this directive holds in only some worlds; a rule without a head is not "
                         "a constraint, so state it as evidence"
                     )
-                    cause = cause if found else f"the directive {brief(goal)} failed"
                     raise ProgramError(cause, sentence and sentence.position)
                 del pending[0]
         finally:
-            self.theory.directives = pending
+            self.theory.directives += pending
 
     def _stated(self, name: str, arity: int) -> list[tuple[Terms, bool, Sentence | None]]:
         """The arguments that the clauses of query or evidence give, and if they are certain."""
@@ -207,7 +222,12 @@ class Grounder:
         solver = self._solver
         try:
             site = Site(shown, module, clause=Clause((), sentence=sentence))
-            found = solver.solve(fresh_copy(goal), module, site, keep_changes)
+            while True:
+                try:
+                    found = solver.solve(fresh_copy(goal), module, site, keep_changes)
+                    break
+                except MustLoad as asked:
+                    self._load(asked)
             if cycle := self._negative_cycle():
                 solver.forget_tables()
                 raise self._paradox(cycle, goal, module, sentence)
@@ -221,7 +241,17 @@ class Grounder:
             if solver.output and self.trace is None:
                 sys.stdout.write("".join(solver.output))
             solver.output.clear()
+            solver.calls_made, solver.calls_to_replay = {}, {}
         return found
+
+    def _load(self, asked: MustLoad) -> None:
+        try:
+            self.theory.load_for(asked)
+        except Error as error:
+            raise self._solver.blame(error) from None
+        inner = Grounder(self.theory, self.budget)  # this one's goal is not over
+        inner.subquery = self.subquery
+        inner.run_directives()
 
     def _negative_cycle(self) -> list[int]:
         """The nodes of a cycle through a negation that was assumed to be harmless, if any."""

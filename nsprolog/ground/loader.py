@@ -9,7 +9,7 @@ from nsprolog.errors import DataError, Error, LimitError, Position, ProgramError
 from nsprolog.ground.builtins.kinds import atom, integer, items, natural
 from nsprolog.ground.builtins.text import text_of
 from nsprolog.ground.clauses import Clause, make_clause
-from nsprolog.ground.database import Database
+from nsprolog.ground.database import Database, MustLoad
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.store import Key, Module
 from nsprolog.ground.values import to_term
@@ -32,6 +32,7 @@ from nsprolog.syntax.terms import (
     struct,
 )
 
+OWN_LIBRARY = Path(__file__).parent / "library"
 # Libraries whose predicates need no import.
 _BUILT_IN = {"apply", "assert", "builtin", "db", "lists", "pairs", "tabling", "tensors", "yall"}
 _SENTENCES_BETWEEN_CHECKS = 5000
@@ -136,6 +137,7 @@ class Loader(Database):
     def read(self, source: Source, module: Module, directory: Path) -> Module:
         """Add a text's sentences. Returns `module`, or the one that the text declares."""
         outer, self.place = self.place, _Place(module, directory)
+        self.directories[source.name] = directory.resolve()
         budget = Budget(self.limits)
         try:
             with collection_paused():
@@ -173,6 +175,19 @@ class Loader(Database):
             raise LimitError("this is nested too deeply", sentence and sentence.position) from None
         except Error as error:
             raise error.at(sentence and sentence.position) from None
+
+    def load_for(self, asked: MustLoad) -> None:
+        """Do what a goal such as ``consult(File)`` has asked for, as its directive would."""
+        first = self.clause_count
+        outer, self.place = self.place, _Place(asked.module, asked.directory)
+        try:
+            self._directive(":-", asked.goal, None)
+        finally:
+            self.place = outer
+        self.loaded_by_goals[asked.goal, asked.module, asked.directory] = range(
+            first, self.clause_count
+        )
+        self.version += 1
 
     def _directive(self, prefix: str, goal: Term, sentence: Sentence | None) -> None:
         if prefix == "?-":
@@ -269,6 +284,8 @@ class Loader(Database):
                     self._import(Module(stem, is_library=True), selection, renamed_only=True)
                     continue
                 path, into = self.loaders.library_path(stem), Module(stem, is_library=True)
+                if stem == "string.py":
+                    path = OWN_LIBRARY / "string.pl"
                 if path is None:
                     raise ProgramError(f"there is no library {brief(library[0])}")
             else:

@@ -7,6 +7,7 @@ current branch exists, and each choicepoint remembers its own.
 
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -128,6 +129,9 @@ class Machine(ABC):
         self.loops_met = 0
         self.recursive: set[Any] = set()  # predicates with a call that was part of a loop
         self.choices: dict[Any, int] = {}
+        # The solutions of calls into Python, in this attempt at a goal and in earlier ones.
+        self.calls_made: dict[Any, deque[list[Terms]]] = {}
+        self.calls_to_replay: dict[Any, deque[list[Terms]]] = {}
 
     @abstractmethod
     def invoke(self, site: Site, args: Terms, then: Step) -> Step | None:

@@ -6,6 +6,7 @@ instead. Where either way turns out wrong for a predicate, because it has side e
 itself in a loop, the solver notes that and starts the goal again.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
@@ -13,7 +14,7 @@ from nsprolog.errors import Error, LimitError, ProgramError
 from nsprolog.ground import catching, loops, tabling
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
-from nsprolog.ground.database import Database, Journal
+from nsprolog.ground.database import Database, Journal, MustLoad
 from nsprolog.ground.faults import callable_parts, indicator
 from nsprolog.ground.machine import (
     ALL,
@@ -92,10 +93,13 @@ class Solver(Machine):
                         self.journal.clear()
                     self._clear_search()
                     return answers
-        except (Error, MemoryError) as error:
+        except (Error, MemoryError, MustLoad) as error:
             self._clear_search()
             self.forget_tables()  # their negations have not been checked for cycles
             self.early_negations.clear()
+            if isinstance(error, MustLoad):
+                self.output.clear()
+                raise
             fault = (
                 error if isinstance(error, Error) else LimitError("out of memory while grounding")
             )
@@ -121,6 +125,9 @@ class Solver(Machine):
         if self._version != self.database.version:
             self.forget_tables()
         self.site, self.sequence = site, 0
+        for call, made in self.calls_made.items():
+            self.calls_to_replay[call] = made + self.calls_to_replay.get(call, deque())
+        self.calls_made = {}
         self._version_at_start = self.database.version
         self.run(begin, catching.recover)
         return found
@@ -336,8 +343,8 @@ class Solver(Machine):
             yield owner
             owner = owner.caller[OWNER]
 
-    def before_change(self, builtin: str) -> None:
-        """Make sure that a change to the clauses happens once, in order, and in every world."""
+    def check_certain(self, builtin: str) -> None:
+        """Refuse a builtin with a lasting effect in a branch that only some worlds have."""
         owners = list(self.owners())[:-1]
         # A negation that has a proof in some worlds gets this far only in the others.
         undecided = any(owner.predicate is None and owner.solutions for owner in owners)
@@ -346,7 +353,11 @@ class Solver(Machine):
                 f"{builtin} comes after an uncertain goal, so its effect would leak from the "
                 "worlds where that goal holds into all others; write a rule instead"
             )
-        tabled = {owner.predicate for owner in owners if owner.predicate is not None}
+
+    def before_change(self, builtin: str) -> None:
+        """Make sure that a change to the clauses happens once, in order, and in every world."""
+        self.check_certain(builtin)
+        tabled = {owner.predicate for owner in self.owners() if owner.predicate is not None}
         for predicate in filter(self._needs_table, tabled):
             name = indicator(*predicate.key)
             raise ProgramError(f"{builtin} cannot be used within {name}, which is tabled")

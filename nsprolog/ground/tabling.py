@@ -23,7 +23,7 @@ from nsprolog.ground.machine import (
     Step,
 )
 from nsprolog.ground.store import Predicate
-from nsprolog.ground.unify import Terms, open_size, variant
+from nsprolog.ground.unify import Terms, open_size, renamed, variant
 from nsprolog.syntax.terms import Renaming, Struct, Term, Var, substitute
 
 _LARGE_OPEN_TERM = 500
@@ -156,13 +156,8 @@ def _keep_open_answer(machine: Machine, table: Table, key: Terms, values: Terms)
         machine.avoid_table(table.predicate)
     if table.open is None:
         table.open = {}
-    table.open[key] = _renamed(values)
+    table.open[key] = renamed(values)
     machine.size += open_size(values, machine.budget.limits.ground_size)
-
-
-def _renamed(values: Terms) -> Terms:
-    renaming = Renaming()
-    return tuple(substitute(value, renaming) for value in values)
 
 
 def _answer(table: Table, key: Terms, literal: int) -> tuple[Terms, int, bool]:
@@ -241,7 +236,7 @@ def abandon(machine: Machine, count: int) -> None:
 def _take(machine: Machine, variables: Any, answer: tuple[Terms, int, bool]) -> bool:
     values, literal, is_open = answer
     if variables:
-        for variable, value in zip(variables, _renamed(values) if is_open else values):
+        for variable, value in zip(variables, renamed(values) if is_open else values):
             variable.ref = value
         machine.trail += variables
     return literal == TRUE or machine.assume(literal)

@@ -4,21 +4,22 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from nsprolog.errors import ProgramError, Source, suggestion
 from nsprolog.ground.builtins import BUILTINS
+from nsprolog.ground.builtins.dynamic import LOADING_GOALS
 from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import indicator, iso_error
 from nsprolog.ground.foreign import Foreign, PlainFunction
-from nsprolog.ground.loader import Loader, Loaders
+from nsprolog.ground.loader import OWN_LIBRARY, Loader, Loaders
 from nsprolog.ground.store import Key, Module
 from nsprolog.ground.unify import Terms
 from nsprolog.io.text import read_source
 from nsprolog.limits import Limits
 from nsprolog.syntax.reader import read_term
-from nsprolog.syntax.terms import NIL, Struct, Term, make_term
+from nsprolog.syntax.terms import CONS, NIL, Struct, Term, arguments, make_term, operands, subterms
 
-_OWN_LIBRARY = Path(__file__).parent / "library"
 # Searched in this order for any name that a program does not define, and read only then.
 _AUTOLOADED = ("lists.pl", "higher_order.pl", "tensors.pl", "apply", "lists")
 
@@ -32,7 +33,6 @@ class Theory(Loader):
 
     def __init__(self, loaders: Loaders, allow_python: bool, limits: Limits | None) -> None:
         super().__init__(loaders, allow_python, limits)
-        self.directory = Path()
         self.source = Source("<string>", "")
         self.problog_semiring: Any = None
         self._libraries: dict[str, Module | None] = {}
@@ -47,7 +47,7 @@ class Theory(Loader):
 
     def read_text(self, text: str) -> None:
         """Read the program's own text. Its file names are relative to the working directory."""
-        self.source = Source("<string>", text.removeprefix("\ufeff"))
+        self.source = Source("<string>", normalize("NFC", text.removeprefix("\ufeff")))
         self.files[self.directory] = self.user
         self.read(self.source, self.user, self.directory)
 
@@ -64,6 +64,19 @@ class Theory(Loader):
         """Add one clause or directive, given as a term."""
         self.place = self.place._replace(directory=self.directory)
         self.take(term, None)
+
+    @property
+    def directives_may_load(self) -> bool:
+        """Whether the pending directives may add files, and can run without a question."""
+        if not self.directives:
+            return False
+        bodies = [directive.goal for directive in self.directives]
+        bodies += [clause.body for clause in self.clauses if clause.body != "true"]
+        goals = {term for body in bodies for term in subterms(body) if type(term) is Struct}
+        keys = {(goal.name, len(goal.args)) for goal in goals if goal.name != CONS}
+        has_list = any(arguments(g, CONS, 2) for body in bodies for g in operands(body, ","))
+        asks = any(name.startswith("subquery") for name, _ in keys)
+        return not asks and (has_list or not keys.isdisjoint(LOADING_GOALS))
 
     def register(self, name: str, arity: int, function: Callable[..., Any]) -> None:
         """Make a Python function a predicate, as `Program.register` describes."""
@@ -102,7 +115,7 @@ class Theory(Loader):
         for name in _AUTOLOADED:
             if name not in self._libraries:
                 is_own = name.endswith(".pl")
-                path = _OWN_LIBRARY / name if is_own else self.loaders.library_path(name)
+                path = OWN_LIBRARY / name if is_own else self.loaders.library_path(name)
                 module = Module(name, is_library=True)
                 module.needs_no_tables = name == "lists.pl"
                 self._libraries[name] = None if path is None else self.load(path, module)

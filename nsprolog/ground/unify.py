@@ -89,6 +89,12 @@ def fresh_copy(term: Term) -> Term:
     return substitute(term, Renaming())
 
 
+def renamed(terms: Terms) -> Terms:
+    """The terms with new variables, which they share as before."""
+    renaming = Renaming()
+    return tuple(substitute(term, renaming) for term in terms)
+
+
 class _Holes(dict[Var, Any]):
     """Numbers variables by first appearance, with stand-ins that no program can write."""
 

@@ -128,6 +128,7 @@ def observations_of(evidence: Any) -> tuple[tuple[Any, bool | None], ...]:
 def pose(grounder: Grounder, request: Request) -> Question:
     """Ground a request."""
     queries, evidence, weights, has_own_evidence = request
+    loads = len(grounder.theory.loaded_by_goals)
     observations = grounder.evidence() if has_own_evidence else []
     replaced, added = set(), []
     for goal, value in evidence:
@@ -139,6 +140,8 @@ def pose(grounder: Grounder, request: Request) -> Question:
         found = grounder.queries()
     else:
         found = [answer for query in queries for answer in grounder.answers(query)]
+    if len(grounder.theory.loaded_by_goals) > loads:  # earlier goals have not seen those files
+        return pose(grounder, request)
     answers: dict[Term, Answer] = {}
     for answer in found:
         if answer.asked or answer.term not in answers:

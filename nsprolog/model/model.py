@@ -15,6 +15,7 @@ from nsprolog.errors import Error, NetworkError, ProgramError
 from nsprolog.evaluate.dispatch import is_normalised
 from nsprolog.evaluate.eager import uncompiled
 from nsprolog.ground.formula import Choice
+from nsprolog.ground.grounder import finish_loading
 from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.modes import mode_of
@@ -100,6 +101,7 @@ class Model(nn.Module):
             raise ProgramError(
                 f"a Model takes a Program, such as Program.from_file(...), not {kind}"
             )
+        finish_loading(theory)
         self.program, self.theory = program, theory
         self.mode = mode_of(theory, semantics, method)
         self.limits = limits or theory.limits

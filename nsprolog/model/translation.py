@@ -108,6 +108,8 @@ class Translator:
             if isinstance(weight, Vector) and (size == 1 or len(row) != size):
                 wanted = f"a number or a list of {size}" if size > 1 else "a number"
                 raise SemiringError(f"the weight {show(weight.term)} is not {wanted}")
+        settled = self._weighting.settled
+        rows = [(settled(x) if isinstance(x, float) else x, *rest) for x, *rest in rows]
         if all(len(row) > 1 and all(isinstance(x, float) for x in row) for row in rows):
             lists = tuple(tuple(map(number_of, row)) for row in rows)
             check_lists(self._semiring, lists)

@@ -93,7 +93,7 @@ def explicit_label(semiring: Semiring, label: float | Sequence[float], like: Ten
         return like.new_tensor(label)
     if weight_size(semiring) > 1:
         raise SemiringError(f"a label of this semiring is a list of {semiring.dim} numbers")
-    semiring.weighting.check_label(label)
+    label = semiring.weighting.label(label)
     element = semiring.encode(like.new_tensor(label))
     return element * label if semiring.weighting.labels_count else element
 

@@ -13,6 +13,8 @@ from nsprolog.syntax.printer import show
 _ROUNDING = 1e-13
 # Tables of probabilities are often printed to seven digits or so.
 _EXCESS = 1e-6
+# How far arithmetic may leave a probability outside 0 to 1, as in ProbLog.
+_OVERSHOOT = 1e-9
 # A probability of exactly 0 or 1 has no finite logit, and could never move.
 _SMALLEST_START = 1e-9
 
@@ -35,9 +37,22 @@ class Weighting:
             if math.isnan(weight):
                 raise SemiringError("a weight is not a number (nan)")
 
+    def settled(self, weight: float) -> float:
+        """The weight, or the end of its range if only rounding has taken it past that.
+
+        >>> PROBABILITIES.settled(1 - 0.8 - 0.2), PROBABILITIES.settled(-0.1)
+        (0.0, -0.1)
+        """
+        return weight
+
     def check_label(self, label: float) -> None:
         """Raise `SemiringError` unless this may stand in ``labels(Pos,Neg)``."""
         self.check([label])
+
+    def label(self, written: float) -> float:
+        """The checked number of an argument of ``labels(Pos,Neg)``, which may be above one."""
+        self.check_label(label := max(written, self.settled(written)))
+        return label
 
     def leaves_room(self, weights: Sequence[float]) -> bool:
         """Whether a disjunction with these numbers may pick none of its heads."""
@@ -74,23 +89,20 @@ class Weighting:
         """
         weights = choice.weights
         if labels := explicit_labels(weights):
-            numbers = list(map(number_of, labels))
-            for label in numbers:
-                self.check_label(label)
-            return numbers
+            return [self.label(number_of(label)) for label in labels]
         if Learnable in map(type, weights):
             return self._starts(choice)
         return self.completed(list(map(number_of, weights)), self.has_none(choice))
 
     def completed(self, numbers: list[float], none: bool) -> list[float]:
         """The checked numbers of some heads, and then that of "none" if there is one."""
-        self.check(numbers)
+        self.check(numbers := list(map(self.settled, numbers)))
         return [*numbers, _remainder(numbers) if self.complement else 0.0] if none else numbers
 
     def _starts(self, choice: Choice) -> list[float]:
         """Each ``t(_)`` gets an even share of the room, or where there are no shares, ½."""
         written = [w.start if isinstance(w, Learnable) else w for w in choice.weights]
-        given = [None if weight is None else number_of(weight) for weight in written]
+        given = [None if weight is None else self.settled(number_of(weight)) for weight in written]
         none = self.has_none(choice)
         if not self.learns_shares:
             return self.completed([0.5 if number is None else number for number in given], none)
@@ -116,6 +128,9 @@ class Probabilities(Weighting):
         total = math.fsum(weights)
         if total > 1 + _EXCESS:
             raise SemiringError(f"the weights of this disjunction sum to {total:.10g}, more than 1")
+
+    def settled(self, weight: float) -> float:
+        return 0.0 if -_OVERSHOOT <= weight < 0 else 1.0 if 1 < weight <= 1 + _OVERSHOOT else weight
 
     def check_label(self, label: float) -> None:
         if not 0 <= label < math.inf:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
@@ -70,7 +71,7 @@ def read_term(text: str, operators: Operators | None = None, name: str = "<goal>
     >>> read_term("path(a, 1)").args
     ('a', 1)
     """
-    source = Source(name, text)
+    source = Source(name, normalize("NFC", text))
     sentences = _read(Builder(source, operators or DEFAULT_OPERATORS), needs_stop=False)
     first = next(sentences, None)
     if first is None:

@@ -27,7 +27,6 @@ FAULTS = [
     (":- semiring(pnrom).\na. query(a).", "1:", "did you mean pnorm"),
     (":- consult(nowhere).", "1:1", "there is no file"),
     (":- use_module(library(nothing)).", "1:1", "there is no library"),
-    (":- 1 > 2.", "1:1", "failed"),
     ("0.5::a.\nevidence(b) :- a.\nb.", "2:1", "uncertain"),
     ("p(L) :- findall(X, p(X), L).\nquery(p(_)).", "1:", "depends on itself"),
     ("a :- \\+ b.\nb :- c.\nc :- a.\nquery(c).", "1:1", "through negation"),

@@ -142,7 +142,7 @@ def _subquery(
     observed = [fresh_copy(term) for term in items(evidence)]
     if solver.subquery is None:
         raise ProgramError("subquery needs a question, and none is being answered")
-    results = solver.subquery(fresh_copy(goal), observed)
+    results = solver.subquery(fresh_copy(goal), observed) or {goal: 0.0}
     for answer, value in results.items():
         yield unify(goal, answer, solver.trail) and unify(probability, Real(value), solver.trail)
 

@@ -4,12 +4,25 @@ from collections.abc import Iterator
 
 from nsprolog.ground.builtins.kinds import builtins
 from nsprolog.ground.clauses import make_clause
-from nsprolog.ground.faults import callable_parts
+from nsprolog.ground.database import MustLoad
+from nsprolog.ground.faults import callable_parts, unbound
 from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.store import Module, Predicate, Rule
 from nsprolog.ground.unify import fresh_copy, unifiable, unify
-from nsprolog.syntax.terms import Real, Term, Var, arguments, deref, make_list, make_term, struct
+from nsprolog.syntax.terms import (
+    CONS,
+    Real,
+    Term,
+    Var,
+    arguments,
+    deref,
+    make_list,
+    make_term,
+    struct,
+    substitute,
+    variables,
+)
 
 
 def _home(solver: Solver, site: Site) -> Module:
@@ -91,6 +104,39 @@ def _retract_all(solver: Solver, then: Step, site: Site, head: Term) -> Step:
         if unifiable(make_list([head], Var()), _as_term(predicate, rule)):
             _erase(solver, predicate, rule)
     return then
+
+
+# The directives that may also be goals.
+LOADING_GOALS = {
+    *((name, 1) for name in ("consult", "ensure_loaded", "dynamic", "unknown")),
+    *((name, arity) for name in ("use_module", "sqlite_load") for arity in (1, 2)),
+    *(("csv_load", 2), ("csv_load", 3), (CONS, 2)),
+}
+
+
+def _load(solver: Solver, then: Step, site: Site, *args: Term) -> Step:
+    goal, database = substitute(make_term(site.key[0], args)), solver.database
+    if names := variables(goal):
+        raise unbound(names[0])
+    position = solver.site and solver.site.clause and solver.site.clause.position
+    directory = database.directories.get(position.source.name if position else "")
+    asked = goal, _home(solver, site), directory or database.directory
+    if (numbers := database.loaded_by_goals.get(asked)) is None:
+        if not arguments(args[0], "library", 1):
+            solver.check_certain(site.key[0])
+        raise MustLoad(*asked)
+    # The file's clauses arrive here, after whatever this search has asserted or retracted.
+    for predicate, earlier in list(solver.journal.items()):
+        if loaded := [rule for rule in earlier or () if rule.clause.number in numbers]:
+            solver.before_change(site.key[0])
+            others = [rule for rule in predicate.living() if rule.clause.number not in numbers]
+            predicate.replace(others + loaded)
+            database.version += 1
+    return then
+
+
+for _name, _arity in LOADING_GOALS:
+    builtins.control(_name, _arity)(_load)
 
 
 @builtins.test("seq", 1)

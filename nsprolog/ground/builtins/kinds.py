@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
+from nsprolog.ground.arithmetic import whole
 from nsprolog.ground.faults import out_of_domain, wrong_type
 from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.store import Key
 from nsprolog.ground.unify import Terms
-from nsprolog.syntax.terms import NIL, Struct, Term, Var, deref, split_list
+from nsprolog.syntax.terms import NIL, Real, Struct, Term, Var, deref, split_list
 
 Builtin: TypeAlias = Callable[[Solver, Terms, Step, Site], Step | None]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -59,10 +60,12 @@ builtins = Builtins()
 
 
 def integer(term: Term) -> int:
-    """The term, which must be an integer."""
-    if type(term) is not int:
+    """The term, which must be an integer or a whole float, as an integer."""
+    if type(term) is int:
+        return term
+    if type(term) is not Real:
         raise wrong_type("integer", term)
-    return term
+    return whole(term)
 
 
 def natural(term: Term) -> int:

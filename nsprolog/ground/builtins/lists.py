@@ -35,11 +35,15 @@ def _between(solver: Solver, low: Term, high: Term, value: Term) -> Iterator[boo
         yield True
 
 
+def _is(solver: Solver, term: Term, value: int) -> bool:
+    return unify(term, value, solver.trail) if type(term) is Var else integer(term) == value
+
+
 @builtins.test("succ", 2)
 def _succ(solver: Solver, before: Term, after: Term) -> bool:
     if type(before) is Var:
         return natural(after) > 0 and unify(before, natural(after) - 1, solver.trail)
-    return unify(after, natural(before) + 1, solver.trail)
+    return _is(solver, after, natural(before) + 1)
 
 
 @builtins.test("plus", 3)
@@ -48,14 +52,14 @@ def _plus(solver: Solver, left: Term, right: Term, total: Term) -> bool:
         left, right = right, left
     if type(left) is Var:
         return unify(left, integer(total) - integer(right), solver.trail)
-    return unify(total, integer(left) + integer(right), solver.trail)
+    return _is(solver, total, integer(left) + integer(right))
 
 
 @builtins.control("length", 2)
 def _length(solver: Solver, then: Step, _: Site, term: Term, length: Term) -> Step | None:
     known, tail = split_list(term)
     if type(length) is not Var:
-        integer(length)
+        length = integer(length)
     if tail == NIL:
         return then if unify(length, len(known), solver.trail) else None
     if type(tail) is not Var:

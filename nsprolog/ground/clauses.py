@@ -83,6 +83,12 @@ class Clause:
         return list(found)
 
 
+class TableRow(Clause):
+    """A fact that a database has named. It is data, even if its name is ``evidence``."""
+
+    __slots__ = ()
+
+
 def split_quantifiers(template: Term, goal: Term) -> tuple[set[Var], Term]:
     """The variables that bagof/3 keeps to itself, and the goal without its leading ``V^``."""
     local = set(variables(template))

@@ -1,6 +1,7 @@
 """A program's modules and clauses, and changes to them that can be taken back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +96,18 @@ class Database(ABC):
                 predicate.replace([rule, *predicate.living()])
             else:
                 predicate.append(rule)
+
+    def add_ground(self, key: Key, facts: Iterable[Clause]) -> None:
+        """Store facts of one of the program's predicates, at less cost for each than `add`."""
+        if (DENIED + key[0], key[1]) in self.user.predicates:
+            key = self._split(key, self.user, None)[0]
+        predicate = self.declare(key, self.user)
+        self.version += 1
+        self._uncertain_names = None
+        for fact in facts:
+            fact.number = self.clause_count
+            self.clause_count += 1
+            predicate.append(Rule(getattr(fact.heads[0], "args", ()), fact, 0, self.user))
 
     def _split(self, key: Key, module: Module, journal: Journal | None) -> tuple[Key, Key]:
         """Make a predicate hold where a rule gives it and no rule with a negated head denies it."""

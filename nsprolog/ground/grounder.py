@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from nsprolog.errors import Error, EvidenceError, LimitError, Position, ProgramError
-from nsprolog.ground.clauses import Clause, negated
+from nsprolog.ground.clauses import Clause, TableRow, negated
 from nsprolog.ground.database import MustLoad
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import FALSE, TRUE, Formula
@@ -181,6 +181,8 @@ class Grounder:
             predicate = module.predicates.get((name, arity))
             for rule in predicate.living() if isinstance(predicate, Predicate) else ():
                 clause = rule.clause
+                if type(clause) is TableRow:
+                    continue
                 if clause.weights:
                     raise ProgramError(f"a clause for {name} cannot have a weight", clause.position)
                 if clause.body == "true":

@@ -1,19 +1,23 @@
 """Reading files into a database, and the directives that take effect while reading."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Set
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from nsprolog.errors import DataError, Error, LimitError, Position, ProgramError, Source
 from nsprolog.ground.builtins.kinds import atom, integer, items, natural
 from nsprolog.ground.builtins.text import text_of
-from nsprolog.ground.clauses import Clause, make_clause
+from nsprolog.ground.clauses import Clause, TableRow, make_clause
 from nsprolog.ground.database import Database, MustLoad
 from nsprolog.ground.faults import brief, callable_parts, indicator
+from nsprolog.ground.rows import read_facts
 from nsprolog.ground.store import Key, Module
+from nsprolog.ground.unify import Terms
 from nsprolog.ground.values import to_term
-from nsprolog.io.inputs import Inputs, note_input
+from nsprolog.io.inputs import Inputs
 from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
 from nsprolog.syntax.operators import joined
@@ -26,6 +30,7 @@ from nsprolog.syntax.terms import (
     Term,
     Var,
     arguments,
+    make_list,
     make_term,
     operands,
     split_list,
@@ -87,8 +92,17 @@ def _keys(term: Term) -> list[Key]:
 
 
 def _cells(row: Any) -> Iterable[Any]:
-    is_row = isinstance(row, Iterable) and not isinstance(row, str | String)
+    if isinstance(row, Mapping | Set):
+        raise DataError(f"a row is a tuple or a list of values in order, not {row!r:.60}")
+    is_row = isinstance(row, Iterable) and not isinstance(row, str | bytes | String)
     return row if is_row else [row]
+
+
+def _term(value: Any) -> Term:
+    """A cell as a term, with its accents in the form that a program's have."""
+    if isinstance(value, list | tuple) and not isinstance(value, String):
+        return make_list(map(_term, value))
+    return normalize("NFC", term) if type(term := to_term(value)) is str else term
 
 
 class Loader(Database):
@@ -105,34 +119,47 @@ class Loader(Database):
         self.directives: list[Directive] = []
         self.place = _Place(self.user, Path())
         self.files: dict[Path, Module] = {}
+        self.table_keys: set[Key] = set()  # the predicates that only a database has named
         self.inputs = Inputs()
         self.stated: list[Term] = []  # every directive, as it was read
 
     def add_facts(
+        self, name: str, rows: Iterable[Any], weights: Iterable[float] | None = None
+    ) -> None:
+        """Add a fact per row of Python values, with one weight each if `weights` is given."""
+        if isinstance(rows, str | Mapping) or hasattr(rows, "itertuples"):
+            kind, hint = type(rows).__name__, "such as a list or a data frame's itertuples"
+            raise DataError(f"the rows of {name} are tuples in an iterable, {hint}, not a {kind}")
+        with collection_paused():
+            table = [tuple(map(_term, _cells(row))) for row in rows]
+            labels = None if weights is None else list(map(to_term, weights))
+            if labels is not None and len(labels) != len(table):
+                raise DataError(f"{name} has {len(table)} rows but {len(labels)} weights")
+            if len(set(map(len, table))) > 1:
+                raise DataError(f"the rows of {name} do not all have the same number of values")
+            if table:
+                self._add_rows(normalize("NFC", name), table, labels, len(table[0]))
+
+    def _add_rows(
         self,
         name: str,
-        rows: Iterable[Any],
-        weights: Iterable[float] | None = None,
-        arity: int | None = None,
-        positions: Sequence[Position] | None = None,
+        rows: list[Terms],
+        weights: list[Term] | None,
+        arity: int,
+        positions: list[Position] | None = None,
+        is_named: bool = True,
     ) -> None:
-        """Add a fact per row of Python values, with one weight each if `weights` is given.
-
-        `arity` defines the predicate even without rows. `positions` are where errors point.
-        """
-        table = [tuple(map(to_term, _cells(row))) for row in rows]
-        labels = [()] * len(table) if weights is None else [(to_term(w),) for w in weights]
-        if len(labels) != len(table):
-            raise DataError(f"{name} has {len(table)} rows but {len(labels)} weights")
-        if len(arities := {len(row) for row in table} | {arity} - {None}) > 1:
-            raise DataError(f"the rows of {name} do not all have the same number of values")
-        for count in arities:
-            self.declare((name, count or 0), self.user)
-        for number, (row, label) in enumerate(zip(table, labels)):
-            head = make_term(name, row)
-            sentence = None if positions is None else Sentence(head, positions[number])
-            self.clauses.append(Clause((head,), label, "true", sentence))
-            self.add(self.clauses[-1], self.user)
+        if is_named:
+            self.table_keys.discard((name, arity))
+        elif (name, arity) not in self.user.predicates:
+            self.table_keys.add((name, arity))
+        heads = [make_term(name, row) for row in rows]
+        labels = repeat(()) if weights is None else zip(weights)
+        sentences = repeat(None) if positions is None else map(Sentence, heads, positions)
+        kind = Clause if is_named else TableRow
+        facts = list(map(kind, zip(heads), labels, repeat("true"), sentences))
+        self.add_ground((name, arity), facts)
+        self.clauses += facts
 
     def read(self, source: Source, module: Module, directory: Path) -> Module:
         """Add a text's sentences. Returns `module`, or the one that the text declares."""
@@ -169,6 +196,9 @@ class Loader(Database):
             if clause.body != "true" and arguments(clause.body, "aggregate", 5):
                 self._use_module(struct("library", ("aggregate",)))
             self.add(clause, self.place.module)
+            if self.table_keys and self.place.module is self.user:
+                parts = map(callable_parts, clause.heads)
+                self.table_keys -= {(name, len(args)) for name, args in parts}
             if not self.place.module.is_library:
                 self.clauses.append(clause)
         except RecursionError:
@@ -234,14 +264,10 @@ class Loader(Database):
                 return lambda *_: self.declarations.append(Declaration(goal, position))
         return None
 
-    def _load_data(self, directive: str, name: Term, *options: Term) -> None:
-        from nsprolog.io.facts import csv_facts, sqlite_facts  # sqlite3 is slow to import
-
-        read: Any = csv_facts if directive == "csv_load" else sqlite_facts
-        with self.inputs.recording():
-            note_input(self.place.directory / text_of(name))
-        for facts in read(self.place.directory / text_of(name), *map(text_of, options)):
-            self.add_facts(*facts)
+    def _load_data(self, directive: str, name: Term, *args: Term) -> None:
+        with self.inputs.recording(), collection_paused():
+            for facts in read_facts(directive, self.place.directory / text_of(name), *args):
+                self._add_rows(*facts)
 
     def _set(self, setting: str, sentence: Sentence | None, value: Term) -> None:
         if setting in self.settings and (stated := self.settings[setting].term) != value:

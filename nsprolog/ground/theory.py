@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -13,6 +14,7 @@ from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import indicator, iso_error
 from nsprolog.ground.foreign import Foreign, PlainFunction
 from nsprolog.ground.loader import OWN_LIBRARY, Loader, Loaders
+from nsprolog.ground.rows import table_or_builtin
 from nsprolog.ground.store import Key, Module
 from nsprolog.ground.unify import Terms
 from nsprolog.io.text import read_source
@@ -93,7 +95,23 @@ class Theory(Loader):
 
     def resolve(self, key: Key, module: Module, is_meta: bool = False) -> Any:
         """The predicate or builtin that a goal in `module` calls, or `None`."""
-        return next(filter(None, self._meanings(key, module, is_meta)), None)
+        found = next(filter(None, self._meanings(key, module, is_meta)), None)
+        if key in self.table_keys and found is self.user.predicates[key]:
+            standard = self._standard(key)
+            return found if standard is None else partial(table_or_builtin, found, standard)
+        return found
+
+    def _standard(self, key: Key) -> Any:
+        """What a name would mean if the program did not define it."""
+        if imported := self.user.imports.get(key):
+            return imported[0].find(imported[1])
+        offered = (library.find(key) for library in self._autoload() if key in library.offered())
+        return BUILTINS.get(key) or next(offered, None)
+
+    @property
+    def has_ambiguous_tables(self) -> bool:
+        """Whether some table of a database is named like a standard predicate."""
+        return any(map(self._standard, self.table_keys))
 
     def _meanings(self, key: Key, module: Module, is_meta: bool) -> Iterator[Any]:
         # A goal that was passed to a library belongs to the program that passed it.

@@ -1,97 +1,138 @@
-"""library(db): facts from CSV files and SQLite databases."""
+"""library(db): facts from CSV files, and the options that say how to read a table."""
 
 import re
-import sqlite3
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nsprolog.errors import DataError, Position, suggestion
-from nsprolog.io.tables import Table, read_table
+from nsprolog.io.cells import column_terms, twins_error
+from nsprolog.io.headers import check_title, settle_header
+from nsprolog.io.tables import Table, column_index, read_table
+from nsprolog.syntax.terms import Real, Term
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
+Column = str | int  # a name, or a number from 1
+
+
+class Options(NamedTuple):
+    """The options of ``csv_load`` and ``sqlite_load``, as docs/data.md lists them."""
+
+    weight: Column | None = None
+    columns: Sequence[Column] | None = None
+    text: Sequence[Column] = ()
+    number: Sequence[Column] = ()
+    header: bool | None = None
+    skip: int | None = None
+    separator: str | None = None
+    table: str | None = None
+    name: str | None = None
+
 
 class Facts(NamedTuple):
-    """The rows of one predicate, perhaps with a weight and a place in its file for each."""
+    """The rows of one predicate, perhaps with a weight and a place in its file for each.
+
+    `is_named` says that the program chose the name, and not the data.
+    """
 
     name: str
-    rows: list[Any]
-    weights: list[Any] | None
+    rows: list[tuple[Term, ...]]
+    weights: list[Term] | None
     arity: int
     positions: list[Position] | None = None
+    is_named: bool = True
 
 
-def csv_facts(path: Path, predicate: str, weight_column: str | None = None) -> list[Facts]:
-    """One fact of `predicate` for each row. Its arguments are all but the weight column."""
-    table = read_table(path)
-    _check_header(table)
-    columns = [_column(table, index) for index in range(len(table.header.cells))]
-    _check_edges(table, columns)
-    weights = None
-    if weight_column is not None:
-        index = table.column(weight_column)
-        if index is None:
-            cause = _no_column(weight_column, table.header.cells)
-            raise DataError(cause, table.header.position)
-        weights = columns.pop(index)
-        for weight, row in zip(weights, table.rows):
-            if isinstance(weight, str):
-                raise DataError(f"the weight {weight!r} is not a number", row.position)
-    rows = list(zip(*columns)) if columns else [()] * len(table.rows)
-    positions = [row.position for row in table.rows]
-    return [Facts(predicate, rows, weights, len(columns), positions)]
+def csv_facts(path: Path, predicate: str, options: Options) -> Facts:
+    """One fact of `predicate` for each row."""
+    has_header = options.header is not False
+    table = read_table(path, has_header=has_header, skip=options.skip, separator=options.separator)
+    named = [options.weight, *(options.columns or ()), *options.text, *options.number]
+    is_named = any(isinstance(name, str) and table.column(name) is not None for name in named)
+    check_title(table, is_doubtful=False)
+    if options.header is None:
+        _check_repeats(table)
+    if options.header is None and not is_named:
+        settle_header(table)
+    names = table.header.cells
+    try:
+        picked, weight = picked_columns(names, options)
+        kinds = {_index(names, column): "text" for column in options.text}
+        kinds |= {_index(names, column): "number" for column in options.number}
+    except DataError as error:
+        raise error.at(table.header.position) from None
+    read = [column_terms(table, index, kinds.get(index)) for index in picked]
+    columns = [terms for terms, _ in read]
+    weights = None if weight is None else _weights(table, weight)
+    _check_edges(table, [*columns, weights] if weights else columns, options.header is None)
+    for value, row in zip(weights or (), table.rows):
+        if type(value) is str:
+            raise DataError(f"the weight {value!r} is not a number", row.position)
+    rows: list[Any] = list(zip(*columns)) if columns else [()] * len(table.rows)
+    if spelt_twice := [index for index, (_, has_twins) in zip(picked, read) if has_twins]:
+        _check_distinct(table, rows, spelt_twice)
+    return Facts(predicate, rows, weights, len(columns), [row.position for row in table.rows])
 
 
-def _no_column(name: str, names: list[str]) -> str:
-    return f"there is no weight column named {name}{suggestion(name, names)}"
+def picked_columns(names: Sequence[str], options: Options) -> tuple[list[int], int | None]:
+    """The index of each argument's column, and that of the weight's if there is one."""
+    weight = None if options.weight is None else _index(names, options.weight, "weight column")
+    if options.columns is None:
+        return [index for index in range(len(names)) if index != weight], weight
+    return [_index(names, column) for column in options.columns], weight
 
 
-def _check_header(table: Table) -> None:
-    cells, position = table.header
-    if cells == [str(number) for number in range(len(cells))]:  # as pandas names columns
-        return
-    for cell in cells:
-        if table.number(cell, position) is not None:
-            cause = f"the first row must name the columns, but holds the number {cell}"
+def _index(names: Sequence[str], column: Column, what: str = "column") -> int:
+    if (index := column_index(names, column)) is not None:
+        return index
+    if isinstance(column, int):
+        raise DataError(f"there is no column {column}; they are numbered 1 to {len(names)}")
+    hint = suggestion(column, names) if any(names) else "; with no header, columns go by number"
+    raise DataError(f"there is no {what} named {column}{hint}")
+
+
+def _weights(table: Table, index: int) -> list[Any]:
+    """The number in each row, or else the cell's text."""
+    weights: dict[str, Term] = {}
+    for cells, position in table.rows:
+        if (cell := cells[index]) not in weights:
+            number = table.number(cell, position)
+            weights[cell] = cell if number is None else Real(number)
+    return [weights[row.cells[index]] for row in table.rows]
+
+
+def _check_repeats(table: Table) -> None:
+    names = table.header.cells
+    for cells, position in table.rows:
+        if cells == names:
+            cause = "this row repeats the header; remove it, or give the option header(false)"
             raise DataError(cause, position)
 
 
-def _column(table: Table, index: int) -> list[Any]:
-    """The numbers and texts in a column. If one number has a fraction, all are floats."""
-    values: dict[str, Any] = {}
-    unclear = None
-    has_text = False
-    for cells, position in table.rows:
-        if (cell := cells[index]) not in values:
-            text = cell.replace("\N{NO-BREAK SPACE}", " ")
-            try:
-                number = table.number(cell, position)
-                has_text = has_text or (number is None and bool(cell))
-            except DataError as error:
-                number, unclear = None, unclear or error
-            values[cell] = text if number is None else number
-    if unclear and not has_text:
-        raise unclear
-    if any(isinstance(value, float) for value in values.values()):
-        values = {cell: v if isinstance(v, str) else float(v) for cell, v in values.items()}
-    return [values[row.cells[index]] for row in table.rows]
+def _check_distinct(table: Table, rows: list[tuple[Term, ...]], columns: list[int]) -> None:
+    """Refuse rows that differ only in how a number is spelt, which would be one fact."""
+    firsts: dict[tuple[Term, ...], list[str]] = {}
+    for number, (row, (cells, _)) in enumerate(zip(rows, table.rows)):
+        first = firsts.setdefault(row, cells)
+        for index in columns:
+            if first[index] != cells[index]:
+                raise twins_error(table, index, first[index], cells[index], number)
 
 
-def _check_edges(table: Table, columns: list[list[Any]]) -> None:
+def _check_edges(table: Table, columns: list[list[Any]], may_have_units: bool) -> None:
     """Refuse a row of units or totals, which would otherwise become a fact."""
     if len(table.rows) < 3:
         return
     first, last = table.rows[0], table.rows[-1]
-    numeric = [c for c in columns if not any(isinstance(value, str) for value in c[1:])]
-    if numeric and all(isinstance(c[0], str) for c in numeric) and any(c[0] for c in numeric):
-        cause = (
-            "this row has text above columns of numbers; remove a row of units or a second header"
-        )
-        raise DataError(cause, first.position)
+    tops = [column[0] for column in columns if str not in map(type, column[1:])]
+    is_text = may_have_units and all(type(top) is str for top in tops)
+    if is_text and any(re.fullmatch(r"\D+", top) for top in tops):
+        cause = "this row has text above columns of numbers; remove a row of units or a second "
+        raise DataError(f"{cause}header, or give the option header(true)", first.position)
     label = last.cells[0]
-    is_new = all(row.cells[0] != label for row in table.rows[:-1])
-    if label.casefold().rstrip(":") in _TOTALS and is_new and any(_is_total(c) for c in columns):
+    is_total = label.casefold().rstrip(":") in _TOTALS and any(map(_is_total, columns))
+    if is_total and all(row.cells[0] != label for row in table.rows[:-1]):
         raise DataError("this row holds totals rather than data; remove it", last.position)
 
 
@@ -99,49 +140,3 @@ def _is_total(column: list[Any]) -> bool:
     *values, last = column
     total = sum(value for value in values if not isinstance(value, str))
     return not isinstance(last, str) and abs(total - last) <= 1e-3 * abs(last)
-
-
-def sqlite_facts(path: Path, weight_column: str | None = None) -> list[Facts]:
-    """One predicate for each table. Those with the weight column are uncertain."""
-    if not path.is_file():
-        raise DataError(f"cannot read {path}: there is no such file")
-    # SQLite takes the server of a network share as part of the path, and not as a host.
-    address = re.sub("^file://(?!/)", "file:////", path.resolve().as_uri())
-    try:
-        with closing(sqlite3.connect(f"{address}?mode=ro", uri=True)) as database:
-            tables = _tables(database)
-    except sqlite3.Error as fault:
-        raise DataError(f"cannot read the SQLite database {path}: {fault}") from None
-    every_name = [name for names, _ in tables.values() for name in names]
-    if weight_column is not None and weight_column.casefold() not in map(str.casefold, every_name):
-        raise DataError(f"{path}: {_no_column(weight_column, every_name)}")
-    facts = []
-    for table, (names, rows) in tables.items():
-        folded = [name.casefold() for name in names]
-        weights = None
-        if weight_column is not None and weight_column.casefold() in folded:
-            index = folded.index(weight_column.casefold())
-            weights = [row.pop(index) for row in rows]
-            for number, weight in enumerate(weights, 1):
-                if isinstance(weight, str):
-                    cause = f"the weight {weight!r} in row {number} of {table} is not a number"
-                    raise DataError(f"{path}: {cause}")
-        facts.append(Facts(table, rows, weights, len(names) - (weights is not None)))
-    return facts
-
-
-def _tables(database: sqlite3.Connection) -> dict[str, tuple[list[str], list[list[Any]]]]:
-    """The column names and rows of each table. Views are left out, since they are code."""
-    listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-    tables = {}
-    for (name,) in database.execute(listing).fetchall():
-        cursor = database.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))
-        rows = [[_value(value) for value in row] for row in cursor]
-        tables[name] = [column[0] for column in cursor.description], rows
-    return tables
-
-
-def _value(value: Any) -> Any:
-    if value is None:
-        return "null"
-    return value.hex() if isinstance(value, bytes) else value

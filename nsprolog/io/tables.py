@@ -7,16 +7,18 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from nsprolog.errors import DataError, Position, Source, suggestion
 from nsprolog.io.text import read_source
+from nsprolog.syntax.printer import show
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_ROWS = 100
+SAMPLE_ROWS = 100
 _END = "\0end\0"
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+_PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,30})?")
+_GOAL_TOKEN = re.compile(r"""(?x) 0'. | \w+ | '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | . """)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,'’\s]\d{3})+(?:[.,]\d+)?")
 
 
@@ -28,22 +30,37 @@ class Row(NamedTuple):
 
 
 class Table:
-    """A header and the rows below it, all of one width. Empty rows and columns are left out."""
+    """A header and the rows below it, all of one width. Empty rows and columns are left out.
 
-    def __init__(self, header: Row, rows: list[Row], separator: str) -> None:
+    `title` has the rows above the header. In a table without a header, the names are empty.
+    """
+
+    def __init__(self, title: list[Row], header: Row, rows: list[Row], separator: str) -> None:
+        self.title = title
         self.header = header
         self.rows = rows
         self.separator = separator
 
+    def drop_header(self) -> None:
+        """Take the first row as data."""
+        self.rows.insert(0, self.header)
+        self.header = self.header._replace(cells=[""] * len(self.header.cells))
+
     def column(self, name: str) -> int | None:
         """The index of the column with this name, in any letter case, if there is one."""
-        found = [i for i, cell in enumerate(self.header.cells) if _same(cell, name)]
-        if len(found) > 1:
-            raise DataError(f"there are {len(found)} columns named {name}", self.header.position)
-        return found[0] if found else None
+        try:
+            return column_index(self.header.cells, name)
+        except DataError as error:
+            raise error.at(self.header.position) from None
 
-    def number(self, cell: str, position: Position) -> int | float | None:
+    def label(self, index: int) -> str:
+        """A column as a program names it."""
+        return show(self.header.cells[index] or index + 1)
+
+    def number(self, cell: str, position: Position | None = None) -> int | float | None:
         """The number in a cell, or `None` for text. A number that reads two ways is an error."""
+        if (plain := _PLAIN.fullmatch(cell)) and not self._has_decimal_commas:
+            return float(cell) if plain[1] else int(cell)
         if cell.endswith("%"):
             share = self.number(cell[:-1].rstrip("%").rstrip(), position)
             return None if share is None else float(f"{share / 100:.15g}")
@@ -57,6 +74,8 @@ class Table:
             raise DataError(f"{cell} is ambiguous: write numbers with a decimal point", position)
         if math.isinf(value := float(cell.replace(",", "."))):
             raise DataError(f"the number {cell[:30]} is too large", position)
+        if not value and re.match("[^eE]*[1-9]", cell):
+            raise DataError(f"the number {cell[:30]} is too small", position)
         digits = cell.lstrip("+-")
         return int(cell[: -len(digits)] + digits[-310:]) if digits.isdigit() else value
 
@@ -69,38 +88,78 @@ class Table:
         )
 
 
-def read_table(path: str | os.PathLike[str], goal_column: str | None = None) -> Table:
-    """The table in a CSV file, whose separator may be a comma, semicolon, tab or bar.
+def column_index(names: Sequence[str], column: str | int) -> int | None:
+    """The index of a column that is given by its name, in any letter case, or its number from 1."""
+    if isinstance(column, int):
+        return column - 1 if 0 < column <= len(names) else None
+    found = [index for index, name in enumerate(names) if _same(name, column)]
+    if len(found) > 1:
+        raise DataError(f"there are {len(found)} columns named {column}")
+    return found[0] if found else None
 
-    The header is the first row, below any title that an empty row sets apart. With
-    `goal_column`, the header is the first row that holds that name; a goal such as ``f(a,b)``
+
+def read_table(
+    path: str | os.PathLike[str],
+    goal_column: str | None = None,
+    *,
+    has_header: bool = True,
+    skip: int | None = None,
+    separator: str | None = None,
+) -> Table:
+    """The table in a CSV file, whose separator by default is a comma, semicolon, tab or bar.
+
+    The header is the first row, below `skip` lines or else any title that an empty row sets apart.
+    With `goal_column`, the header is the first row that holds that name; a goal such as ``f(a,b)``
     then needs no quotes, and a row may leave out its last cells.
     """
     source = read_source(path)
-    separator, start = _layout(source, goal_column)
+    top = sum(len(line) + 1 for line in source.text.split("\n", skip or 0)[:-1])
+    if declared := re.compile(r'(?i)"?sep=([,;\t|])"?\n').match(source.text, top):
+        top, separator = declared.end(), separator or declared[1]
+    may_have_title = has_header and skip is None
+    separator, start = _layout(source, top, separator or _SEPARATORS, goal_column, may_have_title)
+    above = (row for row in _sample(source, separator, top) if row.position.offset < start)
+    title = [row for row in above if any(row.cells)]
     header, *rows = (row for row in _rows(source, separator, start) if any(row.cells))
+    table = Table(title, header, rows, separator)
     width = _width(header.cells)
-    if not all(header.cells[1:width]):
+    if not has_header:
+        width = min(len(header.cells), max(_width(row.cells) for row in [header, *rows]))
+    elif not all(header.cells[1:width]):
         column = header.cells.index("", 1) + 1
         cause = f"column {column} has no name; the header must be one row that names each column"
         raise DataError(cause, header.position)
     del header.cells[width:]
-    table = Table(header, rows, separator)
     goals = None if goal_column is None else table.column(goal_column)
+    if goals is not None:
+        _check_above(table, goals)
     for cells, position in rows:
         if goals is not None:
-            _rejoin(cells, goals, separator)
+            _rejoin(cells, position, goals, separator)
             cells += [""] * (width - len(cells))
         if len(cells) != width:
             if len(cells) < width or any(cells[width:]):
                 count = max(_width(cells), min(len(cells), width))
                 hint = f"put a cell that holds {separator!r} in double quotes"
-                if goals is None:
+                if goals is None and may_have_title:
                     hint += ", and an empty row below a title"
-                cause = f"this row has {count} cells, but the header on line "
+                first = "header" if has_header else "row"
+                cause = f"this row has {count} cells, but the {first} on line "
                 raise DataError(f"{cause}{header.position.line} has {width}; {hint}", position)
             del cells[width:]
+    if not has_header:
+        table.drop_header()
     return table
+
+
+def _check_above(table: Table, goals: int) -> None:
+    """Refuse rows above a named header that may be examples, as sorting a file leaves them."""
+    for cells, position in table.title:
+        goal = re.match(r"[a-z\\][^ (]*(\(|$)", "".join(cells[goals : goals + 1]))
+        has_target = any(_NUMBER.fullmatch(c) or c.lower() in ("true", "false") for c in cells)
+        if goal and (goal[1] or has_target or len(table.header.cells) == 1):
+            cause = f"this row is above the header on line {table.header.position.line}"
+            raise DataError(f"{cause}, but looks like data; move it below, or remove it", position)
 
 
 def _same(cell: str, name: str) -> bool:
@@ -115,27 +174,38 @@ def _rows(source: Source, separator: str, start: int = 0) -> Iterator[Row]:
     # Where a quote is left open, the reader swallows the added last line.
     stream = io.StringIO(f"{source.text}\n{_END}")
     stream.seek(start)
+    reader, line = csv.reader(stream, delimiter=separator, skipinitialspace=True), 0
     try:
-        for cells in csv.reader(stream, delimiter=separator, skipinitialspace=True):
+        for cells in reader:
             if cells == [_END]:
                 return
             if cells and cells[-1].endswith(_END):
                 raise DataError("a quote in this row is never closed", Position(source, start))
-            yield Row([cell.strip() for cell in cells], Position(source, start))
-            start = stream.tell()
+            end = stream.tell()
+            if reader.line_num > (line := line + 1):
+                line = reader.line_num
+                _check_quotes(source.text[start:end], separator)
+            yield Row(list(map(str.strip, cells)), Position(source, start))
+            start = end
     except csv.Error as fault:
         raise DataError(f"{fault}; is a quote left open?", Position(source, start)) from None
 
 
-def _layout(source: Source, goal_column: str | None) -> tuple[str, int]:
-    """The separator that fits the most rows, and the offset of the header."""
-    declared = re.match(r'(?i)"?sep=(.)"?\n', source.text)
-    separators = declared[1] if declared and declared[1] in _SEPARATORS else _SEPARATORS
+def _check_quotes(text: str, separator: str) -> None:
+    """Raise `csv.Error` for a row of several lines that two stray quotes have joined."""
+    lines = io.StringIO(re.sub('" +', '"', text))
+    next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+
+
+def _layout(
+    source: Source, top: int, separators: str, goal_column: str | None, may_have_title: bool
+) -> tuple[str, int]:
+    """The separator that fits the most rows from the offset `top`, and the header's offset."""
     best, best_fit, first_cells = None, (False, 0, 0), list[str]()
     for separator in separators:
-        sample = _sample(source, separator, declared.end() if declared else 0)
+        sample = _sample(source, separator, top)
         first_cells = max(first_cells, sample[0].cells if sample else [], key=len)
-        rows = _from_header(sample, goal_column)
+        rows = _from_header(sample, goal_column) if may_have_title else sample
         if rows:
             width = _width(rows[0].cells)
             matching = sum(_width(row.cells) <= width <= len(row.cells) for row in rows)
@@ -148,7 +218,7 @@ def _layout(source: Source, goal_column: str | None) -> tuple[str, int]:
     if best is not None:
         return best
     if goal_column is None or not source.text.strip():
-        list(_rows(source, ","))  # an open quote is the better explanation
+        list(_rows(source, separators[0], top))  # an open quote is the better explanation
         raise DataError("the file is empty; it needs a header row", Position(source, 0))
     near = suggestion(goal_column, first_cells).replace("did you mean", "is it misspelt as")
     raise DataError(f"no header row names the column {goal_column}{near}", Position(source, 0))
@@ -161,7 +231,7 @@ def _sample(source: Source, separator: str, start: int) -> list[Row]:
         for row in _rows(source, separator, start):
             if rows or any(row.cells):
                 rows.append(row)
-            if len(rows) == _SAMPLE_ROWS:
+            if len(rows) == SAMPLE_ROWS:
                 break
     except DataError:
         pass
@@ -181,12 +251,20 @@ def _from_header(rows: list[Row], goal_column: str | None) -> list[Row]:
     return rows[header:]
 
 
-def _rejoin(cells: list[str], index: int, separator: str) -> None:
-    """Put together a goal that was split at the separators within its brackets."""
-    depth = 0
-    for last, cell in enumerate(islice(cells, index, None), index):
-        bare = re.sub(r"'[^']*'|\"[^\"]*\"|0'.", "", cell) if "'" in cell or '"' in cell else cell
-        depth += bare.count("(") - bare.count(")")
-        if depth <= 0:
-            cells[index : last + 1] = [separator.join(cells[index : last + 1])]
+def _rejoin(cells: list[str], position: Position, index: int, separator: str) -> None:
+    """Put together a goal that has no double quotes around it, as it is written in the file."""
+    if len(cells) <= index + 1 or "(" not in cells[index]:
+        return
+    text, start = position.source.text, position.offset
+    mark = re.escape(separator)
+    before = re.compile(f'(?: *(?:"[^"]*")*[^{mark}\n]*{mark}){{{index}}} *').match(text, start)
+    if before is None or text.startswith('"', before.end()):
+        return
+    end = text.find("\n", before.end())
+    line, depth = text[before.end() : None if end < 0 else end] + separator, 0
+    for token in _GOAL_TOKEN.finditer(line):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if token[0] == separator and depth <= 0:
+            rest = csv.reader([line[token.end() : -1]], delimiter=separator, skipinitialspace=True)
+            cells[index:] = map(str.strip, [line[: token.start()], *next(rest)])
             return

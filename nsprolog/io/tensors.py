@@ -1,9 +1,12 @@
 """Tensors from files. No format here can run code."""
 
 import gzip
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -14,37 +17,49 @@ from nsprolog.io.inputs import note_input
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_LEAST_REGULAR_SHARE = 0.75
 
 
 class Folder(Mapping[str | int, Tensor]):
     """The images and ``.npy`` files in and below a folder, each read when it is asked for.
 
     A key is a file's relative path, with or without its suffix. An integer is the file with
-    that number as its name, if all names are numbers, and otherwise a place in sorted order.
+    that number as its name, if at least half have such names, and else a place in sorted order.
     """
 
     def __init__(self, path: Path) -> None:
         found = sorted(
             file.relative_to(path)
             for file in path.rglob("*")
-            if file.suffix.lower() in (*_IMAGES, ".npy")
+            if file.suffix.lower() in (*_IMAGES, ".npy") and not file.is_dir()
         )
         files = [file for file in found if not any(p.startswith(".") for p in file.parts)]
         if not files:
             raise DataError(f"the folder {path} holds no images or .npy files")
-        stems = [file.with_suffix("").as_posix() for file in files]
-        numbers = map(int, stems) if all(map(str.isdecimal, stems)) else range(len(files))
         self._path = path
-        self._names = [file.as_posix() for file in files]
+        self._names = names = [file.as_posix() for file in files]
+        stems = [file.with_suffix("").as_posix() for file in files]
+        keys: list[tuple[str | int, str]] = []
+        for name, stem in zip(names, stems):
+            keys += (normalize("NFC", name), name), (normalize("NFC", stem), name)
+        numbered = [(int(stem), name) for name, stem in zip(names, stems) if stem.isdecimal()]
+        self._strays: list[str] = []
+        if 2 * len(numbered) < len(files):
+            # A place is in doubt, and so gets two files, if it depends on counting strays.
+            self._strays = _strays(files)
+            regular = sorted(set(names) - set(self._strays), key=Path)
+            keys += [*enumerate(names), *enumerate(regular)]
         self._files: dict[str | int, list[str]] = {}
-        for name, stem, number in zip(self._names, stems, numbers):
-            for key in (name, stem, number):
-                self._files.setdefault(key, []).append(name)
+        for key, name in dict.fromkeys(keys + numbered):
+            self._files.setdefault(key, []).append(name)
 
     def __getitem__(self, key: str | int) -> Tensor:
         first, *others = self._files[key]
         if others:
-            raise DataError(f"{key} could be {first} or {others[0]} in {self._path}")
+            cause = f"{key} could be {first} or {others[0]} in {self._path}"
+            if self._strays and isinstance(key, int):
+                cause += f"; move {self._strays[0]} out of it, or ask for files by name"
+            raise DataError(cause)
         return load_tensors(self._path / first)
 
     def __contains__(self, key: object) -> bool:
@@ -55,6 +70,28 @@ class Folder(Mapping[str | int, Tensor]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def _strays(files: list[Path]) -> list[str]:
+    """The few files whose names are not in the numbered pattern of all the others."""
+    patterns = [re.sub(r"\d+", "0", file.stem) for file in files]
+    ((usual, count),) = Counter(patterns).most_common(1)
+    if "0" not in usual or count < _LEAST_REGULAR_SHARE * len(files):
+        return []
+    return [file.as_posix() for file, pattern in zip(files, patterns) if pattern != usual]
+
+
+class _Arrays(dict[str, Tensor]):
+    """The arrays of an ``.npz`` file. One that is no tensor is a fault only if it is asked for."""
+
+    def __init__(self) -> None:
+        self.faults: dict[str, str] = {}
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self.faults
+
+    def __missing__(self, name: str) -> Tensor:
+        raise DataError(self.faults[name])
 
 
 def load_tensors(path: str | Path) -> Any:
@@ -92,7 +129,14 @@ def _read_numpy(path: Path) -> Tensor | dict[str, Tensor]:
         loaded = np.load(file, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return from_array(loaded)
-        return {name: from_array(array) for name, array in loaded.items()}
+        arrays = _Arrays()
+        for name in loaded:
+            try:
+                arrays[normalize("NFC", name)] = from_array(np.asarray(loaded[name]))
+            except (TypeError, ValueError) as fault:
+                cause = f"the array {name} in {path} cannot be read as numbers: {fault}"
+                arrays.faults[name] = cause
+        return arrays
 
 
 def _read_safetensors(path: Path) -> dict[str, Tensor]:
@@ -112,6 +156,8 @@ def _read_image(path: Path) -> Tensor:
     from PIL import Image, ImageOps
 
     with Image.open(path) as stored:
+        if stored.format != "MPO" and (frames := getattr(stored, "n_frames", 1)) > 1:
+            raise ValueError(f"it has {frames} frames; save each as an image, or all as .npy")
         image = ImageOps.exif_transpose(stored)
     if image.mode.startswith(("I", "F")):
         scale = 1 if image.mode == "F" else 65535

@@ -39,9 +39,9 @@ def read_examples(path: str | Path, operators: Operators = DEFAULT_OPERATORS) ->
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = Path(folder, "a.csv").write_text("query,target\\npath(a,c),0.3\\nalarm,")
+    ...     _ = Path(folder, "a.csv").write_text("query,target\\npath(a,c),0.3\\nalarm,1")
     ...     [(e.text, e.target) for e in read_examples(Path(folder, "a.csv"))]
-    [('path(a,c)', 0.3), ('alarm', None)]
+    [('path(a,c)', 0.3), ('alarm', 1.0)]
     """
     if Path(path).suffix.lower() in _PROLOG_SUFFIXES:
         examples = _from_prolog(read_source(path), operators)
@@ -65,10 +65,15 @@ def _from_table(table: Table, reader: GoalReader) -> Iterator[Example]:
     if ignored := [name for name in others if name.lower() != "target"]:
         notice = "%s: only query, target and evidence are used; ignoring %s"
         logging.getLogger(__name__).warning(notice, table.header.position, ", ".join(ignored))
+    targets = (row.cells[target] for row in table.rows if target is not None)
+    has_numbers = any(cell and cell.lower() not in _TRUTHS for cell in targets)
     for cells, position in table.rows:
         text, value, given = ("" if i is None else cells[i] for i in (query, target, evidence))
         if not text:
             raise DataError("this row has no query", position)
+        if has_numbers and not value:
+            cause = "this row has no target, but others have numbers; write 1 if its goal is true"
+            raise DataError(f"{cause}, or else remove the row", position)
         observed = _cell(given, reader, position) if given else "true"
         goal = _goal(_cell(text, reader, position), observed, position)
         yield Example(goal, _target_in_cell(value, table, reader, position))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nsprolog.circuit import Circuit, side_by_side, smooth
 from nsprolog.compile import compile_cnf, read_dimacs, read_sdd
+from nsprolog.compile.formats.sdd_files import read_sdd_weights
 from nsprolog.errors import DataError, Error
 from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.ground.grounder import Answer
@@ -44,10 +45,10 @@ class WeightedFormula(NamedTuple):
         A literal with no weight in the file gets 1. A .vtree file of the same name gives the number
         of an SDD's variables.
         """
-        written: dict[int, float] = {}
         if Path(path).suffix.lower() == ".sdd":
             vtree = Path(path).with_suffix(".vtree")
             circuit = read_sdd(path, vtree if vtree.is_file() else None)
+            written = read_sdd_weights(path)
         else:
             cnf = read_dimacs(path)
             circuit, written = compile_cnf(cnf), cnf.weights

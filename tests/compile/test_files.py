@@ -96,7 +96,7 @@ def test_constant_cnfs(tmp_path, text, root):
 )
 def test_dialects_of_dimacs_read_the_same(tmp_path, text):
     weights = {1: 0.25, -1: 0.75, 2: 0.5, -2: 0.5}
-    assert read_dimacs(written(tmp_path, text)) == (2, [(1, -2), (2,)], weights)
+    assert read_dimacs(written(tmp_path, text))[:3] == (2, [(1, -2), (2,)], weights)
 
 
 @pytest.mark.parametrize(

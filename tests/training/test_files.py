@@ -13,15 +13,15 @@ def read(tmp_path, name, text):
 @pytest.mark.parametrize(
     "text",
     [
-        'query,target\n"f(a,1)",0.25\ng,\nh,0\n',
-        "query,target\nf(a, 1),0.25\ng\nh,false",
-        "\ufeffMy data;\r\n\r\nQuery;TARGET\r\nf(a,1).;0,25\r\n;\r\ng;\r\nh;FALSE\r\n",
-        "id\ttarget\tquery\n1\t25%\tf(a,1)\n2\t\tg\n3\t0.0\th\n",
+        'query,target\n"f(a,1)",0.25\ng,1\nh,0\n',
+        "query,target\nf(a, 1),0.25\ng,true\nh,false",
+        "\ufeffMy data;\r\n\r\nQuery;TARGET\r\nf(a,1).;0,25\r\n;\r\ng;1,0\r\nh;FALSE\r\n",
+        "id\ttarget\tquery\n1\t25%\tf(a,1)\n2\t100%\tg\n3\t0.0\th\n",
     ],
 )
 def test_csv_reads_the_same_however_it_was_saved(tmp_path, text):
     found = [(e.text, e.target) for e in read(tmp_path, "d.csv", text)]
-    assert found == [("f(a,1)", 0.25), ("g", None), ("h", 0)]
+    assert found == [("f(a,1)", 0.25), ("g", 1), ("h", 0)]
 
 
 def test_csv_holds_evidence_and_vectors(tmp_path):

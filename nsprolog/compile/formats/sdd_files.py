@@ -9,6 +9,7 @@ from os import PathLike
 from typing import NamedTuple
 
 from nsprolog.circuit import ONE, ZERO, Assumes, Builder, Circuit
+from nsprolog.compile.formats.dimacs import read_weights
 from nsprolog.compile.formats.lines import MAX_VARIABLES, Line, read_lines
 
 _MODULUS = 2**61 - 1
@@ -66,6 +67,12 @@ def read_sdd(path: str | PathLike[str], vtree: str | PathLike[str] | None = None
             raise line.error(f"node {line.words[1]} is defined twice", 1)
         nodes[line.integer(1)] = node
     return gates.build([node.node], assumes=Assumes.UNIT_TOTALS)
+
+
+def read_sdd_weights(path: str | PathLike[str]) -> dict[int, float]:
+    """The weights in the comments of an .sdd file, which are written as in a DIMACS file."""
+    lines = [line for line in read_lines(path) if line.words[1:2] == ["p"]]
+    return read_weights(lines, MAX_VARIABLES)
 
 
 def _decision(line: Line, nodes: dict[int, _Node], gates: Builder) -> _Node:

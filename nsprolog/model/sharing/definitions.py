@@ -14,7 +14,7 @@ class Definitions:
         self._theory = theory
         self._predicates = theory.user.predicates
         self._modules = [m for m in dict.fromkeys(theory.modules.values()) if not m.is_library]
-        self.has_modules = len(self._modules) > 1
+        self.has_modules = len(self._modules) > 1 or theory.has_ambiguous_tables
         self._by_name: dict[str, list[Key]] = {}
         for key in self._predicates:
             if self.is_defined(key):

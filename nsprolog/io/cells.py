@@ -1,0 +1,81 @@
+"""The terms in a column of a table. Cells that mean different things give different terms."""
+
+import re
+from collections.abc import Sequence
+
+from nsprolog.errors import DataError
+from nsprolog.io.tables import Table
+from nsprolog.syntax.terms import Real, Term
+
+_PADDED = re.compile(r"[-+]?0\d")  # 02134 and 008.45 are codes, though they read as numbers
+_CODE = re.compile(r"(?=.*\d)[\w.-]+")
+_DECIMAL = re.compile(r"[-+]?\d*[.,](\d+)")
+_FLOAT_DIGITS = 15
+
+Number = int | float
+
+
+def column_terms(table: Table, index: int, kind: str | None = None) -> tuple[list[Term], bool]:
+    """A column as terms, and whether it spells some number in two ways.
+
+    `kind` is ``text`` or ``number`` where the program says which the column holds.
+    """
+    cells = [row.cells[index] for row in table.rows]
+    distinct = dict.fromkeys(cells)
+    numbers = {} if kind == "text" else _numbers(table, cells, list(distinct), kind == "number")
+    has_codes = any(_CODE.fullmatch(cell) for cell in distinct if cell not in numbers)
+    if has_codes:  # beside V10, 250.10 and 1E3 are codes too
+        numbers = {cell: x for cell, x in numbers.items() if str(x) == cell.replace(",", ".")}
+    has_twins = kind is None and len(set(numbers.values())) < len(numbers)
+    if has_twins:
+        _check_twins(table, index, cells, numbers)
+    widens = float in map(type, numbers.values()) and not (has_codes and has_twins)
+    terms: dict[str, Term] = {
+        cell: x if isinstance(x, int) and not (widens and float(x) == x) else Real(x)
+        for cell, x in numbers.items()
+    }
+    terms |= {cell: cell.replace("\N{NO-BREAK SPACE}", " ") for cell in distinct.keys() - terms}
+    return list(map(terms.__getitem__, cells)), has_twins
+
+
+def twins_error(table: Table, index: int, first: str, second: str, row: int) -> DataError:
+    """The error for two cells of a column that would become one number."""
+    name = table.label(index)
+    return DataError(
+        f"{first} and {second} are one number, but may be two codes; "
+        f"give csv_load the option text({name}) or number({name})",
+        table.rows[row].position,
+    )
+
+
+def _numbers(
+    table: Table, cells: list[str], distinct: Sequence[str], is_stated: bool
+) -> dict[str, Number]:
+    """The cells that are numbers. One that reads two ways is text if others in its column are."""
+    numbers = {}
+    unclear = None
+    has_text = False
+    for cell in distinct:
+        try:
+            number = table.number(cell) if is_stated or not _PADDED.match(cell) else None
+            if number is not None:
+                numbers[cell] = number
+            elif cell and is_stated:
+                raise DataError(f"expected a number, not {cell[:60]!r}")
+            elif cell:
+                has_text = True
+        except DataError as error:
+            unclear = unclear or error.at(table.rows[cells.index(cell)].position)
+    if unclear and not has_text:
+        raise unclear
+    return numbers
+
+
+def _check_twins(table: Table, index: int, cells: list[str], numbers: dict[str, Number]) -> None:
+    """Refuse 1.1 beside 1.10, and decimals that differ in more digits than a float keeps."""
+    firsts: dict[Number, re.Match[str]] = {}
+    for cell, number in numbers.items():
+        if decimal := _DECIMAL.fullmatch(cell):
+            first = firsts.setdefault(number, decimal)
+            if first[1] != decimal[1] or (first is not decimal and len(cell) > _FLOAT_DIGITS):
+                raise twins_error(table, index, first[0], cell, cells.index(cell))

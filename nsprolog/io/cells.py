@@ -7,7 +7,7 @@ from nsprolog.errors import DataError
 from nsprolog.io.tables import Table
 from nsprolog.syntax.terms import Real, Term
 
-_PADDED = re.compile(r"[-+]?0\d")  # 02134 and 008.45 are codes, though they read as numbers
+_PADDED = re.compile(r"[-+]?[0０]\d")  # 02134 and 008.45 are codes, though they read as numbers
 _CODE = re.compile(r"(?=.*\d)[\w.-]+")
 _DECIMAL = re.compile(r"[-+]?\d*[.,](\d+)")
 _FLOAT_DIGITS = 15
@@ -26,6 +26,10 @@ def column_terms(table: Table, index: int, kind: str | None = None) -> tuple[lis
     has_codes = any(_CODE.fullmatch(cell) for cell in distinct if cell not in numbers)
     if has_codes:  # beside V10, 250.10 and 1E3 are codes too
         numbers = {cell: x for cell, x in numbers.items() if str(x) == cell.replace(",", ".")}
+    elif kind is None:
+        _check_thousands(table, index, cells, numbers)
+    if all(isinstance(x, int) or _is_whole_power(cell, x) for cell, x in numbers.items()):
+        numbers = {cell: int(x) for cell, x in numbers.items()}
     has_twins = kind is None and len(set(numbers.values())) < len(numbers)
     if has_twins:
         _check_twins(table, index, cells, numbers)
@@ -69,6 +73,25 @@ def _numbers(
     if unclear and not has_text:
         raise unclear
     return numbers
+
+
+def _is_whole_power(cell: str, number: float) -> bool:
+    """Whether a cell is an integer as spreadsheets and numpy write one: 1.2E+01."""
+    return "e" in cell.lower() and number.is_integer() and abs(number) < 10**_FLOAT_DIGITS
+
+
+def _check_thousands(
+    table: Table, index: int, cells: list[str], numbers: dict[str, Number]
+) -> None:
+    """Refuse 1.500 where it may be 1500: among integers, or in a file with semicolons."""
+    first = next((cell for cell in numbers if "." in cell), None)
+    is_suspect = table.separator == ";" or int in map(type, numbers.values())
+    if first and is_suspect and table.may_mark_thousands(first):
+        raise DataError(
+            f"{first} is ambiguous: remove a thousands mark, or else give csv_load the "
+            f"option number({table.label(index)})",
+            table.rows[cells.index(first)].position,
+        )
 
 
 def _check_twins(table: Table, index: int, cells: list[str], numbers: dict[str, Number]) -> None:

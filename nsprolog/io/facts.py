@@ -12,6 +12,7 @@ from nsprolog.io.tables import Table, column_index, read_table
 from nsprolog.syntax.terms import Real, Term
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+_MISSING = ("-", "?", "#n/a", "inf", "infinity", "n/a", "na", "nan", "none", "null")
 
 Column = str | int  # a name, or a number from 1
 
@@ -127,7 +128,9 @@ def _check_edges(table: Table, columns: list[list[Any]], may_have_units: bool) -
     first, last = table.rows[0], table.rows[-1]
     tops = [column[0] for column in columns if str not in map(type, column[1:])]
     is_text = may_have_units and all(type(top) is str for top in tops)
-    if is_text and any(re.fullmatch(r"\D+", top) for top in tops):
+    has_data = any(cell.lower() not in ("", *_MISSING) for cell in first.cells)
+    words = [top.lower() for top in tops if is_text and re.fullmatch(r"\D+", top)]
+    if words and not (has_data and set(words) <= set(_MISSING)):
         cause = "this row has text above columns of numbers; remove a row of units or a second "
         raise DataError(f"{cause}header, or give the option header(true)", first.position)
     label = last.cells[0]

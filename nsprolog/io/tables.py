@@ -18,6 +18,7 @@ SAMPLE_ROWS = 100
 _END = "\0end\0"
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,30})?")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－％−", "0123456789.,+-%-")
 _GOAL_TOKEN = re.compile(r"""(?x) 0'. | \w+ | '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | . """)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,'’\s]\d{3})+(?:[.,]\d+)?")
 
@@ -61,6 +62,8 @@ class Table:
         """The number in a cell, or `None` for text. A number that reads two ways is an error."""
         if (plain := _PLAIN.fullmatch(cell)) and not self._has_decimal_commas:
             return float(cell) if plain[1] else int(cell)
+        if not cell.isascii() and (narrow := cell.translate(_FULL_WIDTH)) != cell:
+            return self.number(narrow, position)
         if cell.endswith("%"):
             share = self.number(cell[:-1].rstrip("%").rstrip(), position)
             return None if share is None else float(f"{share / 100:.15g}")
@@ -79,10 +82,21 @@ class Table:
         digits = cell.lstrip("+-")
         return int(cell[: -len(digits)] + digits[-310:]) if digits.isdigit() else value
 
+    def may_mark_thousands(self, cell: str) -> bool:
+        """Whether a cell such as 1.500 has no company that shows its point to be a decimal one."""
+        return self.separator != "," and bool(_GROUPED.fullmatch(cell)) and not self._has_points
+
+    @cached_property
+    def _has_points(self) -> bool:
+        return self._has_decimal(".")
+
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        return self.separator != "," and any(
-            "," in cell and _NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
+        return self.separator != "," and self._has_decimal(",")
+
+    def _has_decimal(self, mark: str) -> bool:
+        return any(
+            mark in cell and _NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
             for row in self.rows
             for cell in row.cells
         )
@@ -142,7 +156,7 @@ def read_table(
                 count = max(_width(cells), min(len(cells), width))
                 hint = f"put a cell that holds {separator!r} in double quotes"
                 if goals is None and may_have_title:
-                    hint += ", and an empty row below a title"
+                    hint += ", and an empty row below a title or else the option skip(N)"
                 first = "header" if has_header else "row"
                 cause = f"this row has {count} cells, but the {first} on line "
                 raise DataError(f"{cause}{header.position.line} has {width}; {hint}", position)

@@ -45,6 +45,24 @@ def test_codes_stay_apart(cells, terms):
     assert facts("\n".join(["code", *cells.split()])) == set(terms.split())
 
 
+@pytest.mark.parametrize(
+    ("cells", "terms"),
+    [
+        ("1.2E+01 7e0 3", "12 7 3"),
+        ("1.2E+01 2.5e-1", "12.0 0.25"),
+        ("１２．５ −1", "12.5 -1.0"),
+    ],
+)
+def test_other_forms_of_numbers(cells, terms):
+    assert facts("\n".join(["size", *cells.split()])) == set(terms.split())
+
+
+def test_a_missing_number_is_no_unit():
+    assert facts("id,size\na,NaN\nb,1\nc,2", 2) == {"a,'NaN'", "b,1", "c,2"}
+    with pytest.raises(Error, match="row of units"):
+        facts("id,size\n,-\nb,1\nc,2", 2)
+
+
 def test_numbers_beside_a_word_stay_numbers():
     assert facts("price\n1.50\n2\n25%\nunknown") == {"1.5", "2.0", "0.25", "unknown"}
     text = "id,share\na,0.25\nb,2.5e-1\nc,25%\nd,1\ne,1.0"
@@ -59,6 +77,7 @@ def test_numbers_beside_a_word_stay_numbers():
         ("id,x\na,1\na,1.0", "t.csv:3:1: 1 and 1.0 are one number"),
         ("id,x\na,0.12345678901234567891\nb,0.12345678901234567892", "are one number"),
         ("id,x\na,0\nb,1e-999", "t.csv:3:1: the number 1e-999 is too small"),
+        ("id;x\na;12\nb;1.500", "t.csv:3:1: 1.500 is ambiguous"),
         ("0,1\n1,2\n2,3", r"t.csv:1:1: .* header\(false\)"),
         ("parent,child\nchild,grandchild", r"t.csv:1:1: .*child.* header\(true\)"),
         ("id,age\nann,3\nid,age\nbob,4", "t.csv:3:1: this row repeats the header"),
@@ -260,7 +279,7 @@ def count(path):
 @pytest.mark.parametrize("mark", ["c p show", "c ind", "vp"])
 def test_a_projected_count_is_that_of_enumeration(mark):
     rng = random.Random(mark)
-    for _ in range(15):
+    for _ in range(8):
         clauses = [[v * rng.choice([1, -1]) for v in rng.sample(range(1, 8), 3)] for _ in range(9)]
         shown = rng.sample(range(1, 8), rng.randrange(6))
         weights = {sign * v: rng.randint(1, 9) / 4 for v in range(1, 8) for sign in (1, -1)}

@@ -38,7 +38,7 @@ def test_dimacs_counts_agree_with_enumeration(tmp_path):
     for oracle in map(RandomProgram, range(60)):
         if len(oracle.worlds) < 100:
             path.write_text(Program.from_string(oracle.text()).ground("dimacs"))
-            count, clauses, weights = read_dimacs(path)
+            count, clauses, weights, _ = read_dimacs(path)
             expected = joint_probabilities(oracle)
             for literal, query in (line.split(" ", 1) for line in comments(path, "c", "query")):
                 found = weighted_count(
@@ -52,7 +52,7 @@ def test_dimacs_counts_agree_with_enumeration(tmp_path):
 def test_dimacs_keeps_the_least_model_of_a_cycle(tmp_path):
     path = tmp_path / "out.cnf"
     path.write_text(Program.from_string("0.3::x. a :- x; b. b :- a. evidence(b).").ground("dimacs"))
-    count, clauses, weights = read_dimacs(path)
+    count, clauses, weights, _ = read_dimacs(path)
     assert weighted_count(clauses, weights, set(range(1, count + 1))) == pytest.approx(0.3)
 
 

@@ -179,8 +179,8 @@ def test_a_non_finite_gradient_stops_before_the_update():
     [
         ("rare,1.5", "target 1.5 is not a probability"),
         ("rar,1", "did you mean rare"),
-        ("total(tensor(x(0)),tensor(x(1)),7),", "has no proof"),
-        ("total(tensor(x(0)),tensor(x(99)),1),", "the index 99"),
+        ("total(tensor(x(0)),tensor(x(1)),7),1", "has no proof"),
+        ("total(tensor(x(0)),tensor(x(99)),1),1", "the index 99"),
     ],
 )
 @pytest.mark.parametrize("held_out", [False, True])

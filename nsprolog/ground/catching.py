@@ -41,5 +41,5 @@ def recover(machine: Machine, error: Thrown) -> None:
         del machine.stack[crossed.height :]
         tabling.abandon(machine, catch.tables)
     machine.env, machine.cond = env, cond
-    catch.caught.append((ball, cond))
+    catch.caught.append((ball, machine.thrown_under(catch.height)))
     machine.cut(catch.height + 1)

@@ -85,14 +85,23 @@ class Chooser:
             v for v in found if v.name[0] == "_" and v not in in_heads and v not in in_weights
         }
         self.build = layout.builder(self.variables)
+        # Under proofs every use counts, so instances that differ only in the body are alike.
+        self.naming = [
+            at for at, v in enumerate(self.variables) if v in in_heads or v in in_weights
+        ]
+        self.in_weights = in_weights
 
     def _first_node(self, machine: Machine) -> int:
-        key, values, unbound = variant(self.build(machine.env), machine.trail)
+        terms, names = self.build(machine.env), self.variables
+        if machine.counts_proofs:
+            terms, names = tuple(terms[at] for at in self.naming), [names[at] for at in self.naming]
+        key, values, unbound = variant(terms, machine.trail)
         first = machine.choices.get((self.clause, key))
         if first is None:
-            named = dict(zip(self.variables, values))
+            named = dict(zip(names, values))
             if unbound:
-                self._check_bound(named)
+                needed = self.in_weights if machine.counts_proofs else named
+                self._check_bound({v: value for v, value in named.items() if v in needed})
             first = _add(machine, self.clause, named, self.output)
             machine.choices[self.clause, key] = first
         return first
@@ -110,15 +119,17 @@ class Chooser:
 
     def link(self, then: Step) -> Step:
         """The step that goes on with `then` where this head is chosen."""
+        is_fact = self.clause.body == "true"
 
         def choose(machine: Machine) -> Step | None:
-            first = self._first_node(machine)
-            return then if machine.assume(first + self.head) else None
+            node = self._first_node(machine) + self.head
+            return then if (machine.assume if is_fact else machine.choose)(node) else None
 
         def outcomes(machine: Machine) -> Iterator[bool]:
             first = self._first_node(machine)
+            assume = machine.assume if is_fact else machine.choose
             output, domain = self.build_output(machine.env)
             for node, outcome in enumerate(split_list(domain)[0], first):
-                yield unify(output, outcome, machine.trail) and machine.assume(node)
+                yield unify(output, outcome, machine.trail) and assume(node)
 
         return choose if self.output is None else lambda m: m.attempt(outcomes(m), then)

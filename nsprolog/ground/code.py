@@ -206,6 +206,7 @@ class _Compiler:
         def link(then: Step) -> Step:
             def negation(machine: Machine) -> Step:
                 env, table = machine.env, tabling.Table(machine)
+                table.exhaustive = machine.needs_all_proofs(goals)
                 root = tabling.start(machine, table, None, (), tabling.negate, then)
                 height = len(machine.stack)
                 machine.env = [tabling.add_answer, root, height, table, TABLED, 0, None]

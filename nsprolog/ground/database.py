@@ -138,9 +138,13 @@ class Database(ABC):
 
         This goes by names alone. It only steers the search, so it need not be exact.
         """
+        return predicate.key[0] in self.uncertain_names()
+
+    def uncertain_names(self) -> set[str]:
+        """The names of the predicates that seem uncertain."""
         if self._uncertain_names is None:
             self._uncertain_names = self._find_uncertain_names()
-        return predicate.key[0] in self._uncertain_names
+        return self._uncertain_names
 
     def _find_uncertain_names(self) -> set[str]:
         callers: dict[str, set[str]] = {}

@@ -9,7 +9,7 @@ from nsprolog.errors import Error, EvidenceError, LimitError, Position, ProgramE
 from nsprolog.ground.clauses import Clause, TableRow, negated
 from nsprolog.ground.database import MustLoad
 from nsprolog.ground.faults import brief
-from nsprolog.ground.formula import FALSE, TRUE, Formula
+from nsprolog.ground.formula import FALSE, Formula
 from nsprolog.ground.machine import Site, Trace
 from nsprolog.ground.solver import Solver, Subquery
 from nsprolog.ground.store import Module, Predicate
@@ -70,7 +70,7 @@ class Grounder:
     """Grounds goals of a theory into `formula`. Tables are kept from one goal to the next.
 
     With `trace`, the formula keeps a node for every answer and clause; see `Trace`.
-    `budget` and `subquery` may be replaced between goals.
+    The `kind` of solver sets the semantics. `budget` and `subquery` may be replaced between goals.
 
     >>> from nsprolog import Program
     >>> grounder = Grounder(Program.from_string("0.3::a. b. q :- a, b. query(q).").theory)
@@ -79,11 +79,17 @@ class Grounder:
     ('q', Outcome(choice=0, head=0))
     """
 
-    def __init__(self, theory: Theory, budget: Budget | None = None, trace: bool = False) -> None:
-        self.theory = theory
+    def __init__(
+        self,
+        theory: Theory,
+        budget: Budget | None = None,
+        trace: bool = False,
+        kind: type[Solver] = Solver,
+    ) -> None:
+        self.theory, self.kind = theory, kind
         self.budget = budget or Budget(theory.limits)
         self.subquery: Subquery | None = None
-        self._solver = Solver(theory, self.budget, trace)
+        self._solver = kind(theory, self.budget, trace)
         self.formula: Formula = self._solver.formula
         self.trace: Trace | None = self._solver.trace
         # The first node of each choice, by its clause, with the values of any variables.
@@ -164,7 +170,7 @@ class Grounder:
                 found = self._solve(once, module, sentence, shown=goal, keep_changes=True)
                 if not found:
                     _warn_of_failure(goal, sentence)
-                elif self._solver.uncertain(tuple({a[1] for a in found} - {TRUE})):
+                elif not all(self._solver.is_certain(literal) for _, literal, _ in found):
                     cause = (
                         "this directive holds in only some worlds; a rule without a head is not "
                         "a constraint, so state it as evidence"
@@ -190,7 +196,7 @@ class Grounder:
                     continue
                 goal = struct("^", (make_list(rule.args), clause.body))
                 for term, literal, _ in self._instances(goal, rule.module, clause.sentence):
-                    is_certain = literal == TRUE or not self._solver.uncertain((literal,))
+                    is_certain = self._solver.is_certain(literal)
                     args = split_list(term.args[0])[0]  # type: ignore[union-attr]
                     stated.append((tuple(args), is_certain, clause.sentence))
         return stated

@@ -107,7 +107,12 @@ def _finish() -> None:
 
 
 class Machine(ABC):
-    """The state of a search, and the loop that runs it."""
+    """The state of a search, and the loop that runs it.
+
+    What its conditions mean is the semantics of worlds here. `nsprolog.proofs.solver` has another.
+    """
+
+    counts_proofs = False
 
     def __init__(self, budget: Budget, trace: bool) -> None:
         self.budget = budget
@@ -169,6 +174,33 @@ class Machine(ABC):
             cond = (self.formula.add_node([cond]),)
         self.cond = (*cond, literal)
         return True
+
+    def choose(self, literal: int) -> bool:
+        """`assume` the head of the current clause, whose body has just been proved."""
+        return self.assume(literal)
+
+    def deny(self, literal: int, is_final: bool) -> bool:
+        """`assume` a negation. Unless the literal `is_final`, it may yet get more proofs."""
+        return not self.is_certain(literal) and self.assume(-literal)
+
+    def merge(self, bodies: list[Body]) -> int:
+        """The literal of an answer with these proofs."""
+        return self.formula.define(bodies)
+
+    def published(self, node: int, table: Any) -> None:  # noqa: B027 - worlds need no note
+        """Note that an answer of a table has a node before all of its proofs are known."""
+
+    def needs_all_proofs(self, goals: Terms) -> bool:
+        """Whether a negation of these goals depends on more than their having a certain proof."""
+        return self.env[OWNER].exhaustive
+
+    def thrown_under(self, height: int) -> Body:
+        """What the recovery of the catch/3 at `height` must assume, for an error thrown now."""
+        return self.cond
+
+    def is_certain(self, literal: int) -> bool:
+        """Whether a literal is known to hold, whatever the choices."""
+        return literal == TRUE or not self.uncertain((literal,))
 
     def uncertain(self, cond: Body) -> Body:
         """The literals of `cond` that are not known to hold in every world."""

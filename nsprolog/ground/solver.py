@@ -115,6 +115,7 @@ class Solver(Machine):
 
         def begin(_: Machine) -> Step | None:
             table = tabling.Table(self)
+            table.exhaustive = self.counts_proofs
             self.env = tabling.start(self, table, None, tuple(variables(goal)), keep, None)
             return self.call(goal, tabling.add_answer, TABLED, module)
 

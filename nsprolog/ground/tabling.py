@@ -136,14 +136,16 @@ def add_answer(machine: Machine) -> None:
             _publish(machine, table, key, bodies)
             if machine.trace is not None and env[HEADER] is not None:
                 machine.trace.atoms[table.answers[-1][1]] = substitute(env[HEADER], Renaming())
-    elif not cond:
-        bodies[:] = [cond]
-    elif not bodies or bodies[0]:
+    elif machine.counts_proofs or (cond and (not bodies or bodies[0])):
         bodies.append(cond)
-    else:
+    elif cond:
         return
+    else:
+        bodies[:] = [cond]
     machine.size += 1
-    if machine.trace is not None:
+    if machine.trace is not None and machine.counts_proofs:
+        cond = () if not table.exhaustive and all(map(machine.is_certain, cond)) else cond
+    elif machine.trace is not None:
         if cond := machine.uncertain(cond):
             return
         machine.trace.certain.add(machine.trace.node_of[id(bodies)])
@@ -168,8 +170,9 @@ def _answer(table: Table, key: Terms, literal: int) -> tuple[Terms, int, bool]:
 
 def _publish(machine: Machine, table: Table, key: Terms, bodies: list[Body]) -> None:
     """Give an answer a node before all of its proofs are known."""
-    certain = bodies == [()] and machine.trace is None
+    certain = bodies == [()] and machine.trace is None and not machine.counts_proofs
     literal = TRUE if certain else machine.formula.add_node(bodies)
+    machine.published(literal, table)
     table.answers.append(_answer(table, key, literal))
     if machine.trace is not None:
         machine.trace.node_of[id(bodies)] = literal
@@ -205,8 +208,8 @@ def _finish(
 def _complete(machine: Machine, table: Table) -> None:
     if machine.trace is None:
         if table.consumers is None:
-            define = machine.formula.define
-            table.answers = [_answer(table, k, define(b)) for k, b in table.solutions.items()]
+            merge = machine.merge
+            table.answers = [_answer(table, k, merge(b)) for k, b in table.solutions.items()]
         else:
             table.answers = [
                 (values, TRUE if bodies == [()] else literal, is_open)
@@ -302,8 +305,6 @@ def negate(machine: Machine, table: Table, _: Terms, then: Step) -> Step | None:
         table.consumers = []
         _publish(machine, table, (), table.solutions.setdefault((), []))
     literal = table.answers[0][1] if table.answers else FALSE
-    if literal == TRUE or not machine.uncertain((literal,)):
-        return None
-    if table.index >= 0:
+    if table.index >= 0 and literal != TRUE:
         machine.early_negations.append(literal)
-    return then if machine.assume(-literal) else None
+    return then if machine.deny(literal, table.index < 0) else None

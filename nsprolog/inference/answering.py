@@ -42,7 +42,10 @@ class Inquiry:
         depth: int = 0,
     ) -> None:
         self.theory, self.labelling, self.request, self.budget = theory, labelling, request, budget
-        self.grounder = self._lent(grounder or Grounder(theory))
+        kind = labelling.mode.solver
+        if grounder is None or grounder.kind is not kind:
+            grounder = Grounder(theory, kind=kind)
+        self.grounder = self._lent(grounder)
         self.has_subqueries = False
         self._depth = depth
 
@@ -53,7 +56,7 @@ class Inquiry:
 
     def traced(self) -> tuple[Question, Grounder]:
         """The same question in a formula that keeps its atoms and clauses."""
-        grounder = self._lent(Grounder(self.theory, trace=True))
+        grounder = self._lent(Grounder(self.theory, trace=True, kind=self.grounder.kind))
         return pose(grounder, self.request), grounder
 
     @cached_property

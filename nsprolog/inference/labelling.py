@@ -5,14 +5,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence, Set
+from itertools import chain
 from typing import Any, TypeAlias
 
 from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import scalar
+from nsprolog.evaluate.proofs import scalar as over_proofs
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import Labels, Learnable, term_of
 from nsprolog.inference.modes import Mode
+from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.fixed.definitions import PROBABILITY
 from nsprolog.semirings.fixed.scalar import FixedScalar, ScalarSemiring
 from nsprolog.semirings.weighting import Weighting
@@ -45,6 +48,11 @@ class Labelling(ABC):
     current: Current
     has_laws = True
     has_unwritten_parameters = False
+
+    @property
+    def has_complement(self) -> bool:
+        """Whether, under proofs, the negation of a goal is one minus its value."""
+        return self.spec in ("probability", "log", "godel")
 
     @abstractmethod
     def outcome_count(self, choice: Choice) -> int:
@@ -113,7 +121,10 @@ class ScalarLabelling(Labelling):
         return self.semiring.sums_to_one and Labels not in kinds
 
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
-        return scalar.solve(circuit, self.semiring, *self._labels(choices))
+        rows, total_one = self._labels(choices)
+        if isinstance(circuit, ProofGraph):
+            return over_proofs.solve(circuit, self.semiring, chain.from_iterable(rows))
+        return scalar.solve(circuit, self.semiring, rows, total_one)
 
     def gradients(self, circuit: Circuit, choices: Sequence[Choice]) -> Iterator[Gradient]:
         from nsprolog.inference.gradients import scalar_gradients

@@ -4,11 +4,16 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from nsprolog.errors import Error, ProgramError, suggestion
+from nsprolog.ground.solver import Solver
 from nsprolog.ground.theory import Theory
+from nsprolog.proofs.solver import ProofSolver
 from nsprolog.syntax.printer import show
 
 # The module's `compile_answers` takes a question to its `Compiled` form.
-_MODULES = {("worlds", "exact"): "nsprolog.inference.worlds"}
+_MODULES = {
+    ("worlds", "exact"): "nsprolog.inference.worlds",
+    ("proofs", "exact"): "nsprolog.inference.proofs",
+}
 
 
 class Mode(NamedTuple):
@@ -21,6 +26,16 @@ class Mode(NamedTuple):
     def module(self) -> Any:
         """The module that compiles questions in this mode."""
         return import_module(_MODULES[self])
+
+    @property
+    def sums_proofs(self) -> bool:
+        """Whether the semantics is that of proofs."""
+        return self.semantics == "proofs"
+
+    @property
+    def solver(self) -> type[Solver]:
+        """The search that grounds questions in this mode."""
+        return ProofSolver if self.sums_proofs else Solver
 
 
 def mode_of(theory: Theory, semantics: str | None = None, method: str | None = None) -> Mode:

@@ -144,16 +144,22 @@ class WrittenLabels(ChoiceOperation):
 
 @dataclass(frozen=True)
 class NeuralLabels(ChoiceOperation):
-    """The elements that the network `name` returns."""
+    """The elements that the network `name` returns. Under proofs, those of the heads will do."""
 
     gives_labels = True
     name: str
+    heads_suffice: bool = False
 
     def run(self, execution: Execution, details: Sequence[None], operands: list[Block]) -> Tensor:
         output = execution.tensor(operands[0])
         shape = self.heads + self.none, execution.model.semiring.dim
+        if self.heads_suffice and self.heads == 1 and output.shape[2:] == shape[1:]:
+            output = output.unsqueeze(2)
+        if self.heads_suffice and output.shape[2:] == (self.heads, shape[1]):
+            output = torch.nn.functional.pad(output, (0, 0, 0, self.none))
         if output.shape[2:] != shape:
-            wanted = f"[batch, {shape[0]}, {shape[1]}], an element for each outcome"
+            count, part = (self.heads, "head") if self.heads_suffice else (shape[0], "outcome")
+            wanted = f"[batch, {count}, {shape[1]}], an element for each {part}"
             raise outputs.shape_error(output, self.name, wanted)
         outputs.refuse_nan(output, self.name)
         return output.to(execution.label_like.dtype)

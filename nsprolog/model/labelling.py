@@ -48,7 +48,7 @@ class ModelLabelling(Labelling):
     """
 
     def __init__(self, model: Resources, mode: Mode, stated: str | None = None) -> None:
-        self.model, self.mode, self.translator = model, mode, Translator(model)
+        self.model, self.mode, self.translator = model, mode, Translator(model, mode.sums_proofs)
         semiring = model.semiring
         self.name, self.spec = name_of(semiring), semiring.spec or stated
         self.weighting, self.has_laws = semiring.weighting, not semiring.soft_laws

@@ -21,11 +21,12 @@ from nsprolog.model.sharing.cache import Cache
 from nsprolog.model.sharing.compiler import Compiler, Place, Progress
 from nsprolog.model.sharing.constants import ConstantAnalysis
 from nsprolog.model.sharing.definitions import Definitions
+from nsprolog.model.sharing.proof_rivals import ProofRivals
 from nsprolog.model.sharing.results import ResultArguments
 from nsprolog.model.sharing.rivals import Rivals
 from nsprolog.model.templates import Contest, Origin, Prepared, Template
 from nsprolog.semirings.labels import weight_size
-from nsprolog.syntax.terms import Term, variables
+from nsprolog.syntax.terms import Struct, Term, variables
 
 _MOST_GOALS = 500_000
 
@@ -40,17 +41,22 @@ class Preparer:
         definitions, semiring = Definitions(theory), labelling.model.semiring
         setting = (
             f"{type(semiring.weighting).__qualname__} {weight_size(semiring)} {labelling.mode} "
-            f"{sums_to_one(semiring)} {labelling.has_laws} {self.translator.element_networks}"
+            f"{sums_to_one(semiring)} {labelling.has_laws} {self.translator.element_networks} "
+            f"{labelling.mode.sums_proofs and labelling.has_complement}"
         )
         self.origin = Origin((theory.source.text, theory.version), setting)
         cache = None
-        if folder is not None and (text := definitions.text()) is not None:
+        if (
+            folder is not None
+            and not labelling.mode.sums_proofs
+            and (text := definitions.text()) is not None
+        ):
             positions = {clause.number: clause.position for clause in theory.clauses}
             cache = Cache(folder, f"{setting}\n{text}", positions)
         self._constants = ConstantAnalysis(definitions, [seen.term for seen in stated.observations])
         results = ResultArguments(definitions)
         self._compiler = Compiler(theory, labelling, results, self.origin, cache)
-        self._rivals = Rivals(self._compiler)
+        self._rivals = (ProofRivals if labelling.mode.sums_proofs else Rivals)(self._compiler)
         self._version, self.directives = theory.version, ExampleDirectives(theory)
         self._reader = GoalReader(theory.operators, theory.term)
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
@@ -163,7 +169,9 @@ class Preparer:
         query, read = self._reader.read(goal.query), self._reader.read
         evidence = [(read(atom), truth) for atom, truth in observations_of(goal.evidence)]
         hidden = hidden_facts(goal, self._reader)
-        keep = keep_constants or bool(hidden)
+        decoders = self.directives.decoders
+        is_keyed = type(query) is Struct and (query.name, len(query.args)) in decoders
+        keep = keep_constants or bool(hidden) or is_keyed
         shape, constants = abstract(query, evidence, inputs, each, self._constants, keep)
         return shape._replace(hidden=hidden), constants
 

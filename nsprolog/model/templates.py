@@ -67,13 +67,14 @@ class Contest(NamedTuple):
     """Roots of a template that split the worlds between them, and those in which a goal holds.
 
     `own` are places in `roots`. `has_rivals` says that the others are other values of the goal's
-    result, and not just its negation.
+    result, and not just its negation. A lone root that `is_probability` is not normalised.
     """
 
     template: Template
     roots: tuple[int, ...]
     own: tuple[int, ...]
     has_rivals: bool
+    is_probability: bool = False
 
 
 class Prepared(NamedTuple):

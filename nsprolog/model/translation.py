@@ -31,7 +31,8 @@ from nsprolog.syntax.terms import Term, arguments, is_ground, make_list, one_or_
 class Translator:
     """Knows, for a model's semiring and networks, what each kind of weight means."""
 
-    def __init__(self, model: Resources) -> None:
+    def __init__(self, model: Resources, sums_proofs: bool = False) -> None:
+        self._sums_proofs = sums_proofs
         self._semiring, self._weighting = model.semiring, model.semiring.weighting
         self._returns, self._parameters = model.networks.returns, model.weights
         self.element_networks = sorted(n for n, kind in self._returns.items() if kind is Elements)
@@ -87,7 +88,7 @@ class Translator:
         if isinstance(first, Neural) and (choice.exhaustive or len(weights) == 1):
             name, reads = str(first.network), [self._output(first, terms)]
             if self.gives_labels(choice):
-                return terms.add(choices.NeuralLabels(*shape, name), reads)
+                return terms.add(choices.NeuralLabels(*shape, name, self._sums_proofs), reads)
             return terms.add(choices.NeuralWeights(*shape, name, not choice.exhaustive), reads)
         if learnable := [weight for weight in weights if isinstance(weight, Learnable)]:
             _instance(make_list(term for weight in learnable for term in weight.instance))

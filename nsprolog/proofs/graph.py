@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nsprolog.circuit import FIRST_LABEL, ONE
-from nsprolog.errors import Position
+from nsprolog.errors import Position, SemiringError
 
 # Node numbers: a list from the tabled grounder, or a numpy array of int32 from the joins.
 Nodes: TypeAlias = Any
@@ -35,6 +35,14 @@ class Stratum(NamedTuple):
     cycle: str | None = None
     position: Position | None = None
 
+    def divergence(self) -> SemiringError:
+        """The error for a cycle that has no fixpoint."""
+        return SemiringError(
+            f"the sum over the proofs of {self.cycle} diverges: they may go round a cycle any "
+            "number of times, and each round adds too much or makes them better",
+            self.position,
+        )
+
 
 class ProofGraph:
     """Atoms as sums of products. As in a `Circuit`, nodes start with `ZERO`, `ONE` and labels.
@@ -57,6 +65,7 @@ class ProofGraph:
         self.label_count = sum(outcome_counts)
         self.node_count = strata[-1].nodes.stop if strata else FIRST_LABEL + self.label_count
         self.element_count = sum(len(rules.heads) for each in strata for rules in each.rules)
+        self.has_cycles = any(stratum.cycle for stratum in strata)
         self._derived: dict[tuple[Any, ...], Any] = {}
 
     @property

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from nsprolog.evaluate.kernels.kernel import _cached
+from nsprolog.jit import cached
 
 # Indices are unsigned, which spares the test for a negative one and lets loops be vectorised.
 _index = np.uint64
 
 
-@_cached
+@cached
 def sum_product(columns: Any, blocks: Any, values: Any) -> None:
     """+ and ×."""
     lanes = _index(values.shape[1])
@@ -43,7 +43,7 @@ def sum_product(columns: Any, blocks: Any, values: Any) -> None:
                     values[head, lane] += term
 
 
-@_cached
+@cached
 def sum_product_back(columns: Any, blocks: Any, values: Any, adjoints: Any, shares: Any) -> None:
     """The gradient of `sum_product`. `shares` has room for the factors of any rule."""
     lanes = _index(values.shape[1])
@@ -81,7 +81,7 @@ def sum_product_back(columns: Any, blocks: Any, values: Any, adjoints: Any, shar
                         after *= values[node, lane]
 
 
-@_cached
+@cached
 def log_sum(columns: Any, blocks: Any, values: Any) -> None:
     """`sum_product` on logarithms."""
     for block in range(len(blocks)):
@@ -102,7 +102,7 @@ def log_sum(columns: Any, blocks: Any, values: Any) -> None:
                     values[head, lane] = term + math.log1p(math.exp(total - term))
 
 
-@_cached
+@cached
 def log_sum_back(columns: Any, blocks: Any, values: Any, adjoints: Any) -> None:
     """The gradient of `log_sum`."""
     for block in range(len(blocks) - 1, -1, -1):
@@ -121,9 +121,11 @@ def log_sum_back(columns: Any, blocks: Any, values: Any, adjoints: Any) -> None:
                     adjoints[node, lane] += -share if blocks[block, 3] else share
 
 
-@_cached
-def best(columns: Any, blocks: Any, values: Any, winners: Any, multiply: bool, step: int) -> bool:
-    """max with × if `multiply`, and otherwise with +. Returns whether any value rose.
+@cached
+def best(
+    columns: Any, blocks: Any, values: Any, winners: Any, multiply: bool, step: int, slack: float
+) -> bool:
+    """max with × if `multiply`, and otherwise with +. Returns whether any value rose by `slack`.
 
     `winners` [nodes, lanes, 3] gets the place of each node's best rule in `columns`, and its
     block's numbers of rules and factors. With a `step` of -1 a block's rules are taken last first.
@@ -139,7 +141,7 @@ def best(columns: Any, blocks: Any, values: Any, winners: Any, multiply: bool, s
                 for factor in range(2, width + 1):
                     other = values[columns[_index(at + factor * count)], lane]
                     term = term * other if multiply else term + other
-                if term > top or (term != term and top == top):  # NaN must not vanish
+                if term > top + slack or (term != term and top == top):  # NaN must not vanish
                     values[head, lane], rose = term, True
                     winners[head, lane, 0] = at
                     winners[head, lane, 1] = count
@@ -147,7 +149,7 @@ def best(columns: Any, blocks: Any, values: Any, winners: Any, multiply: bool, s
     return rose
 
 
-@_cached
+@cached
 def best_back(
     columns: Any, values: Any, winners: Any, multiply: bool, adjoints: Any, work: Any
 ) -> None:

@@ -11,7 +11,7 @@ from nsprolog.circuit import FIRST_LABEL, ONE
 from nsprolog.evaluate.kernels import rules
 from nsprolog.evaluate.kernels.fused import differentiable_gradients
 from nsprolog.evaluate.proofs.packing import pack
-from nsprolog.proofs.graph import ProofGraph
+from nsprolog.proofs.graph import ProofGraph, Stratum
 
 
 class Passes:
@@ -74,8 +74,30 @@ class MaxProduct(Passes):
         super().__init__(graph, labels)
         self.winners = np.zeros((*self.values.shape, 3), np.uint32)
 
-    def add(self, blocks: Any) -> None:
-        rules.best(self.packed.columns, blocks, self.values, self.winners, self.one == 1, 1)
+    def forward(self) -> None:
+        blocks, firsts, done = self.packed.blocks, self.packed.first_blocks, 0
+        for stratum, start, end in zip(self.graph.strata, firsts, firsts[1:]):
+            if stratum.cycle:
+                self.add(blocks[done:start])
+                self._settle(stratum, blocks[start:end])
+                done = end
+        self.add(blocks[done:])
+
+    def add(self, blocks: Any, step: int = 1, slack: float = 0.0) -> Any:
+        job = self.values, self.winners, self.one == 1, step, slack
+        return rules.best(self.packed.columns, blocks, *job)
+
+    def _settle(self, stratum: Stratum, blocks: Any) -> None:
+        """Sweep to and fro. No best proof is deeper than there are nodes, unless a cycle gains."""
+        start, count, width, _ = blocks[-1]
+        reads = self.packed.columns[blocks[0, 0] : start + count * (width + 1)]
+        slack, nodes = 0.0, stratum.nodes
+        # Gains and losses that cancel round a cycle must not seem to gain by rounding.
+        if self.one == 0 and ((inputs := self.values[reads]) > 0).any():
+            slack = float(4 * np.finfo(inputs.dtype).eps * abs(inputs[np.isfinite(inputs)]).max())
+        rose = all(self.add(blocks, (-1) ** sweep, slack) for sweep in range(len(nodes) + 1))
+        if rose or (self.values[nodes.start : nodes.stop] == np.inf).any():
+            raise stratum.divergence()
 
     def backward(self, adjoints: Any) -> None:
         work = np.zeros((2, len(adjoints)), np.int64)

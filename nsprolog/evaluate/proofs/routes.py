@@ -22,6 +22,7 @@ from nsprolog.semirings.numerics import (
     rescale,
     root,
     safe_log,
+    widest_dtype,
 )
 from nsprolog.semirings.observation import observed_by, observer
 from nsprolog.semirings.product import factors_of
@@ -123,6 +124,9 @@ def _standard(graph: ProofGraph, kind: Any, labels: Tensor, fused: bool) -> Tens
         roots = stratified.run(graph, _instance(kind), lanes).squeeze(-1)
         return roots.unflatten(0, labels.shape[::2]).mT
 
+    if kind in (Probability, LogProbability) and graph.has_cycles:
+        # A slow sum magnifies rounding.
+        return twin(labels.to(widest_dtype(labels.device))).to(labels.dtype)
     if not (fused and labels.is_cpu) or torch._C._are_functorch_transforms_active():
         return twin(labels)
     from nsprolog.evaluate.proofs import fused as passes  # numba is slow to import

@@ -30,6 +30,7 @@ class Step(NamedTuple):
     summed: the terms of nodes with several rules, or `None` if that is all of them.
     segments, sums: the sum that each of those goes to, and the number of sums.
     order: each node's row among the terms and then the sums, unless `summed` is `None`.
+    heads: the node of each term, counted from the stratum's first.
     """
 
     products: list[Products]
@@ -37,6 +38,7 @@ class Step(NamedTuple):
     segments: Tensor
     sums: int
     order: Tensor
+    heads: Tensor
 
 
 class Delivery(NamedTuple):
@@ -89,7 +91,9 @@ def make_schedule(graph: ProofGraph, device: torch.device) -> Schedule:
         order[is_sum] = len(heads) + ranks[is_sum]
         part = None if is_sum.all() else tensor(summed)
         segments = tensor(ranks[heads[summed]])
-        steps.append(Step(products, part, segments, int(is_sum.sum()), tensor(order)))
+        steps.append(
+            Step(products, part, segments, int(is_sum.sum()), tensor(order), tensor(heads))
+        )
     read, roots = np.unique(np.asarray(graph.roots, np.int64), return_inverse=True)
     reads.append(read)
 

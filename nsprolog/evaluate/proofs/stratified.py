@@ -1,11 +1,13 @@
 """The evaluator of proof graphs for any semiring, type and device: one ⊕ call per stratum."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from nsprolog.evaluate.layered import _checked, _collect
 from nsprolog.evaluate.proofs.schedule import Delivery, Products, Step, make_schedule
-from nsprolog.proofs.graph import ProofGraph
+from nsprolog.proofs.graph import ProofGraph, Stratum
 from nsprolog.semirings.base import Semiring, constants
 from nsprolog.semirings.numerics import safe_log
 from nsprolog.semirings.observation import observer
@@ -24,15 +26,36 @@ def run(graph: ProofGraph, semiring: Semiring, labels: Tensor) -> Tensor:
     met = [labels.transpose(0, 1)]
     _send(met[0], for_labels, inboxes)
     seen = observer.get() if semiring.soft_laws else None
-    for step, delivery, inbox in zip(schedule.steps, deliveries, inboxes):
+    for stratum, step, delivery, inbox in zip(graph.strata, schedule.steps, deliveries, inboxes):
         if delivery.readers:
-            values = _nodes(step, semiring, _collect(inbox))
+            rows = _collect(inbox)
+            if stratum.cycle:
+                values = _fixpoint(stratum, step, semiring, rows)
+            else:
+                values = _nodes(step, semiring, rows)
             _send(values, delivery, inboxes)
             if seen is not None:
                 met.append(values)
     if seen is not None:
         seen.record(met)
     return _collect(inboxes[-1]).index_select(0, schedule.roots).transpose(0, 1)
+
+
+def _fixpoint(stratum: Stratum, step: Step, semiring: Semiring, inputs: Tensor) -> Tensor:
+    from nsprolog.evaluate.proofs.fixpoints import Equations, least_fixpoint  # scipy is slow
+
+    with torch.inference_mode(False):
+        reads = torch.cat([products.rows.flatten() for products in step.products])
+        places = torch.arange(len(reads), device=reads.device)
+        places_by_block = places.split([products.rows.numel() for products in step.products])
+        apart = [p._replace(rows=x.view_as(p.rows)) for p, x in zip(step.products, places_by_block)]
+    by_block = step.heads.split([products.rows.shape[1] for products in apart])
+    heads = torch.cat([own.repeat(len(p.rows)) for p, own in zip(apart, by_block)])
+    one_round = partial(_nodes, step._replace(products=apart), semiring)
+    zero = constants(semiring, inputs)[0].detach().expand(len(stratum.nodes), *inputs.shape[1:])
+    if (values := least_fixpoint(Equations(one_round, inputs, reads, heads), zero)) is None:
+        raise stratum.divergence()
+    return values
 
 
 def _nodes(step: Step, semiring: Semiring, rows: Tensor) -> Tensor:

@@ -43,6 +43,8 @@ class Compiler:
     ) -> None:
         self.theory, self.labelling, self.results = theory, labelling, results
         self._origin, self._cache = origin, cache
+        # Without the laws a value depends on its circuit, so other goals must not shape that.
+        self._may_share = labelling.has_laws or labelling.mode.sums_proofs
         self._grounder: Grounder | None = None
         self._seconds_kept = 0.0
         self._asked: Counter[Shape] = Counter()
@@ -58,13 +60,12 @@ class Compiler:
         reads, shapes = self.labelling.reads, dict.fromkeys(shapes)
         try:
             missing = [shape for shape in shapes if shape not in self._places]
-            # Without the laws a value depends on its circuit, so other goals must not shape that.
-            if missing and self.labelling.has_laws:
+            if missing and self._may_share:
                 self._compile_families(missing, budget)
                 missing = [shape for shape in missing if shape not in self._places]
             for done, shape in enumerate(missing, 1):
                 try:
-                    pick = (lambda question: question.answers) if shape.each else _any_instance
+                    pick = (lambda question: question.answers) if shape.each else any_instance
                     template = self.template(shape, "", pick, budget)
                 except Error as error:
                     return {shape: error}
@@ -107,7 +108,7 @@ class Compiler:
             return self._compiled(shape, pick, budget)  # earlier goals may have used it up
         # The first goal is not counted: it does the work that the others share.
         self._seconds_kept = self._seconds_kept + time.process_time() - started if kept else 0.0
-        may_share = self.labelling.has_laws and not (inquiry.has_subqueries or shape.hidden)
+        may_share = self._may_share and not (inquiry.has_subqueries or shape.hidden)
         if may_share and self._seconds_kept < _KEEP_SECONDS:
             self._grounder = inquiry.grounder
         return compiled
@@ -126,6 +127,8 @@ class Compiler:
                 purpose = " ".join(str(members[query]) for query in wanted) if self._cache else ""
                 try:
                     template = self.template(family, purpose, partial(_instances, wanted), budget)
+                    if getattr(template.circuit, "has_cycles", False):
+                        raise Error("one answer's sum could diverge, and take the others with it")
                 except Error:  # each goal then gets its own try, and so its own error
                     self._asked[family] = -_MOST_SHAPES
                     continue
@@ -135,8 +138,10 @@ class Compiler:
             self._places |= {members[q]: answered[q] for q in members if q in answered}
 
 
-def _any_instance(question: Question) -> list[Answer]:
-    return [Answer("true", question.some_answer())]
+def any_instance(question: Question) -> list[Answer]:
+    """One answer for them all. It is named as the first, from which a decoder takes its key."""
+    term = question.answers[0].term if question.answers else "true"
+    return [Answer(term, question.some_answer())]
 
 
 def _instances(wanted: list[Term], question: Question) -> list[Answer]:

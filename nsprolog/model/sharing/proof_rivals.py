@@ -1,0 +1,71 @@
+"""What a goal's score is normalised against under proofs, where no sum is normalised by itself.
+
+A goal's result is its last argument that is a number or an atom. Its rivals are the answers that
+the goal has with that argument left free. Proofs do not exclude each other, so nothing else could
+tell them.
+"""
+
+from nsprolog.circuit import ZERO
+from nsprolog.errors import Error
+from nsprolog.ground.clauses import negated
+from nsprolog.ground.code import CONTROL
+from nsprolog.ground.formula import TRUE
+from nsprolog.ground.grounder import Answer
+from nsprolog.inference.questions import Question
+from nsprolog.limits import Budget
+from nsprolog.model.goals import Shape
+from nsprolog.model.sharing.compiler import any_instance
+from nsprolog.model.sharing.rivals import Rivals
+from nsprolog.model.templates import Contest
+from nsprolog.syntax.terms import NIL, Struct, Term, is_ground
+
+
+class ProofRivals(Rivals):
+    """The contests of one compiler's shapes, under proofs."""
+
+    def _contest(self, shape: Shape, query: Term, budget: Budget) -> Contest:
+        if (inner := negated(query)) is not None:
+            contest = self._contest(shape.asking(inner), inner, budget)
+            if contest.has_rivals:
+                return contest._replace(own=tuple({*range(len(contest.roots))} - {*contest.own}))
+        elif (place := _result_place(query)) is not None and (
+            family := self._family(shape.with_free_argument(place), budget)
+        ):
+            template, roots, places = family
+            if query in places:
+                return Contest(template, roots, (places[query],), True)
+            # A cut can keep an answer from the open goal.
+            if self._alone(shape, budget).template.circuit.roots[0] == ZERO:
+                return Contest(template, roots, (), True)
+        return self._alone(shape, budget)
+
+    def _alone(self, shape: Shape, budget: Budget) -> Contest:
+        """Where there is a complement, a value is a probability. Elsewhere it is the odds."""
+        template = self._compiler.template(shape, "against one", _against_one, budget)
+        if self._compiler.labelling.has_complement:
+            return Contest(template, (0,), (0,), False, is_probability=True)
+        return Contest(template, (0, 1), (0,) if template.circuit.roots[0] != ZERO else (), False)
+
+    def _partition(self, budget: Budget, question: Question) -> list[Answer]:
+        answers = question.answers
+        if len(answers) < 2 or not all(is_ground(answer.term) for answer in answers):
+            raise Error("there are too few answers")
+        return answers
+
+
+def _result_place(query: Term) -> int | None:
+    if (
+        type(query) is not Struct
+        or not is_ground(query)
+        or (query.name, len(query.args)) in CONTROL
+    ):
+        return None
+    for place, argument in reversed(list(enumerate(query.args))):
+        if argument.name == "$slot" if type(argument) is Struct else argument != NIL:
+            return place
+    return None
+
+
+def _against_one(question: Question) -> list[Answer]:
+    (goal,) = any_instance(question)
+    return [goal, goal._replace(literal=TRUE)]

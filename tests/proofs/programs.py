@@ -1,0 +1,130 @@
+"""Random first-order programs without cycles, and their meaning by listing their proof trees.
+
+Nothing here uses nsprolog. An atom is a tuple of its name and arguments. A tree is the weight of
+its clause, or `None`, and the trees of its body; that of a negation is `Denial`.
+"""
+
+import itertools
+import operator
+import random
+from functools import cache, reduce
+from typing import NamedTuple
+
+CONSTANTS, VARIABLES = (0, 1, 2), ("X", "Y", "Z")
+TESTS = {"<": operator.lt, "=\\=": operator.ne, ">=": operator.ge}
+
+
+class Clause(NamedTuple):
+    heads: tuple  # of (weight or None, atom)
+    body: tuple  # of atoms, tests such as ("<", "X", 1), and ("\\+", atom)
+
+    def __str__(self):
+        heads = "; ".join(
+            text(atom) if w is None else f"{w}::{text(atom)}" for w, atom in self.heads
+        )
+        return f"{heads} :- {', '.join(map(text, self.body))}." if self.body else f"{heads}."
+
+
+class Denial(NamedTuple):
+    trees: tuple
+
+
+def text(goal):
+    name, *args = goal
+    if name == "\\+":
+        return f"\\+ {text(args[0])}"
+    if name in TESTS:
+        return f"{args[0]} {name} {args[1]}"
+    return f"{name}({','.join(map(str, args))})" if args else name
+
+
+def bind(goal, values):
+    return tuple(bind(x, values) if type(x) is tuple else values.get(x, x) for x in goal)
+
+
+class RandomProofs:
+    """Tables of facts, with repeats, and then rules over what came before.
+
+    With `complements`, goals that involve weights may be negated too.
+    """
+
+    def __init__(self, seed, complements=False):
+        rng, self.clauses, self.arities, certain = random.Random(seed), [], {}, []
+        self.trees = cache(self._trees)
+        for number in range(6):
+            name, arity = f"p{number}", rng.randint(0, 2)
+            is_table, is_certain = number < 3, number in (0, 3)
+            for _ in range(rng.randint(2, 4) if is_table else rng.randint(1, 2)):
+                callable_ = certain if is_certain else list(self.arities)
+                deniable = callable_ if complements else certain
+                body, bound = ((), []) if is_table else self._body(rng, callable_, deniable)
+                count = 0 if is_certain else rng.choice([0, 1, 1, 1, 2])
+                weights = [rng.randint(1, 9 // count) / 10 for _ in range(count)] or [None]
+                heads = [(name, *rng.choices(bound * 2 or CONSTANTS, k=arity)) for _ in weights]
+                self.clauses.append(Clause(tuple(zip(weights, heads)), body))
+            self.arities[name] = arity
+            certain += [name] * is_certain
+        self.source = "".join(f"{clause}\n" for clause in self.clauses)
+        self.queries = [text((p, *VARIABLES[: self.arities[p]])) for p in ("p4", "p5")]
+
+    def _body(self, rng, callable_, deniable):
+        body = []
+        for name in rng.choices(callable_, k=rng.randint(1, 3)):
+            body.append((name, *rng.choices(VARIABLES * 3 + CONSTANTS, k=self.arities[name])))
+        bound = [v for v in VARIABLES if any(v in goal[1:] for goal in body)]
+        if bound and rng.random() < 0.3:
+            body.append((rng.choice(list(TESTS)), rng.choice(bound), rng.choice([*bound, 1])))
+        if rng.random() < 0.3:
+            name = rng.choice(deniable)
+            body.append(("\\+", (name, *rng.choices([*bound, 2], k=self.arities[name]))))
+        return tuple(body), bound
+
+    def _trees(self, goal):
+        if goal[0] in TESTS:
+            return ((None, ()),) * TESTS[goal[0]](*goal[1:])
+        if goal[0] == "\\+":
+            trees = self.trees(goal[1])
+            return (Denial(trees),) if any(map(has_weight, trees)) else ((None, ()),) * (not trees)
+        found = []
+        for heads, body in self.clauses:
+            names = [v for v in VARIABLES if any(v in part[1:] for part in body)]
+            for values in itertools.product(CONSTANTS, repeat=len(names)):
+                values = dict(zip(names, values))
+                for weight in [w for w, head in heads if bind(head, values) == goal]:
+                    below = [self.trees(bind(part, values)) for part in body]
+                    found += [(weight, parts) for parts in itertools.product(*below)]
+        return tuple(found)
+
+    def answers(self):
+        """The trees of each answer of the queries that has any, by its text."""
+        atoms = [
+            (name, *args)
+            for name in ("p4", "p5")
+            for args in itertools.product(CONSTANTS, repeat=self.arities[name])
+        ]
+        return {text(atom): self.trees(atom) for atom in atoms if self.trees(atom)}
+
+
+def has_weight(tree):
+    return type(tree) is Denial or tree[0] is not None or any(map(has_weight, tree[1]))
+
+
+def total(trees, label, add, mul, one):
+    """⊕ over some trees of ⊗ of their labels, bracketed as each tree is."""
+
+    @cache
+    def product(tree):
+        if type(tree) is Denial:
+            return 1 - reduce(add, map(product, tree.trees))
+        factors = [] if tree[0] is None else [label(tree[0])]
+        factors += [product(part) for part in tree[1] if has_weight(part)]
+        return reduce(mul, factors) if factors else one
+
+    return reduce(add, map(product, trees))
+
+
+def small_programs(count, complements=False, most_trees=300):
+    """The first programs that have answers, and few enough trees to list."""
+    drawn = (RandomProofs(seed, complements) for seed in itertools.count())
+    sized = (p for p in drawn if 0 < sum(map(len, p.answers().values())) <= most_trees)
+    return list(itertools.islice(sized, count))

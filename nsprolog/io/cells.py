@@ -10,6 +10,7 @@ from nsprolog.syntax.terms import Real, Term
 _PADDED = re.compile(r"[-+]?[0０]\d")  # 02134 and 008.45 are codes, though they read as numbers
 _CODE = re.compile(r"(?=.*\d)[\w.-]+")
 _DECIMAL = re.compile(r"[-+]?\d*[.,](\d+)")
+_WHOLE = re.compile(r"\+?[0-9]+(E[0-9]+)?")
 _FLOAT_DIGITS = 15
 
 Number = int | float
@@ -95,10 +96,13 @@ def _check_thousands(
 
 
 def _check_twins(table: Table, index: int, cells: list[str], numbers: dict[str, Number]) -> None:
-    """Refuse 1.1 beside 1.10, and decimals that differ in more digits than a float keeps."""
-    firsts: dict[Number, re.Match[str]] = {}
+    """Refuse 1.1 beside 1.10, +49 beside 49, and decimals that differ past a float's digits."""
+    decimals: dict[Number, re.Match[str]] = {}
+    wholes: dict[Number, str] = {}
     for cell, number in numbers.items():
         if decimal := _DECIMAL.fullmatch(cell):
-            first = firsts.setdefault(number, decimal)
+            first = decimals.setdefault(number, decimal)
             if first[1] != decimal[1] or (first is not decimal and len(cell) > _FLOAT_DIGITS):
                 raise twins_error(table, index, first[0], cell, cells.index(cell))
+        elif _WHOLE.fullmatch(cell) and wholes.setdefault(number, cell) != cell:
+            raise twins_error(table, index, wholes[number], cell, cells.index(cell))

@@ -41,7 +41,8 @@ def settle_header(table: Table) -> None:
         _notice(table, f"the first row is taken as data, since {like_data}")
     elif not (typed or all(is_usual)):
         check_title(table, is_doubtful=True)
-        _notice(table, f"the first row is taken as the names of the columns: {', '.join(cells)}")
+        row = "this row, below a title," if table.title else "the first row"
+        _notice(table, f"{row} is taken as the names of the columns: {', '.join(cells)}")
 
 
 def check_title(table: Table, is_doubtful: bool) -> None:

@@ -127,7 +127,7 @@ def read_table(
     then needs no quotes, and a row may leave out its last cells.
     """
     source = read_source(path)
-    top = sum(len(line) + 1 for line in source.text.split("\n", skip or 0)[:-1])
+    top = sum(len(line) + 1 for line in source.text.split("\n", skip or 0)[: skip or 0])
     if declared := re.compile(r'(?i)"?sep=([,;\t|])"?\n').match(source.text, top):
         top, separator = declared.end(), separator or declared[1]
     may_have_title = has_header and skip is None

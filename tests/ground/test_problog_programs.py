@@ -20,6 +20,7 @@ PROGRAMS = {
     "whole quotient in bits": "0.3::q :- N is 8 / 2, N >> 1 =:= 2, N /\\ 5 =:= gcd(N, 8).",
     "whole quotient as a bound": "0.3::q :- N is 4 / 2, between(1, N, 2), numlist(1, N, [1,2]).",
     "whole quotient as a size": "0.3::q :- N is 4 / 2, length([a,b], N), arg(N, f(a,b), b).",
+    "whole quotient in text": "0.3::q :- N is 4 / 2, sub_atom(abc, 0, N, _, ab), char_code(_, N).",
     "consult in a body": "q :- consult(part), frost.",
     "list as a goal": "go :- ['part.pl']. :- go. q :- frost.",
     "computed names": ":- forall(member(X, [pa]), (atom_concat(X, rt, F), [F])). q :- frost.",

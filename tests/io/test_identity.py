@@ -74,6 +74,8 @@ def test_numbers_beside_a_word_stay_numbers():
     [
         ("id,version\na,1.1\nb,1.10", "t.csv:3:1: 1.1 and 1.10 are one number"),
         ("id,version\na,1.1\nb,1.10\nc,latest", "1.1 and 1.10 are one number"),
+        ("id,phone\na,+4912\nb,4912", "4912 and 4912 are one number"),
+        ("id,well\na,1E3\nb,1000", "1E3 and 1000 are one number"),
         ("id,x\na,1\na,1.0", "t.csv:3:1: 1 and 1.0 are one number"),
         ("id,x\na,0.12345678901234567891\nb,0.12345678901234567892", "are one number"),
         ("id,x\na,0\nb,1e-999", "t.csv:3:1: the number 1e-999 is too small"),
@@ -139,6 +141,7 @@ def test_options_say_how_to_read_a_table(text, options, rows, caplog):
         ("header(false), weight(age)", "no header"),
         ("separator(ab)", "one character"),
         ("skip(1), skip(2)", "twice"),
+        ("skip(9)", "empty"),
     ],
 )
 def test_bad_options(options, message):

@@ -57,6 +57,10 @@ def text_of(term: Term) -> str:
     return _atomic_text(term)
 
 
+def _counted(term: Term) -> Term:
+    return term if type(term) is Var else integer(term)
+
+
 def _codes(text: str) -> Term:
     return make_list(map(ord, text))
 
@@ -121,6 +125,7 @@ builtins.test("text_to_string", 2)(lambda s, text, out: unify(out, String(text_o
 
 @builtins.test("char_code", 2)
 def _char_code(solver: Solver, char: Term, code: Term) -> bool:
+    code = _counted(code)
     letter = character(integer(code) if type(char) is Var else char)
     return unify_all((char, code), (letter, ord(letter)), solver.trail)
 
@@ -210,7 +215,7 @@ def _substring(name: str, make: Make) -> None:
     def search(
         solver: Solver, whole: Term, before: Term, length: Term, after: Term, part: Term
     ) -> Iterator[bool]:
-        text = _atomic_text(whole)
+        text, (before, length, after) = _atomic_text(whole), map(_counted, (before, length, after))
         size = length if type(part) is Var else len(_atomic_text(part))
         for start, end in _spans(text, before, size, after):
             found = (start, end - start, len(text) - end)

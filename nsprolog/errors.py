@@ -98,6 +98,10 @@ class DataError(Error):
     """A data file or checkpoint that cannot be used."""
 
 
+class ClashError(DataError):
+    """An output that would replace an input, another output or a checkpoint."""
+
+
 class TrainingError(Error):
     """Training that cannot go on, such as after a non-finite loss."""
 

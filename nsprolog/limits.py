@@ -37,6 +37,7 @@ class Budget:
     """The limits of a run that has started, with the time and sizes of its stages.
 
     `on_progress(stage, detail)` is called at each check, several times a second.
+    `running` has the stages that have begun and not ended.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Budget:
         self.limits = limits or Limits()
         self.on_progress = on_progress
         self.seconds: dict[str, float] = {}
+        self.running: list[str] = []
         self.sizes: dict[str, dict[str, int]] = {}
         self._started = time.monotonic()
         self._memory_at_start = 0 if self.limits.memory is None else resident_bytes()
@@ -52,13 +54,17 @@ class Budget:
     @contextmanager
     def stage(self, name: str) -> Iterator[dict[str, int]]:
         """Time a stage, which may write its sizes into the dictionary that it gets."""
-        started = time.perf_counter()
+        started, before = time.perf_counter(), sum(self.seconds.values())
+        self.running.append(name)
         try:
             yield self.sizes.setdefault(name, {})
         except MemoryError:
             raise LimitError(f"out of memory while {name}") from None
         finally:
-            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
+            self.running.pop()
+            within = sum(self.seconds.values()) - before  # the stages of subqueries
+            own = time.perf_counter() - started - within
+            self.seconds[name] = self.seconds.get(name, 0.0) + own
 
     def bytes_left(self) -> float | None:
         """The memory that the run may still take, if there is a limit."""
@@ -73,6 +79,9 @@ class Budget:
         doing = f"{stage} {detail}".rstrip()
         timeout, elapsed = self.limits.timeout, time.monotonic() - self._started
         if timeout is not None and elapsed > timeout:
+            for other, seconds in self.seconds.items():
+                if other != stage and seconds > elapsed / 2:  # it has left the rest no time
+                    doing, position = other, None
             raise LimitError(f"the time limit of {timeout:g} s ran out while {doing}", position)
         left = self.bytes_left()
         if left is not None and left < 0:

@@ -45,6 +45,7 @@ class Program:
     def __init__(self, *, allow_python: bool = True, limits: Limits | None = None) -> None:
         self.theory = Theory(_LOADERS, allow_python, limits)
         self._grounder: Grounder | None = None
+        self._has_remarked = False
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -78,7 +79,9 @@ class Program:
 
         >>> Program().add_facts("edge", [("a", "b"), ("b", "c")], weights=[0.3, 0.6])
         """
+        count = len(self.theory.clauses)
         self.theory.add_facts(name, rows, weights)
+        self.theory.added += self.theory.clauses[count:]
 
     def register(self, name: str, arity: int, function: Callable[..., Any]) -> None:
         """Make a Python function a predicate.
@@ -174,7 +177,7 @@ class Program:
 
         queries: goals, as text or terms, in place of the program's.
         evidence: truth values that add to or replace the program's; `None` drops an observation.
-        weights: other weights for ground heads, for this call only.
+        weights: other weights for heads, for this call only. A key may have variables.
         limits: for this call. Pass a `budget` instead to read its times and sizes afterwards.
         """
         budget = budget or Budget(limits or self.theory.limits)
@@ -212,6 +215,11 @@ class Program:
             return model.labelling()
         if not (checkpoint or tensors) and (scalar := self._scalar_semiring(semiring, budget)):
             return ScalarLabelling(scalar, mode_of(self.theory, **settings))
+        if checkpoint is None and not self._has_remarked:
+            import logging
+
+            for remark in self.remarks(is_trained=False):
+                logging.getLogger(__name__).warning("%s", remark)
         return self.model(semiring, checkpoint, tensors=tensors, **settings).labelling()
 
     def model(
@@ -228,6 +236,16 @@ class Program:
         from nsprolog.model import Model
 
         return Model(self, semiring=semiring, **options)
+
+    def remarks(self, is_trained: bool) -> list[str]:
+        """Notes on what is allowed but unlikely to be meant, such as an untrained network.
+
+        Unless they have been asked for, they are logged before the first answer from a network.
+        """
+        from nsprolog.analysis.remarks import remarks
+
+        self._has_remarked = True
+        return list(remarks(self.theory, is_trained))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_grounder": None}

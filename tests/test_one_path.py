@@ -67,7 +67,7 @@ def test_plain_answers_agree_in_value_and_type(spec, seed, tmp_path):
     whole.write_text(rules + stated)
     program, mode = Program.from_file(bare), {"semantics": "worlds", "method": "exact"}
     question = {"queries": goals, "evidence": evidence}
-    save_model(model := Model(program, semiring=spec, **mode), saved)
+    save_model(model := Model(program, semiring=spec, **mode), saved, replace=True)
     asked = [f"--query={goal}" for goal in goals] + [
         f"--evidence={a}={v}" for a, v in evidence.items()
     ]

@@ -5,9 +5,10 @@ that is met fixes some choices, and leaves the others to their own weights.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from decimal import Decimal, localcontext
-from functools import cached_property, partial
+from functools import partial
 from itertools import repeat
 
 from nsprolog.analysis.names import head_names, show_operand
@@ -25,7 +26,7 @@ from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.questions import Question
 from nsprolog.limits import collection_paused
 from nsprolog.semirings.fixed.definitions import PROBABILITY
-from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar
+from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar, PNormScalar
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import struct
 
@@ -36,24 +37,32 @@ class Distribution:
     """The choices that a question reaches, numbered from 0, and their joint distribution.
 
     numbers: the formula's number of each choice.
-    weights, priors: the weight of each outcome of each choice, and its share of their sum.
+    priors: for each outcome of each choice, its share of the sum of their weights to the power `p`.
+    log_weights: the logarithms of those; or where `p` is 1, of the weights as they are.
     circuit, root: the circuit of the evidence, and its node.
     owners: for each node that is a label, its choice and its outcome.
     """
 
-    def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder) -> None:
+    def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder, p: float) -> None:
         self.question, self.budget, self._grounder = question, inquiry.budget, grounder
         self._labelling = inquiry.labelling.in_probability()
         self.numbers = reached_choices(question.formula, question.literals)
         self.place = {number: at for at, number in enumerate(self.numbers)}
         choices = [question.formula.choices[number] for number in self.numbers]
-        self.weights = _probabilities(inquiry.labelling, choices)
-        totals = map(math.fsum, self.weights)
-        self.priors = [[w / total for w in row] for row, total in zip(self.weights, totals)]
+        rows = list(map(tuple, _probabilities(inquiry.labelling, choices)))
+        known = {row: _shares(row, p) for row in set(rows)}
+        self._exact = [known[row][0] for row in rows]
+        self.priors = [list(map(float, row)) for row in self._exact]
+        self.log_weights = [known[row][1] for row in rows]
         self.circuit, self.owners, self._values = self._solve([TRUE])
         self.root = self.circuit.roots[0]
         if not self._values[self.root]:
             answer(question._replace(answers=[]), self._labelling, self.budget)  # it says why
+
+    @property
+    def evidence(self) -> Decimal:
+        """The probability of the evidence."""
+        return self._values[self.root]
 
     def shares(self, gate: int) -> list[float]:
         """The probability of each element of a gate, given that the gate holds."""
@@ -96,8 +105,7 @@ class Distribution:
             probability = 1 / self._values[self.root]
             narrowed = {}  # their labels must still sum to one
             for number, outcomes in allowed.items():
-                row = self.priors[self.place[number]]
-                mass = sum(Decimal(repr(row[outcome])) for outcome in outcomes)
+                mass = sum(self._exact[self.place[number]][outcome] for outcome in outcomes)
                 narrowed[self.place[number]] = outcomes, mass
                 probability *= mass
             if probability and any(choice in narrowed for choice, _ in owners.values()):
@@ -109,7 +117,9 @@ class Distribution:
                 values = fold(circuit, _PROBABILITY, labels)
             return min(0.0, float((probability * values[circuit.roots[0]]).ln()))
 
-    def worlds(self, columns: Sequence[Sequence[int]], count: int) -> Iterator[World]:
+    def worlds(
+        self, columns: Sequence[Sequence[int]], count: int, legend: Legend
+    ) -> Iterator[World]:
         """The `count` worlds in which choice `c` has the outcomes ``columns[c]``."""
         holds = where_true(
             self.question.formula,
@@ -119,15 +129,15 @@ class Distribution:
         )
         outcomes = zip(*columns) if columns else repeat((), count)
         truths = zip(*[flags(bits, count) for bits in holds]) if holds else repeat((), count)
-        return map(World, repeat(self._legend), outcomes, truths)
+        return map(World, repeat(legend), outcomes, truths)
 
-    @cached_property
-    def _legend(self) -> Legend:
+    def legend(self, parts: "Sequence[tuple[float, Distribution]]") -> Legend:
+        """What worlds share, in a mixture of distributions like this one with these shares."""
         answers, operators = self.question.answers, self.question.operators
         listed = partial(show_operand, operators=operators)
         return Legend(
             head_names(self._grounder, self.numbers),
-            [list(map(log_of, row)) for row in self.weights],
+            [(math.log(share), part.log_weights) for share, part in parts],
             [show(each.term, operators) for each in answers],
             [
                 (listed(struct("\\+", (a.term,))) if a.asked else None, listed(a.term))
@@ -139,14 +149,49 @@ class Distribution:
         self, literals: Sequence[int]
     ) -> tuple[Circuit, dict[int, tuple[int, int]], list[Decimal]]:
         """The circuit of each literal with the evidence, its labels' owners, and its values."""
-        priors, place = self.priors, self.place
+        priors, place = self._exact, self.place
         question = self.question._replace(answers=[Answer("true", each) for each in literals])
         circuit, _, _, numbers = compile_question(question, self._labelling, self.budget)
         with collection_paused(), localcontext(DECIMALS):
             owners = [(place[n], at) for n in numbers for at in range(len(priors[place[n]]))]
-            labels = [Decimal(repr(priors[choice][outcome])) for choice, outcome in owners]
+            labels = [priors[choice][outcome] for choice, outcome in owners]
             values = fold(circuit, _PROBABILITY, labels)
         return circuit, dict(enumerate(owners, FIRST_LABEL)), values
+
+
+def mixture_of(
+    inquiry: Inquiry, stand_ins: Container[str] = ()
+) -> list[tuple[float, Distribution]]:
+    """The distribution that `log_prob` gives the worlds of a question, as parts with their shares.
+
+    The semirings in `stand_ins` have none, and go by that of probability.
+    """
+    labelling, question = inquiry.labelling, inquiry.question.relevant()
+    shares: dict[float, float] = defaultdict(float)
+    for share, p in [(1, 1)] if labelling.name in stand_ins else labelling.powers():
+        shares[p] += share
+    if not shares:
+        numbers = reached_choices(question.formula, question.literals)
+        _probabilities(labelling, [question.formula.choices[n] for n in numbers])  # it says where
+        raise SemiringError(
+            f"the semiring {labelling.name} has no distribution over worlds, "
+            "as probability and pnorm have"
+        )
+    return [
+        (s, Distribution(inquiry, question, inquiry.grounder, p)) for p, s in shares.items() if s
+    ]
+
+
+def _shares(weights: Sequence[float], p: float) -> tuple[list[Decimal], list[float]]:
+    """The `priors` of one choice, as decimals that cannot underflow, and its `log_weights`."""
+    if p == 1:
+        total = math.fsum(weights)
+        return [Decimal(repr(w / total)) for w in weights], list(map(log_of, weights))
+    with localcontext(DECIMALS):
+        powers = list(map(PNormScalar(p).encode, weights))
+        whole = sum(powers)
+        shares = [power / whole for power in powers]
+        return shares, [float(share.ln()) for share in shares]
 
 
 def _probabilities(labelling: Labelling, choices: Sequence[Choice]) -> list[list[float]]:

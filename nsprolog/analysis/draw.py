@@ -36,4 +36,4 @@ def draw(inquiry: Inquiry, max_nodes: int | None) -> Drawing:
         lambda part: inquiry.labelling.values(part, choices),
         title,
         max_nodes,
-    )
+    )._replace(inputs=inquiry.inputs)

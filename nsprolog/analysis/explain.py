@@ -132,7 +132,11 @@ def _proofs(inquiry: Inquiry, top: int) -> dict[str, tuple[list[Proof], bool]]:
     weights = _known_weights(inquiry, reached_choices(formula, roots), formula.choices)
     distribution = None
     with suppress(SemiringError):
-        distribution = Distribution(inquiry, question, grounder)
+        # Without one distribution of the semiring's own, proofs go by the weights as probabilities.
+        powers = {p for _, p in inquiry.labelling.powers()}
+        distribution = Distribution(
+            inquiry, question, grounder, powers.pop() if len(powers) == 1 else 1
+        )
     ranker = Ranker(inquiry, formula, grounder.trace, roots, distribution, weights)
     narrator = Narrator(formula, grounder.trace, question.operators, weights)
     explained = {}

@@ -15,6 +15,7 @@ from nsprolog.errors import Error, LimitError
 from nsprolog.ground.formula import FALSE, TRUE, Body, Choice, Formula, Outcome
 from nsprolog.ground.relevance import reached_choices
 from nsprolog.inference.answering import Inquiry
+from nsprolog.io.outputs import write_files
 from nsprolog.syntax.printer import show
 
 
@@ -119,11 +120,11 @@ def save_sdds(inquiry: Inquiry, path: Path) -> dict[str, Path]:
     answers, texts = boolean.answers or [TRUE], boolean.texts or ["true"]
     vtree, sdds, choices = sdd_texts(boolean.formula, answers, boolean.evidence, inquiry.budget)
     legend = "".join(f"{line}\n" for line in boolean.legend(choices))
-    paths = {}
+    paths, files = {}, [(path.with_suffix(".vtree"), vtree.encode())]
     for number, (text, sdd) in enumerate(zip(texts, sdds), 1):
         paths[text] = path.with_stem(f"{path.stem}-{number}") if len(sdds) > 1 else path
-        paths[text].write_text(f"c query {text}\n{legend}{sdd}", encoding="utf-8")
-    path.with_suffix(".vtree").write_text(vtree, encoding="utf-8")
+        files.append((paths[text], f"c query {text}\n{legend}{sdd}".encode()))
+    write_files(files, inquiry.inputs)
     return paths
 
 

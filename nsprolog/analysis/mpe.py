@@ -11,10 +11,10 @@ from itertools import count, islice
 from math import inf
 from typing import Any, TypeAlias
 
-from nsprolog.analysis.distribution import Distribution
-from nsprolog.analysis.worlds import World, log_of
+from nsprolog.analysis.distribution import Distribution, mixture_of
+from nsprolog.analysis.worlds import World
 from nsprolog.circuit import ONE
-from nsprolog.errors import check_count
+from nsprolog.errors import SemiringError, check_count
 from nsprolog.inference.answering import Inquiry
 
 # A list whose tail is shared with others: (first, rest), or None.
@@ -24,9 +24,13 @@ Linked: TypeAlias = tuple[Any, "Linked"] | None
 def most_probable(inquiry: Inquiry, top: int) -> list[World]:
     """The `top` best worlds, or all whose probability is above 0 if they are fewer."""
     check_count("top", top)
-    distribution = Distribution(inquiry, inquiry.question.relevant(), inquiry.grounder)
+    # The value that maxtimes gives is that of the most probable world.
+    (_, distribution), *others = mixture = mixture_of(inquiry, stand_ins=["maxtimes"])
+    if others:
+        cause = f"the distribution of {inquiry.labelling.name} is a mixture"
+        raise SemiringError(f"{cause}, whose best worlds cannot be found exactly; name a single p")
     rows = list(islice(_ranked(distribution, top), top))
-    return list(distribution.worlds(list(zip(*rows)), len(rows)))
+    return list(distribution.worlds(list(zip(*rows)), len(rows), distribution.legend(mixture)))
 
 
 def items_of(linked: Linked) -> Iterator[Any]:
@@ -38,7 +42,7 @@ def items_of(linked: Linked) -> Iterator[Any]:
 
 def _ranked(distribution: Distribution, top: int) -> Iterator[list[int]]:
     # Costs are counted from each choice's best outcome, so a choice that is left free costs 0.
-    logs = [list(map(log_of, row)) for row in distribution.priors]
+    logs = distribution.log_weights
     costs = [[best - log for log in row] for row, best in zip(logs, map(max, logs))]
     owners = distribution.owners
     least = [inf, 0.0, *(costs[choice][outcome] for choice, outcome in owners.values())]

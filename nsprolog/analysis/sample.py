@@ -1,14 +1,16 @@
 """Exact samples given the evidence, drawn top-down from its circuit."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from decimal import Decimal, localcontext
 from random import Random
 
-from nsprolog.analysis.distribution import Distribution
+from nsprolog.analysis.distribution import Distribution, mixture_of
 from nsprolog.analysis.worlds import World
 from nsprolog.circuit import ONE
 from nsprolog.errors import check_count
 from nsprolog.inference.answering import Inquiry
+from nsprolog.semirings.fixed.scalar import DECIMALS
 
 _OUTCOMES_PER_BATCH = 20_000_000
 _LARGEST_BATCH = 10_000
@@ -19,13 +21,22 @@ def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
     check_count("the number of samples", count, least=0)
     if seed is not None:
         check_count("the seed", seed, least=0)
-    distribution = Distribution(inquiry, inquiry.question.relevant(), inquiry.grounder)
-    random = Random(seed)
-    batch = min(_LARGEST_BATCH, 1 + _OUTCOMES_PER_BATCH // (1 + len(distribution.priors)))
+    mixture, random = mixture_of(inquiry), Random(seed)
+    first = mixture[0][1]
+    legend = first.legend(mixture)
+    with localcontext(DECIMALS):  # the evidence says something about the part too
+        joint = [Decimal(share) * part.evidence for share, part in mixture]
+        shares = [float(each / sum(joint)) for each in joint]
+    batch = min(_LARGEST_BATCH, 1 + _OUTCOMES_PER_BATCH // (1 + len(first.priors)))
     for done in range(0, count, batch):
         inquiry.budget.check("sampling", f"{done:,} of {count:,}")
         size = min(batch, count - done)
-        yield from distribution.worlds(_draw(distribution, size, random), size)
+        picks = random.choices(range(len(mixture)), shares, k=size) if mixture[1:] else [0] * size
+        drawn = {}
+        for pick, many in Counter(picks).items():
+            part = mixture[pick][1]
+            drawn[pick] = part.worlds(_draw(part, many, random), many, legend)
+        yield from (next(drawn[pick]) for pick in picks)
 
 
 def _draw(distribution: Distribution, count: int, random: Random) -> list[list[int]]:

@@ -14,12 +14,13 @@ _LOG_OF_SMALLEST_FLOAT = -700
 class Legend(NamedTuple):
     """What the worlds of one question share: the heads of each choice, and the answers.
 
+    `parts` has the log-share of each part of a mixture, with each outcome's log-weight in it.
     `literals` has each answer as it is listed when false and when true. An instance of a query
     with variables is listed only when true.
     """
 
     heads: list[list[str]]
-    log_weights: list[list[float]]
+    parts: list[tuple[float, list[list[float]]]]
     answers: list[str]
     literals: list[tuple[str | None, str]]
 
@@ -48,11 +49,14 @@ class World:
     @property
     def log_probability(self) -> float:
         """The logarithm of `probability`, which does not underflow."""
-        return math.fsum(map(list.__getitem__, self._legend.log_weights, self._outcomes))
+        outcomes, parts = self._outcomes, self._legend.parts
+        logs = [share + math.fsum(map(list.__getitem__, rows, outcomes)) for share, rows in parts]
+        top = max(logs)
+        return top + math.log(math.fsum(math.exp(log - top) for log in logs))
 
     @property
     def probability(self) -> float:
-        """The product of the outcomes' weights. It is not divided by that of the evidence."""
+        """The product of the outcomes' chances. It is not divided by that of the evidence."""
         return probability_of(self.log_probability)
 
     def choice_literals(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from nsprolog.circuit import FIRST_LABEL, ONE, Assumes, Circuit
 from nsprolog.errors import Error
 from nsprolog.io.display import show_value
+from nsprolog.io.outputs import write_files
 
 MAX_NODES = 60
 FORMATS = ("dot", "svg", "png", "pdf")
@@ -22,9 +23,10 @@ _SUMMARY = {"shape": "box", "style": "dashed", "fontcolor": "#555555"}
 
 
 class Drawing(NamedTuple):
-    """A picture as DOT text. A notebook shows it inline."""
+    """A picture as DOT text. A notebook shows it inline. `save` replaces none of `inputs`."""
 
     dot: str
+    inputs: Sequence[Path] = ()
 
     def render(self, format: str = "svg") -> bytes:
         """The contents of a file in one of `FORMATS`."""
@@ -45,7 +47,7 @@ class Drawing(NamedTuple):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file in the format that its suffix names."""
-        Path(path).write_bytes(self.render(Path(path).suffix[1:].lower()))
+        write_files([(path, self.render(Path(path).suffix[1:].lower()))], self.inputs)
 
     def __str__(self) -> str:
         return self.dot

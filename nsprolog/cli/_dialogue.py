@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nsprolog.cli import output
-from nsprolog.cli._opening import loaded
+from nsprolog.cli._opening import loaded, print_remarks
 from nsprolog.cli.progress import watched
 from nsprolog.errors import Error, EvidenceError, suggestion
 from nsprolog.ground.clauses import negated
@@ -189,7 +189,9 @@ class Dialogue:
 
     def _reload(self, _: str) -> None:
         options: dict[str, Any] = {"allow_python": self._allow_python, "limits": self._limits}
-        self._use(Program.from_file(self._file, **options), self._spec)
+        program = Program.from_file(self._file, **options)
+        print_remarks(program, is_trained=bool(self._settings.get("checkpoint")))
+        self._use(program, self._spec)
 
     def _help(self, _: str) -> None:
         click.echo(_HELP, err=self._format == "json")

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -24,11 +23,13 @@ def opened(
     timeout: float | None = None,
     memory: float | None = None,
     stream: TextIO | None = None,
+    needs_training: bool = True,
     **given: Any,
 ) -> Iterator[tuple["Program", dict[str, Any]]]:
     """The program, and the options for its methods.
 
     What it writes goes to standard error, so that it breaks no output, or else to `stream`.
+    Without `needs_training`, an untrained network is no cause for a remark.
     """
     from nsprolog.program import Program
 
@@ -37,7 +38,14 @@ def opened(
         with budget.stage("reading") as sizes:
             program = Program.from_file(file, allow_python=allow_python, limits=limits)
             sizes["clauses"] = len(program.theory.clauses)
+        print_remarks(program, bool(given.get("checkpoint")) or not needs_training)
         yield program, given | {"tensors": loaded(given.get("tensors")), "budget": budget}
+
+
+def print_remarks(program: "Program", is_trained: bool) -> None:
+    """Say what its author is unlikely to have meant."""
+    for remark in program.remarks(is_trained):
+        click.echo(remark, err=True)
 
 
 def loaded(files: dict[str, str] | None) -> dict[str, Any] | None:
@@ -54,8 +62,9 @@ def take_model(program: "Program", options: dict[str, Any]) -> Any:
     return program.model(**{name: options.pop(name) for name in _MODEL_OPTIONS if name in options})
 
 
-def check_out(out: Path | None, file: str, checkpoint: str | None) -> None:
-    """Refuse to write over the program or the checkpoint that is being read."""
-    for path, name in ((file, "the program's own file"), (checkpoint, "the checkpoint")):
-        if out and path and out.exists() and Path(path).exists() and out.samefile(path):
-            raise click.BadParameter(f"it is {name}", param_hint="--out")
+def check_named(outputs: list[Any], given: dict[str, Any], checkpoint: str | None = None) -> None:
+    """Refuse outputs that clash with the files that the options name, before any is read."""
+    named = [given.get(name) for name in ("file", "checkpoint", "data", "validation")]
+    from nsprolog.io.outputs import check_outputs
+
+    check_outputs(outputs, filter(None, [*named, *given.get("tensors", {}).values()]), checkpoint)

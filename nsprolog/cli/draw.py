@@ -7,7 +7,7 @@ import click
 
 from nsprolog.circuit.drawing import FORMATS, MAX_NODES
 from nsprolog.cli import options
-from nsprolog.cli._opening import check_out, opened
+from nsprolog.cli._opening import check_named, opened
 
 
 @click.command()
@@ -27,7 +27,7 @@ def draw(out: Path | None, max_nodes: int | None, **given: Any) -> None:
     """Draw FILE's circuit with its labels and values."""
     if out and out.suffix[1:].lower() not in FORMATS:
         raise click.BadParameter(f"it must end in .{', .'.join(FORMATS)}", param_hint="--out")
-    check_out(out, given["file"], given["checkpoint"])
+    check_named([out], given)
     with opened(**given) as (program, question):
         drawing = program.draw(max_nodes, **question)
     if out:

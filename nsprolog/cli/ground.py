@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._opening import check_out, opened
+from nsprolog.cli._opening import check_named, opened
 from nsprolog.cli.output import no_answers, print_program, print_values
+from nsprolog.io.outputs import write_files
 
 _BY_SUFFIX = {".cnf": "dimacs", ".dimacs": "dimacs", ".sdd": "sdd"}
 
@@ -29,7 +30,7 @@ def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
         raise click.UsageError("SDDs are written to files, so give --out NAME.sdd")
     if output_format == "json" and out:
         raise click.UsageError("JSON goes to standard output, so leave out --out")
-    check_out(out, given["file"], given["checkpoint"])
+    check_named([out], given)
     with opened(**given) as (program, question):
         if out and output_format == "sdd":
             written = program.save_sdds(out, **question)
@@ -38,6 +39,6 @@ def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
     if output_format == "sdd":
         print_values(written)
     elif out:
-        out.write_text(text, encoding="utf-8")
+        write_files([(out, text.encode())])
     else:
         print_program(text, output_format, no_answers(program, given["queries"]))

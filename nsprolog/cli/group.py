@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 import click
 
-from nsprolog.errors import Error, suggestion
+from nsprolog.errors import ClashError, Error, suggestion
+from nsprolog.io.inputs import Inputs
 
 _SUPPORT = ("group", "options", "output", "progress")
 
@@ -32,7 +33,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with Inputs().recording():  # so that no output replaces anything that was read
+                return super().invoke(ctx)
+        except ClashError as error:
+            _fail(f"nsprolog: {error}", status=2)
         except Error as error:
             _fail(str(error) if error.position else f"nsprolog: {error}")
         except KeyboardInterrupt:

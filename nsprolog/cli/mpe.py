@@ -17,7 +17,7 @@ def mpe(top: int, output_format: str, **given: Any) -> None:
     """Find the most probable world given the evidence.
 
     A world has an outcome for each choice that FILE's queries and evidence reach. Its probability
-    is the product of their weights, which is not divided by that of the evidence.
+    is the product of their chances, which is not divided by that of the evidence.
     """
     with opened(**given) as (program, question):
         worlds = program.mpe(top, **question)

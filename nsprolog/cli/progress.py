@@ -45,20 +45,23 @@ def watched(limits: Limits | None = None) -> Iterator[Budget]:
     line = _StatusLine()
     budget = Budget(limits, line.show if sys.stderr.isatty() else None)
     try:
-        with _alarm(budget.limits.timeout):
+        with _alarm(budget):
             yield budget
     finally:
         line.close()
 
 
 @contextmanager
-def _alarm(timeout: float | None) -> Iterator[None]:
+def _alarm(budget: Budget) -> Iterator[None]:
     """Stop code that never checks its budget, such as a user's Python predicate."""
+    timeout = budget.limits.timeout
     if timeout is None or not hasattr(signal, "setitimer"):
         yield
         return
 
     def ring(*_: object) -> None:
+        for stage in budget.running[-1:]:
+            budget.check(stage)
         raise LimitError(f"the time limit of {timeout:g} s ran out")
 
     previous = signal.signal(signal.SIGALRM, ring)

@@ -19,14 +19,10 @@ from nsprolog.cli.output import no_answers, print_results
 @click.option("--stats", is_flag=True, help="Report the time and size of each stage.")
 def run(output_format: str, arguments: tuple[str, ...], stats: bool, **given: Any) -> None:
     """Answer the queries of the program in FILE."""
-    from nsprolog.analysis.remarks import remarks
-
     is_text = output_format == "text"
     with opened(**given, stream=sys.stdout if is_text else None) as (program, question):
         program.theory.arguments = list(arguments)
         results = program.solve(**question)
-    for remark in remarks(program.theory, is_trained=given["checkpoint"] is not None):
-        click.echo(remark, err=True)
     seconds, sizes = question["budget"].seconds, question["budget"].sizes
     stages = {name: {"seconds": seconds.get(name, 0.0), **sizes[name]} for name in sizes}
     more = {"stats": stages} if stats else {}

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._opening import opened, take_model
+from nsprolog.cli._opening import check_named, opened, take_model
 from nsprolog.cli.output import print_json, print_values
 
 _COUNT = click.IntRange(min=1)
@@ -37,7 +37,7 @@ _RATE = click.FloatRange(min=0)
     help="Starting points for the polish. Default: up to 48 for a small semiring, else 1.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**63), default=0, metavar="N", help="Default: 0.")
-@click.option("--restart", is_flag=True, help="Replace an unfinished run instead of resuming it.")
+@click.option("--restart", is_flag=True, help="Start afresh, and replace whatever --out holds.")
 @click.option("--metrics", metavar="FILE", help="Write each epoch's figures as CSV.")
 @click.option("--plot", metavar="FILE", help="Draw the learning curve as PNG, SVG or PDF.")
 @click.option("--learned", metavar="FILE", help="Write the learned program as a .pl file.")
@@ -60,29 +60,29 @@ def train(
         raise click.UsageError("--patience needs --validation")
     if settings["predict"] is not None and validation is None:
         raise click.UsageError("--predict needs --validation")
-    _refuse_clashes(
-        [file, data, validation, *settings["tensors"].values()], [out, metrics, plot, learned]
-    )
-    _refuse_clashes([settings["checkpoint"]], [metrics, plot, learned])  # only --out may replace it
+    is_first = os.environ.get("RANK", "0") == "0"
+    named = settings | {"file": file, "data": data, "validation": validation}
+    outputs: list[Any] = [metrics, plot, learned]
+    if is_first:
+        check_named(outputs, named, checkpoint=out)
 
     import torch
 
     from nsprolog import training
     from nsprolog.training import reports
-    from nsprolog.training.checkpoint import check_writable
-    from nsprolog.training.learned import check_expressible
+    from nsprolog.training.learned import check_expressible, network_files
 
-    is_first = os.environ.get("RANK", "0") == "0"
-    for path in filter(None, [plot, learned] if is_first else []):
-        check_writable(path)
     if plot is not None:
         reports.plot_format(plot)
     torch.manual_seed(settings["seed"])
-    with opened(file, **settings) as (program, settings):
+    with opened(file, needs_training=False, **settings) as (program, settings):
         del settings["budget"]
         model = take_model(program, settings)
         if learned is not None:
             check_expressible(model)
+            outputs += network_files(model, Path(learned)).values()
+        if is_first:  # the program and its model have now read their own files
+            check_named(outputs, named, checkpoint=out)
         run = training.train(model, data, validation, out=out, metrics=metrics, **settings)
     if not is_first:
         return
@@ -92,11 +92,3 @@ def train(
         training.write_program(model, learned)
     summary = {"semiring": model.semiring.spec, **run.history[(run.best_epoch or 0) - 1]}
     (print_json if output_format == "json" else print_values)(summary)
-
-
-def _refuse_clashes(inputs: list[str | None], outputs: list[str | None]) -> None:
-    taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if Path(path).resolve() in taken:
-            raise click.UsageError(f"{path} is named twice, and writing it would lose the other")
-        taken.add(Path(path).resolve())

@@ -10,6 +10,7 @@ from unicodedata import normalize
 from nsprolog.errors import ProgramError, Source, suggestion
 from nsprolog.ground.builtins import BUILTINS
 from nsprolog.ground.builtins.dynamic import LOADING_GOALS
+from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import indicator, iso_error
 from nsprolog.ground.foreign import Foreign, PlainFunction
@@ -37,6 +38,7 @@ class Theory(Loader):
         super().__init__(loaders, allow_python, limits)
         self.source = Source("<string>", "")
         self.problog_semiring: Any = None
+        self.added: list[Clause] = []  # the facts that a caller has given
         self._libraries: dict[str, Module | None] = {}
 
     def read_file(self, path: str | os.PathLike[str]) -> None:

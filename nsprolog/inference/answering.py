@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from nsprolog.circuit import ZERO
@@ -53,6 +54,11 @@ class Inquiry:
     def question(self) -> Question:
         """The request, grounded."""
         return pose(self.grounder, self.request)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that the answers depend on."""
+        return [*self.theory.inputs, *self.labelling.inputs]
 
     def traced(self) -> tuple[Question, Grounder]:
         """The same question in a formula that keeps its atoms and clauses."""

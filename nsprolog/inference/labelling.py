@@ -4,8 +4,9 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from itertools import chain
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from nsprolog.circuit import Circuit
@@ -17,7 +18,7 @@ from nsprolog.ground.weights import Labels, Learnable, term_of
 from nsprolog.inference.modes import Mode
 from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.fixed.definitions import PROBABILITY
-from nsprolog.semirings.fixed.scalar import FixedScalar, ScalarSemiring
+from nsprolog.semirings.fixed.scalar import FixedScalar, PNormScalar, ScalarSemiring
 from nsprolog.semirings.weighting import Weighting
 from nsprolog.syntax.terms import Term
 
@@ -39,6 +40,7 @@ class Labelling(ABC):
     spec: the SPEC with which a program can state it, if there is one.
     has_laws: whether a value is the same for every circuit of a formula.
     has_unwritten_parameters: whether the semiring has learned what its SPEC does not say.
+    inputs: the files that it was made from.
     """
 
     name: str
@@ -48,6 +50,7 @@ class Labelling(ABC):
     current: Current
     has_laws = True
     has_unwritten_parameters = False
+    inputs: Iterable[Path] = ()
 
     @property
     def has_complement(self) -> bool:
@@ -69,6 +72,13 @@ class Labelling(ABC):
     @abstractmethod
     def gradients(self, circuit: Circuit, choices: Sequence[Choice]) -> Iterator[Gradient]:
         """The gradient of each root's value. It is empty where the semiring has none."""
+
+    @abstractmethod
+    def powers(self) -> list[tuple[float, float]]:
+        """The distribution over worlds, if there is one, as a mixture: each part's share and p.
+
+        In a part, choices are independent, and an outcome's chance goes by its weight to the p.
+        """
 
     def weights(self, choices: Sequence[Choice]) -> list[list[float]]:
         """The current weight of each outcome of each choice. `SemiringError` if one has none."""
@@ -134,6 +144,11 @@ class ScalarLabelling(Labelling):
             return ({} for _ in circuit.roots)
         weights = self.weights(choices)
         return scalar_gradients(circuit, semiring, choices, weights, *self._labels(choices))
+
+    def powers(self) -> list[tuple[float, float]]:
+        if isinstance(self.semiring, PNormScalar):
+            return [(1, self.semiring.p)]
+        return [(1, 1)] if self.semiring.sums_to_one else []
 
     def _labels(self, choices: Sequence[Choice]) -> tuple[list[list[Any]], bool]:
         """Each choice's labels, and whether they all total one."""

@@ -1,20 +1,20 @@
 """What passes along the path: a request, its grounded question, compiled, and the results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
 from typing import Any, NamedTuple
 
 from nsprolog.circuit import Circuit
 from nsprolog.errors import EvidenceError, ProgramError
 from nsprolog.ground.clauses import negated
-from nsprolog.ground.faults import brief
+from nsprolog.ground.code import IN_PLACE
+from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import Choice, Formula
 from nsprolog.ground.grounder import Answer, Grounder, Observation
 from nsprolog.ground.relevance import relevant
 from nsprolog.ground.theory import Theory
-from nsprolog.ground.unify import unifiable
 from nsprolog.ground.values import to_term
 from nsprolog.ground.weights import Weight, ground_weight
+from nsprolog.inference.reweighting import is_instance, reweighted
 from nsprolog.io.display import html_table
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
@@ -85,8 +85,8 @@ class Request(NamedTuple):
 
     queries: in place of the program's own.
     evidence: replaces what the program observes of the same goal; `None` only removes that.
-    weights: other weights for ground heads.
-    has_own_evidence: whether the program's own observations count.
+    weights: other weights for the heads that each key matches.
+    has_own_evidence: whether the program's own observations count, as they do but in a subquery.
     """
 
     queries: Sequence[Term] | None = None
@@ -135,6 +135,8 @@ def pose(grounder: Grounder, request: Request) -> Question:
         replaced.add(negated(goal) or goal)
         if value is not None:
             added.append(grounder.observe(goal, value))
+        else:
+            replaced.update(_dropped(grounder.theory, negated(goal) or goal, observations))
     observations = [seen for seen in observations if seen.term not in replaced] + added
     if queries is None:
         found = grounder.queries()
@@ -146,27 +148,15 @@ def pose(grounder: Grounder, request: Request) -> Question:
     for answer in found:
         if answer.asked or answer.term not in answers:
             answers[answer.term] = answer
-    formula = _reweighted(grounder, weights) if weights else grounder.formula
+    formula = reweighted(grounder, weights, has_own_evidence) if weights else grounder.formula
     return Question(formula, list(answers.values()), observations, grounder.theory.operators)
 
 
-def _reweighted(grounder: Grounder, weights: Mapping[Term, Weight]) -> Formula:
-    formula = copy(grounder.formula)
-    formula.choices = list(formula.choices)
-    formula.kinds = formula.kinds | set(map(type, weights.values()))
-    clauses: dict[Term, set[int]] = {head: set() for head in weights}
-    for number, choice in enumerate(formula.choices):
-        if changed := clauses.keys() & choice.heads:
-            if choice.exhaustive:
-                raise ProgramError(f"the weight of {brief(changed.pop())} comes from a network")
-            new = tuple(map(weights.get, choice.heads, choice.weights))
-            formula.choices[number] = choice._replace(weights=new)
-            for head in changed:
-                clauses[head].add(choice.clause)
-    for head, numbers in clauses.items():
-        if len(numbers) > 1:
-            raise ProgramError(f"{brief(head)} has a weight in several clauses, so none is the one")
-        written = (h for c in grounder.theory.clauses if c.weights for h in c.heads)
-        if not numbers and not any(unifiable(head, other) for other in written):
-            raise ProgramError(f"{brief(head)} is not the head of a clause with a weight")
-    return formula
+def _dropped(theory: Theory, goal: Term, observations: list[Observation]) -> list[Term]:
+    """The observed instances of a goal. It need have none, but its predicate must exist."""
+    found = [seen.term for seen in observations if is_instance(seen.term, goal)]
+    name, args = callable_parts(goal)
+    is_known = (key := (name, len(args))) in IN_PLACE or theory.resolve(key, theory.user)
+    if not (found or is_known or theory.unknown_fails):
+        raise theory.unknown(key)
+    return found

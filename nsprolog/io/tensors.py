@@ -17,6 +17,7 @@ from nsprolog.io.inputs import note_input
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IN_FOLDERS = (*_IMAGES, ".npy")
 _LEAST_REGULAR_SHARE = 0.75
 
 
@@ -31,7 +32,7 @@ class Folder(Mapping[str | int, Tensor]):
         found = sorted(
             file.relative_to(path)
             for file in path.rglob("*")
-            if file.suffix.lower() in (*_IMAGES, ".npy") and not file.is_dir()
+            if file.suffix.lower() in IN_FOLDERS and not file.is_dir()
         )
         files = [file for file in found if not any(p.startswith(".") for p in file.parts)]
         if not files:

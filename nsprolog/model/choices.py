@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -62,7 +63,7 @@ class LearnedShares(ChoiceOperation):
 
     def run(self, execution: Execution, details: Sequence[Any], operands: list[Block]) -> Tensor:
         table = execution.model.weights
-        rows = [table.existing(key, layout.start_tensor) for key, layout in details]
+        rows = [table.existing(key, partial(table.start, key, layout)) for key, layout in details]
         layouts, weighting = [layout for _, layout in details], execution.model.semiring.weighting
         weights = learned_weights(torch.stack(rows), layouts, weighting)
         return execution.repeated(weights.to(execution.label_like.dtype))

@@ -1,8 +1,10 @@
 """The ``network``, ``tensor`` and ``embedding`` directives of a program."""
 
 import copy
+import sys
 from collections.abc import Callable, Collection
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,7 +12,8 @@ from torch import Tensor, nn
 from nsprolog.errors import Error, NetworkError, suggestion
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_python
-from nsprolog.io.python import load_object, users_code
+from nsprolog.io.inputs import note_input
+from nsprolog.io.python import load_object, note_code, users_code
 from nsprolog.io.sparse import with_layouts_of, with_sparse_joined
 from nsprolog.io.tensors import load_tensors
 from nsprolog.model.networks import Elements, Logits
@@ -96,6 +99,7 @@ def _network(theory: Theory, origin: Term, options: Term = NIL) -> Any:
     for option in one_or_many(options):
         if path := arguments(option, "weights", 1):
             _load_weights(network, _tensors(theory, path[0]), _text(path[0]))
+            note_input(file := theory.directory / _text(path[0]), file.read_bytes())
         elif option in _WRAPPERS and wrapper is None:
             wrapper = _WRAPPERS[str(option)]
         else:
@@ -114,7 +118,9 @@ def _construct(theory: Theory, home: str, call: Term) -> nn.Module:
         raise NetworkError(f"{home} is Python code, and loading Python is switched off")
     else:
         with users_code(f"importing {name} from {home}", NetworkError):
-            maker = getattr(import_module(home), name)
+            maker = getattr(module := import_module(home), name)
+        if (file := getattr(module, "__file__", None)) and not file.startswith(sys.prefix):
+            note_code(Path(file))
     if isinstance(maker, nn.Module) and not parts:
         return copy.deepcopy(maker)  # the file runs once, but each model trains its own
     pairs = [arguments(part, "=", 2) for part in parts]

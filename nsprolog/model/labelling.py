@@ -22,6 +22,7 @@ from nsprolog.model.batches import choice_table
 from nsprolog.model.execution import Execution, Resources
 from nsprolog.model.translation import Translator
 from nsprolog.semirings.base import name_of
+from nsprolog.semirings.fixed.expectation import Entropy, Expectation
 from nsprolog.semirings.labels import encodes_alike
 from nsprolog.semirings.spec import scalar_semiring
 from nsprolog.syntax.terms import Term, struct
@@ -92,6 +93,16 @@ class ModelLabelling(Labelling):
                 if any(map(any, columns)):
                     gradient[number] = self._by_head(choices[number], leaves[number], columns)
             yield gradient
+
+    def powers(self) -> list[tuple[float, float]]:
+        semiring = self.model.semiring
+        if not (reduction := semiring.reduction) or not dispatch.is_normalised(semiring):
+            return [(1, 1)] if isinstance(semiring, Expectation | Entropy) else []
+        with self._inspecting():
+            powers = reduction.power(1).flatten().tolist() if reduction.power else [1]
+            shares = reduction.log_mixture().exp().tolist() if reduction.log_mixture else [1]
+        # As in its SPEC, p has the seven digits of a float32.
+        return [(share, float(f"{p:.7g}")) for share, p in zip(shares, powers)]
 
     def terms(self, choices: Sequence[Choice]) -> list[Sequence[Term]]:
         rows: list[Sequence[Term]] = []

@@ -20,6 +20,7 @@ from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.modes import mode_of
 from nsprolog.inference.questions import Results, request_of
+from nsprolog.io.inputs import Inputs
 from nsprolog.limits import Budget, Limits
 from nsprolog.model import declarations
 from nsprolog.model.batches import evaluate_goals
@@ -107,12 +108,13 @@ class Model(nn.Module):
         self.limits = limits or theory.limits
         self.cache = None if cache is None else Path(cache)
         networks, tensors = _by_name(networks, "networks"), _by_name(tensors, "tensors")
-        self.networks = Networks(declarations.networks(theory, networks) | networks)
-        self.tensors = declarations.tensors(theory, tensors) | tensors
         spec, position = theory.settings.get("semiring", ("probability", None))
         spec, position = (spec, position) if semiring is None else (semiring, None)
         home = theory.directory if semiring is None else None
-        self.semiring = tensor_semiring(spec, home, theory.allow_python, position)
+        with Inputs().recording() as self.inputs:
+            self.networks = Networks(declarations.networks(theory, networks) | networks)
+            self.tensors = declarations.tensors(theory, tensors) | tensors
+            self.semiring = tensor_semiring(spec, home, theory.allow_python, position)
         text = show(spec) if isinstance(spec, Struct) else spec if isinstance(spec, str) else None
         self._stated = type(self.semiring), text
         held = chain(self.networks.parameters(), self.networks.buffers(), self.parameters())
@@ -220,7 +222,9 @@ class Model(nn.Module):
         """What gives choices the values that they have in this model."""
         kind, text = self._stated
         stated = text if type(self.semiring) is kind else None
-        return ModelLabelling(self.resources(), self.mode, stated)
+        labelling = ModelLabelling(self.resources(), self.mode, stated)
+        labelling.inputs = self.inputs
+        return labelling
 
     def choice_weights(self, choices: Sequence[Choice]) -> list[Tensor]:
         """The current weights ``[heads]`` of ground choices, with one call of each network.
@@ -292,6 +296,10 @@ class Model(nn.Module):
         """For each root of each goal, what its score is normalised against."""
         preparer, budget = self._current(), Budget(self.limits)
         return [preparer.contests(goal, budget) for goal in goals]
+
+    def negation(self, goal: Prepared) -> Prepared:
+        """The goal that holds where a prepared one does not."""
+        return self._current().negation(goal, Budget(self.limits))
 
     def evaluate(
         self,

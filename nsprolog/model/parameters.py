@@ -30,6 +30,9 @@ from nsprolog.syntax.terms import (
     variables,
 )
 
+# Ends the key of a clause's stored start for all instances that have no parameter yet.
+UNSEEN = "[]"
+
 
 class Parameters(nn.Module):
     """Parameters under names of any spelling. Loading a state adds those that are new to it."""
@@ -210,14 +213,38 @@ class Weights(Parameters):
                 if not is_ground(written.term.args[0]):
                     instance[written.term.args[0]] = start
                 instance.update(zip(written.instance, weight.instance))
+            elif isinstance(written, Learnable):
+                cause = "this clause's t(...) weights are learned together; replace all or none"
+                raise SemiringError(cause)
         values = [value for value in instance.values() if type(value) is not Var]
         return key + key_of(make_list(values)) if values else key
+
+    def name(self, clause: Clause) -> str:
+        """A clause's key, with which those of its instances start."""
+        return self._keys[clause.number]
+
+    def clause(self, key: str) -> Clause:
+        """The clause that a key belongs to."""
+        return self._clauses[key.partition("[")[0]]
+
+    def written(self) -> dict[str, str]:
+        """By each clause's key, its weights as they are written, whatever its variables' names."""
+        return {key: _numbered(c, make_list(c.weights)) for key, c in self._clauses.items()}
+
+    def start(self, key: str, layout: Layout) -> Tensor:
+        """The first value of a key's parameter."""
+        unseen = key.partition("[")[0] + UNSEEN
+        return self[unseen].detach() if unseen in self else layout.start_tensor()
+
+    def add(self, key: str, start: Tensor) -> None:
+        super().add(key, start)
+        self[key].requires_grad_(key != key.partition("[")[0] + UNSEEN)
 
     def add_layout(self, key: str, layout: Layout) -> None:
         """Record how a key's parameter is used, and make it if it is new."""
         self._layouts.setdefault(key, layout)
         if key not in self:
-            self.add(key, layout.start_tensor())
+            self.add(key, self.start(key, layout))
 
     def accepts(self, key: str) -> bool:
         return key.partition("[")[0] in self._clauses
@@ -226,14 +253,18 @@ class Weights(Parameters):
         """The current weights for every parameter."""
         found = []
         for key in self:
-            name, bracket, rest = key.partition("[")
-            clause = self._clauses[name]
-            instance = split_list(read_term(unquote(bracket + rest)))[0] if bracket else []
+            clause = self.clause(key)
             layout = self._layouts.get(key) or Layout.of(written_choice(clause), self._weighting)
             weights = learned_weights(self[key][None], [layout], self._weighting)[0]
             weights = weights[: len(clause.heads)]
-            found.append(LearnedWeights(clause.number, tuple(instance), weights.tolist()))
+            found.append(LearnedWeights(clause.number, instance_of(key), weights.tolist()))
         return found
+
+
+def instance_of(key: str) -> tuple[Term, ...]:
+    """The values that tell a key of `Weights` from the others of its clause."""
+    _, bracket, rest = key.partition("[")
+    return tuple(split_list(read_term(unquote(bracket + rest)))[0]) if bracket else ()
 
 
 def written_choice(clause: Clause) -> Choice:
@@ -242,9 +273,14 @@ def written_choice(clause: Clause) -> Choice:
     return Choice(clause.heads, weights, clause.position, clause.number)
 
 
+def _numbered(clause: Clause, term: Term) -> str:
+    """A term as text, with numbers for the variables of a clause's heads and body."""
+    used = variables(make_list([*clause.heads, clause.body]))
+    numbers = {variable: struct("$VAR", (n,)) for n, variable in enumerate(used)}
+    return show(substitute(term, lambda variable: numbers.get(variable) or Var("_")))
+
+
 def _clause_key(clause: Clause) -> str:
-    whole = make_list([*clause.heads, clause.body])
-    numbers = {variable: struct("$VAR", (n,)) for n, variable in enumerate(variables(whole))}
-    text = show(substitute(whole, numbers.__getitem__))
+    text = _numbered(clause, make_list([*clause.heads, clause.body]))
     name = re.sub(r"\W", "", show(clause.heads[0]).partition("(")[0])
     return f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"

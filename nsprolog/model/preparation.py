@@ -26,7 +26,7 @@ from nsprolog.model.sharing.results import ResultArguments
 from nsprolog.model.sharing.rivals import Rivals
 from nsprolog.model.templates import Contest, Origin, Prepared, Template
 from nsprolog.semirings.labels import weight_size
-from nsprolog.syntax.terms import Struct, Term, variables
+from nsprolog.syntax.terms import Struct, Term, struct, variables
 
 _MOST_GOALS = 500_000
 
@@ -46,13 +46,9 @@ class Preparer:
         )
         self.origin = Origin((theory.source.text, theory.version), setting)
         cache = None
-        if (
-            folder is not None
-            and not labelling.mode.sums_proofs
-            and (text := definitions.text()) is not None
-        ):
+        if folder is not None and not (labelling.mode.sums_proofs or definitions.functions()):
             positions = {clause.number: clause.position for clause in theory.clauses}
-            cache = Cache(folder, f"{setting}\n{text}", positions)
+            cache = Cache(folder, f"{setting}\n{definitions.text()}", positions)
         self._constants = ConstantAnalysis(definitions, [seen.term for seen in stated.observations])
         results = ResultArguments(definitions)
         self._compiler = Compiler(theory, labelling, results, self.origin, cache)
@@ -113,6 +109,13 @@ class Preparer:
                 place.cause += f"; if one of {', '.join(free)} is a tensor, add it to inputs"
             raise place
         return Prepared(*place, (lookups.NO_TENSOR,) * len(inputs), shape)
+
+    def negation(self, goal: Prepared, budget: Budget) -> Prepared:
+        """The goal that holds where a prepared one does not."""
+        shape = goal.shape.asking(struct("\\+", (goal.shape.terms()[0],)))
+        if isinstance(place := self._places([shape], budget)[shape], Error):
+            raise place
+        return Prepared(*place, goal.values, shape, goal.position)
 
     def contests(self, goal: Prepared, budget: Budget) -> list[Contest]:
         """For each root of a goal, what its score is normalised against."""

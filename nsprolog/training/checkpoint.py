@@ -1,9 +1,7 @@
 """Checkpoints: one safetensors file, with a JSON header and a checksum over both."""
 
-import glob
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +13,7 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from nsprolog.errors import DataError
+from nsprolog.io.inputs import note_input
 from nsprolog.io.sparse import with_sparse_joined, with_sparse_split
 
 FORMAT = "nsprolog"
@@ -85,7 +84,8 @@ def portable(state: Mapping[str, Any]) -> dict[str, Tensor]:
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
     """The checkpoint in a file, or a `DataError` that says why there is none."""
-    return Checkpoint.from_bytes(read_bytes(path), path)
+    note_input(path, content := read_bytes(path))
+    return Checkpoint.from_bytes(content, path)
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -94,39 +94,6 @@ def read_bytes(path: str | Path) -> bytes:
         return Path(path).read_bytes()
     except OSError as fault:
         raise DataError(f"cannot read the checkpoint {path}: {fault.strerror}") from None
-
-
-def write_atomically(path: str | Path, content: bytes) -> None:
-    """Replace a file in one step, so that a crash leaves either the old or the new contents."""
-    target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        if target.exists() and not target.is_file():  # a device or pipe must not be replaced
-            Path(path).write_bytes(content)
-            return
-        for left_by_a_crash in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
-            left_by_a_crash.unlink(missing_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as fault:
-        raise DataError(f"cannot write {path}: {fault.strerror}") from None
-
-
-def check_writable(path: str | Path) -> None:
-    """Raise now the error that writing `path` would raise after a long run."""
-    folder = Path(path).resolve().parent
-    if Path(path).is_dir():
-        raise DataError(f"cannot write {path}: it is a folder")
-    if not folder.is_dir():
-        raise DataError(f"cannot write {path}: there is no folder {Path(path).parent}")
-    if not os.access(folder, os.W_OK):
-        raise DataError(f"cannot write {path}: its folder is read-only")
 
 
 def _digest(header: str, tensors: Mapping[str, Tensor]) -> str:

@@ -12,9 +12,11 @@ from nsprolog.io.python import users_code
 from nsprolog.model import Goal, Model
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct
+from nsprolog.training.fingerprints import digest_of
 
 Target: TypeAlias = float | tuple[float, ...]
 _CHUNK = 4096
+_READ_TWICE = 16
 _LONGEST_NAME = 120
 
 
@@ -63,6 +65,7 @@ class Examples:
     certain: the indices of the goals that hold in every world.
     rankings: for each example, what a ``rank`` directive ranks it against, if any does.
     digest: a hash of the goals and targets of a list, or of the length of a `Dataset`.
+    contents: a hash of the rest: the tensors of goals, and the items of a `Dataset`.
     """
 
     def __init__(
@@ -83,6 +86,7 @@ class Examples:
         self.certain: list[int] = []
         self.rankings: list[Ranking | None] = []
         digest = hashlib.sha256(str(len(data)).encode())
+        self.contents = ""
         for indices in chunks(range(len(data)), _CHUNK):
             examples = [self[index] for index in indices]
             prepared = model.prepare([example.goal for example in examples])
@@ -95,6 +99,7 @@ class Examples:
             if self._kept is not None:
                 self._kept += prepared
                 digest.update(_fingerprint(examples))
+            self.contents = digest_of([self.contents, self._contents(examples)])
             if on_progress is not None:
                 on_progress(len(indices))
         self.digest = digest.hexdigest()[:16]
@@ -111,6 +116,15 @@ class Examples:
             raise type(error)(
                 f"example {index}: {error.cause}", error.position
             ) from error.__cause__
+
+    def is_augmented(self) -> bool:
+        """Whether the first items differ from one reading to the next."""
+        indices = range(min(len(self), _READ_TWICE))
+        return len({digest_of(self._contents([self[i] for i in indices])) for _ in range(2)}) > 1
+
+    def _contents(self, examples: list[Example]) -> list[Any]:
+        inputs = [dict(example.goal.inputs) for example in examples if example.goal.inputs]
+        return [inputs, _fingerprint(examples) if self._kept is None else None]
 
     def batch(self, indices: Sequence[int]) -> tuple[list[Any], list[Target | None]]:
         """The goals, in a form that the model takes, and the targets at some indices."""

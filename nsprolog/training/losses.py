@@ -12,9 +12,11 @@ from nsprolog.evaluate.dispatch import is_normalised, sums_to_one
 from nsprolog.model import Model
 from nsprolog.semirings import Semiring
 from nsprolog.semirings.base import innermost, overrides
+from nsprolog.semirings.fixed.expectation import Entropy, Expectation
 from nsprolog.semirings.labels import weight_size
 from nsprolog.semirings.numerics import safe_log
 from nsprolog.semirings.weighting import Probabilities
+from nsprolog.syntax.terms import Term
 from nsprolog.training.examples import Examples, Target
 
 
@@ -27,9 +29,14 @@ class Scores(NamedTuple):
 
 
 class Loss:
-    """A way of scoring goals against targets."""
+    """A way of scoring goals against targets.
+
+    may_be_infinite: whether a false example that is certain has its true loss. In a run it must
+        not, since it would hide all that the other examples say.
+    """
 
     name: str
+    may_be_infinite = False
 
     def __call__(self, model: Model, goals: list[Any], targets: Sequence[Target | None]) -> Scores:
         raise NotImplementedError
@@ -41,6 +48,10 @@ class Loss:
     def figures(self, scores: Scores) -> dict[str, Tensor]:
         """The figures other than the loss to report, each per example."""
         raise NotImplementedError
+
+    def merits(self, model: Model, goals: Sequence[Any]) -> list[dict[Term, Tensor]]:
+        """For each instance of each open goal, a number that is highest for the model's choice."""
+        return model.distributions(goals, log=True)
 
     def check(self, semiring: Semiring, examples: Examples) -> None:
         """Raise a `DataError` at the first example that cannot be scored."""
@@ -55,13 +66,19 @@ class Likelihood(Loss):
     name = "likelihood"
 
     def __call__(self, model: Model, goals: list[Any], targets: Sequence[Target | None]) -> Scores:
-        logs = model.log_prob(goals)
+        logs = model.log_prob(goals := model.ready(goals))
         if all(target is None or target == 1 for target in targets):
             return Scores(-logs, logs, torch.ones_like(logs))
         wanted = logs.new_tensor([1.0 if target is None else target for target in targets])
         # A probability that has been rounded to 1 still leaves its negation a finite loss.
         excess = (logs.detach() + torch.finfo(logs.dtype).eps).clamp(min=0)
         false = (-(logs - excess).expm1()).log()
+        # Near 1, a probability has too few digits left to give that of its negation.
+        is_near = (logs > -(torch.finfo(logs.dtype).eps ** 0.5)) & (wanted < 1)
+        if is_near.any() and not model.mode.sums_proofs:  # there a negation is only one minus it
+            pairs = zip(goals, is_near.tolist())
+            exact = model.log_prob([model.negation(goal) if near else goal for goal, near in pairs])
+            false = torch.where(is_near & (exact.isfinite() | self.may_be_infinite), exact, false)
         true = logs.masked_fill(wanted == 0, 0)
         return Scores(-(wanted * true + (1 - wanted) * false), logs, wanted)
 
@@ -112,6 +129,13 @@ class Squared(Loss):
     def figures(self, scores: Scores) -> dict[str, Tensor]:
         return {"absolute_error": (scores.predictions - scores.targets).abs().mean(1)}
 
+    def merits(self, model: Model, goals: Sequence[Any]) -> list[dict[Term, Tensor]]:
+        # A mean says nothing of what is probable, and `log_prob` tells the user so.
+        if is_normalised(model.semiring) or isinstance(model.semiring, Expectation | Entropy):
+            return super().merits(model, goals)
+        sign = 1 if model.semiring.weighting.complement else -1  # the least cost is the best
+        return [{t: sign * v.mean() for t, v in x.items()} for x in model.distributions(goals)]
+
 
 class Classes(Loss):
     """Minus the log-probability of the target class, for a semiring that decodes to classes."""
@@ -132,6 +156,10 @@ class Classes(Loss):
     def figures(self, scores: Scores) -> dict[str, Tensor]:
         right = scores.predictions.argmax(1) == scores.targets
         return {"log_likelihood": -scores.losses, "accuracy": right}
+
+    def merits(self, model: Model, goals: Sequence[Any]) -> list[dict[Term, Tensor]]:
+        """An example is true where it has the class 1."""
+        return [{term: v[1] for term, v in x.items()} for x in model.distributions(goals)]
 
 
 def choose_loss(name: str | None, semiring: Semiring, targets: Sequence[Target | None]) -> Loss:

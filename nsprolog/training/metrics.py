@@ -13,7 +13,7 @@ from nsprolog.model.labelling import evaluation_mode
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
 from nsprolog.training.files import read_examples
-from nsprolog.training.losses import Likelihood, Loss
+from nsprolog.training.losses import Loss
 from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes
 from nsprolog.training.ranking import loss_for
@@ -39,13 +39,15 @@ def evaluate(
     check_model(model)
     examples = prepare_examples(model, data, progress=True)
     chosen = loss_for(loss, model, examples)
+    chosen.may_be_infinite = True
     return Measure(model, examples, chosen, predict)(batch_size)
 
 
 def prepare_examples(model: Model, data: Any, progress: bool) -> Examples:
     """A file's name, a list or a torch `Dataset` as checked examples."""
     if isinstance(data, str | Path):
-        data = read_examples(data, model.theory.operators)
+        with model.inputs.recording():
+            data = read_examples(data, model.theory.operators)
     total = len(data) if isinstance(data, list) else None
     quiet = None if progress else True
     with tqdm(desc="compiling goals", total=total, disable=quiet, leave=False, delay=1) as bar:
@@ -84,7 +86,7 @@ class Measure:
         sums = {name: float(values.sum()) for name, values in figures.items()}
         if self.predict is not None:
             questions, answers = zip(*map(self._question, indices))
-            found = self.model.distributions(questions, log=isinstance(self.loss, Likelihood))
+            found = self.loss.merits(self.model, questions)
             sums["accuracy"] = sum(
                 self._best(distribution) == answer for distribution, answer in zip(found, answers)
             )
@@ -112,5 +114,5 @@ class Measure:
     def _best(self, distribution: dict[Any, torch.Tensor]) -> Term | None:
         if not distribution:
             return None
-        values = torch.stack(list(distribution.values())).reshape(len(distribution), -1)
-        return list(distribution)[int(values.mean(1).argmax())].args[self._place]
+        values = torch.stack(list(distribution.values()))
+        return list(distribution)[int(values.argmax())].args[self._place]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from tqdm.auto import tqdm
 
 from nsprolog.errors import DataError
-from nsprolog.training.checkpoint import write_atomically
+from nsprolog.io.outputs import write_files
 
 Epoch: TypeAlias = dict[str, float]
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
@@ -25,12 +25,17 @@ def progress_bar(steps: int, done: int, shown: bool) -> Any:
 
 def write_metrics(history: Sequence[Epoch], path: str | Path, written: int) -> None:
     """Write one CSV row per epoch, after the first `written` that the file already has."""
+    rows = io.StringIO()
+    writer = csv.DictWriter(rows, list(history[0]), lineterminator="\n")
+    if not written:
+        writer.writeheader()
+    writer.writerows(history[written:])
+    if not written:
+        write_files([(path, rows.getvalue().encode())])
+        return
     try:
-        with open(path, "a" if written else "w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, list(history[0]), lineterminator="\n")
-            if not written:
-                writer.writeheader()
-            writer.writerows(history[written:])
+        with open(path, "ab") as file:
+            file.write(rows.getvalue().encode())
     except OSError as fault:
         raise DataError(f"cannot write {path}: {fault.strerror}") from None
 
@@ -73,4 +78,4 @@ def plot_history(history: Sequence[Epoch], path: str | Path) -> None:
         axes.legend()
     picture = io.BytesIO()
     figure.savefig(picture, format=kind, dpi=150)
-    write_atomically(path, picture.getvalue())
+    write_files([(path, picture.getvalue())])

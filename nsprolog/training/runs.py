@@ -1,6 +1,8 @@
 """The state of a run, and the checkpoint file from which it can go on."""
 
+import logging
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,12 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from nsprolog.errors import DataError
+from nsprolog.io.outputs import replace_files
 from nsprolog.model import Model
-from nsprolog.training.checkpoint import Checkpoint, read_bytes, write_atomically
-from nsprolog.training.models import restore, settings_of
+from nsprolog.training.checkpoint import Checkpoint, read_bytes
+from nsprolog.training.examples import Examples
+from nsprolog.training.fingerprints import EXAMPLES, START
+from nsprolog.training.models import is_own, owner_of, restore, settings_of, was_loaded
 from nsprolog.training.processes import Processes
 from nsprolog.training.reports import Epoch
 
@@ -42,7 +47,8 @@ class Run:
 class RunFile:
     """The checkpoint of a run, which the first process writes.
 
-    `identity` holds all that must be the same for a run to go on to the same result.
+    `identity` holds all that must be the same for a run to go on to the same result: the
+    settings, and under ``digests`` those of all that was loaded.
     """
 
     def __init__(
@@ -52,9 +58,12 @@ class RunFile:
         optimizer: Optimizer,
         identity: dict[str, Any],
         processes: Processes,
+        examples: Sequence[Examples] = (),
     ) -> None:
+        self._examples = examples
         self.path, self.identity, self.processes = path, identity, processes
         self.model, self.optimizer = model, optimizer
+        self._owner = owner_of(model, path)
         self.saved_step: int | None = None
         self._saved_at = time.monotonic()
         self._saving_took = 0.0
@@ -83,22 +92,26 @@ class RunFile:
             }
             if best and not run.finished:
                 sections["latest"] = self.model.state_dict()
-            header = {**settings_of(self.model), "settings": self.identity}
+            header = {**settings_of(self.model), **self._owner, "settings": self.identity}
             saved = Checkpoint(header | {"run": asdict(run)}, sections)
-            write_atomically(self.path, saved.to_bytes())
+            replace_files([(self.path, saved.to_bytes())])
         self.saved_step, self._saved_at = run.step, time.monotonic()
         self._saving_took = self._saved_at - started
 
     def resume(self) -> tuple[Run, dict[str, Tensor], dict[str, Tensor]] | None:
         """Load the unfinished run that the file holds. Returns what `save` was given."""
         saved = self._read()
-        if saved is None or saved.header.get("run", {}).get("finished", True):
+        if saved is None:
             return None
-        for name, value in self.identity.items():
-            if (before := saved.header["settings"].get(name)) != value:
-                hashed = name in ("program", "data", "validation")
-                other = f"different {name}" if hashed else f"{name} {before}, not {value}"
-                raise DataError(f"{self.path} holds an unfinished run with {other}; {_RESTART}")
+        if saved.header.get("run", {}).get("finished", True):
+            if not is_own(self.model, saved, self.path):
+                raise DataError(f"{self.path} is the checkpoint of another program; {_RESTART}")
+            return None
+        if other := next(self._differences(saved.header["settings"]), None):
+            raise DataError(f"{self.path} holds an unfinished run with {other}; {_RESTART}")
+        if "digests" not in saved.header["settings"] and self.processes.rank == 0:
+            notice = "%s does not record its tables, tensors or code, so they must be as they were"
+            logging.getLogger(__name__).warning(notice, self.path)
         restore(self.model, saved.sections.get("latest", saved.sections["model"]), self.path)
         numbers = {name: number for number, name in enumerate(self._names)}
         state: dict[int, dict[str, Tensor]] = {}
@@ -114,6 +127,20 @@ class RunFile:
         self.saved_step = run.step
         best = saved.sections["model"] if "latest" in saved.sections else {}
         return run, dict(best), dict(saved.sections.get("first", {}))
+
+    def _differences(self, settings: dict[str, Any]) -> Iterator[str]:
+        # A run that replaces the checkpoint that it began from no longer has that start.
+        starts = ("semiring", START) if was_loaded(self.model, self.path) else ()
+        for name, value in self.identity.items():
+            if name not in (*starts, "digests") and (before := settings.get(name)) != value:
+                hashed = name in ("program", "data", "validation")
+                yield f"different {name}" if hashed else f"{name} {before}, not {value}"
+        for name, before in settings.get("digests", {}).items():
+            if name in starts or before == self.identity["digests"].get(name):
+                continue
+            # Items that are augmented at random have nothing that stays the same.
+            if name != EXAMPLES or not any(each.is_augmented() for each in self._examples):
+                yield f"different {name}"
 
     def _read(self) -> Checkpoint | None:
         found = self.processes.rank == 0 and Path(self.path).is_file()

@@ -1,6 +1,5 @@
 """`train`: the training loop on a program's model and its goals."""
 
-import hashlib
 import logging
 from dataclasses import asdict
 from functools import partial
@@ -11,13 +10,14 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from nsprolog.errors import TrainingError
+from nsprolog.io.outputs import check_outputs
 from nsprolog.model import Model
 from nsprolog.model.labelling import evaluation_mode
-from nsprolog.training.checkpoint import check_writable
 from nsprolog.training.examples import chunks
+from nsprolog.training.fingerprints import clause_digest, run_digests
 from nsprolog.training.loop import Loop, borrowed_generators, seed_generators
 from nsprolog.training.metrics import Measure, prepare_examples
-from nsprolog.training.models import check_model
+from nsprolog.training.models import check_model, inputs_of
 from nsprolog.training.objective import GoalObjective
 from nsprolog.training.processes import join_processes, local_device
 from nsprolog.training.ranking import loss_for
@@ -59,6 +59,8 @@ def train(
     chosen = Settings.from_keywords(settings)
     if chosen.patience and validation is None:
         raise TrainingError("early stopping needs validation data")
+    if chosen.predict is not None and validation is None:
+        raise TrainingError("predict is measured on validation data, and there is none")
     if device is not None:
         model.to(local_device(device))
     place = model.weights.like.device
@@ -66,8 +68,9 @@ def train(
     with borrowed_generators(place):
         is_first = processes.rank == 0
         progress = progress and is_first
-        for path in filter(None, [out, metrics] if is_first else []):
-            check_writable(path)
+        if is_first:
+            files = [name for name in (data, validation) if isinstance(name, str | Path)]
+            check_outputs([metrics], [*inputs_of(model), *files], checkpoint=out)
         seed_generators(place, chosen.seed, "prepare")
         objective = _objective(model, data, chosen, progress, warn=is_first)
         _initialise_lazy_modules(objective, chosen.batch_size)
@@ -82,9 +85,13 @@ def train(
             if logits.requires_grad and not logits.any() and chosen.logic_rate:
                 logits.data += _JITTER * torch.randn(logits.shape).to(logits)
         processes.copy_from_first(model.state_dict().values())
+        if is_first:  # goals may have loaded more files
+            check_outputs([metrics], inputs_of(model), checkpoint=out)
         if out is not None:
+            sets = list(filter(None, [objective.examples, held_out]))
             identity = {
-                "program": _digest(model),
+                "program": clause_digest(model),
+                "digests": run_digests(model, [each.contents for each in sets]),
                 "semiring": model.semiring.spec,
                 "data": objective.examples.digest,
                 "validation": held_out and held_out.digest,
@@ -92,7 +99,7 @@ def train(
                 **asdict(chosen),
                 "loss": objective.loss.name,
             }
-            loop.keep_in(RunFile(out, model, loop.optimizer, identity, processes), restart)
+            loop.keep_in(RunFile(out, model, loop.optimizer, identity, processes, sets), restart)
         return loop.fit(metrics if is_first else None)
 
 
@@ -119,9 +126,3 @@ def _initialise_lazy_modules(objective: GoalObjective, batch_size: int) -> None:
             if not any(map(is_lazy, model.state_dict().values())):
                 return
             objective.scores(indices)
-
-
-def _digest(model: Model) -> str:
-    sentences = [clause.sentence for clause in model.theory.clauses if clause.sentence]
-    texts = [s.position.source.text[s.position.offset : s.end] for s in sentences]
-    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]

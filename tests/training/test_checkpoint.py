@@ -9,6 +9,7 @@ from torch import nn
 
 from nsprolog import Model, Program, semirings
 from nsprolog.errors import DataError
+from nsprolog.io.outputs import write_files
 from nsprolog.training import checkpoint, load_model, save_model, train
 from nsprolog.training.checkpoint import Checkpoint, read_checkpoint
 from tests.training.tiny import GOALS, tiny_model
@@ -78,7 +79,7 @@ def test_mismatches_are_refused_and_harmless_edits_are_not(tmp_path):
 
     program = Program.from_string("t(0.3)::a.")
     save_model(Model(program, {"net": nn.Linear(1, 1)}, "pnorm(p=3)"), tmp_path / "a")
-    edited = load("0.5::b. t(_)::a. query(a).", "pnorm(p=1)")
+    edited = load("0.5::b. t(_)::a. query(a).", "pnorm")
     assert (edited(["a"]).item(), edited.semiring.spec) == (pytest.approx(0.3), "pnorm(p=3.0)")
     for arguments, message in [
         (["t(_)::b."], r"has the t\(...\) weight a_.* which the program lacks"),
@@ -123,5 +124,5 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     path.write_text("old")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(DataError, match="No space left"):
-        checkpoint.write_atomically(path, b"new")
+        write_files([(path, b"new")])
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])

@@ -13,13 +13,14 @@ from typing import Any
 
 from nsprolog.circuit import Builder
 from nsprolog.compile.problem import STAGE
-from nsprolog.compile.sdd.task import Task
+from nsprolog.compile.sdd.task import STACK_BYTES_PER_BIT, Task
 from nsprolog.errors import LimitError
 from nsprolog.limits import MEGABYTE, Budget, resident_bytes
 
 # One operation visits at most one pair of nodes per assignment, and at most every pair of nodes.
 _FEW_BITS, _MAX_PAIRS = 18, 4_000_000
-_SHALLOW_BITS = 64  # its stack grows by 50 kB per variable
+_SHALLOW_BITS = 64
+_WINDOWS_STACK_BYTES, _OWN_STACK_BYTES = 2_000_000, 700_000  # all there is; what callers may use
 _SMALL_ELEMENTS, _SMALL_BYTES = 300_000, 600 * MEGABYTE
 _POLL_SECONDS = 0.1
 _START_UP_BYTES = 400 * MEGABYTE  # address space that Python and PySDD reserve but hardly touch
@@ -52,13 +53,24 @@ def _compile_here(task: Task, gates: Builder, budget: Budget) -> Any:
 
 
 def _is_safe_here(task: Task) -> bool:
-    if task.problem.bit_count > _SHALLOW_BITS or task.problem.rule_count > _SMALL_ELEMENTS:
+    deepest = min(_SHALLOW_BITS, (_stack_bytes() - _OWN_STACK_BYTES) / STACK_BYTES_PER_BIT)
+    if task.problem.bit_count > deepest or task.problem.rule_count > _SMALL_ELEMENTS:
         return False
     try:  # under a limit on address space, even a small compile may find no room
         mmap(-1, _SMALL_BYTES).close()
     except OSError:
         return False
     return True
+
+
+def _stack_bytes() -> int:
+    """The size of this thread's stack. Where no limit says, it is taken to be as on Windows."""
+    try:
+        import resource
+    except ImportError:
+        return _WINDOWS_STACK_BYTES
+    size = resource.getrlimit(resource.RLIMIT_STACK)[0]
+    return _WINDOWS_STACK_BYTES if size == resource.RLIM_INFINITY else size
 
 
 def _compile_apart(tasks: list[Task], gates: Builder, budget: Budget) -> list[Any]:
@@ -113,8 +125,10 @@ def _import_path() -> list[str]:
 
     specs = filter(None, map(find_spec, ("nsprolog", "pysdd")))
     homes = [os.path.dirname(os.path.dirname(spec.origin or "")) for spec in specs]
-    standard = os.path.dirname(os.__file__)
-    return [path for path in sys.path if str(path).startswith(standard)] + homes
+    # On Windows, part of the standard library is in DLLs, beside Lib.
+    standard = os.path.dirname(os.__file__), sys.base_prefix, sys.base_exec_prefix
+    paths = [path for path in map(str, sys.path) if path.startswith(standard)]
+    return [path for path in paths if not path.endswith("-packages")] + homes
 
 
 def _default_memory() -> int:

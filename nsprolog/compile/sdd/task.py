@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from nsprolog.compile.problem import Problem
 
+STACK_BYTES_PER_BIT = 52_000  # an operation keeps large buffers in each of its frames
+
 
 class Task(NamedTuple):
     """A problem, the order of its variables, and the number of elements at which to give up.

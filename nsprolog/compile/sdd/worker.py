@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from nsprolog.circuit import Builder
 from nsprolog.compile.sdd.diagrams import compile_task
-from nsprolog.compile.sdd.task import Task
+from nsprolog.compile.sdd.task import STACK_BYTES_PER_BIT, Task
 from nsprolog.limits import MEGABYTE
 
-_STACK_BYTES_PER_BIT = 52_000  # an operation keeps large buffers in each of its frames
+_LARGEST_STACK_ON_WINDOWS = 255 * MEGABYTE
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
 
@@ -24,8 +24,11 @@ def main() -> None:
     memory = _limit_memory(memory)
     tasks: list[Task] = pickle.load(sys.stdin.buffer)
     bits = max(task.problem.bit_count for task in tasks)
-    stack = min(bits * _STACK_BYTES_PER_BIT, memory // 2)
-    threading.stack_size((16 + stack // MEGABYTE) * MEGABYTE)
+    stack = min(bits * STACK_BYTES_PER_BIT, memory // 2)
+    try:
+        threading.stack_size((16 + stack // MEGABYTE) * MEGABYTE)
+    except ValueError:
+        threading.stack_size(_LARGEST_STACK_ON_WINDOWS)
     thread = threading.Thread(target=_serve, args=(tasks, Builder(0, first_node), parent))
     thread.start()
     thread.join()

@@ -5,7 +5,6 @@ An entry that fails its checksum counts as missing, and is written again.
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from nsprolog.errors import DataError, Error, Position
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import parse_weight, term_of
 from nsprolog.inference.questions import Compiled
+from nsprolog.io.outputs import replace_files
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import Term
@@ -61,13 +61,11 @@ class Cache:
         answers = list(map(show, compiled.answers))
         entry = [_fields(compiled.circuit), choices, answers]
         body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
-        unfinished = path.with_suffix(f".{os.getpid()}.part")
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            unfinished.write_bytes(_checksum(path, body) + b"\n" + body)
-            unfinished.replace(path)
         except OSError as fault:
             raise DataError(f"cannot write to the cache {self._folder}: {fault.strerror}") from None
+        replace_files([(path, _checksum(path, body) + b"\n" + body)], sync=False)
 
     def _path(self, key: str) -> Path:
         return self._folder / f"{_digest((self._context + key).encode())[:40]}.circuit"

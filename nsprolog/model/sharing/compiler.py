@@ -45,6 +45,7 @@ class Compiler:
         self._origin, self._cache = origin, cache
         # Without the laws a value depends on its circuit, so other goals must not shape that.
         self._may_share = labelling.has_laws or labelling.mode.sums_proofs
+        self._loads = len(theory.loaded_by_goals)
         self._grounder: Grounder | None = None
         self._seconds_kept = 0.0
         self._asked: Counter[Shape] = Counter()
@@ -85,6 +86,8 @@ class Compiler:
         compiled = cache and cache.load(key := f"{shape} {purpose}")
         if not compiled:
             compiled = self._compiled(shape, pick, budget)
+            if len(self.theory.loaded_by_goals) > self._loads:  # its hash has not seen those files
+                cache = self._cache = None
             if cache and self.labelling.reads == reads:
                 cache.save(key, compiled)
         is_lasting = self.labelling.reads == reads

@@ -37,16 +37,21 @@ class Definitions:
         """The program's predicates of a name."""
         return self._by_name.get(name, [])
 
-    def text(self) -> str | None:
-        """A text that settles what the program means, or `None` if Python has a say in that."""
-        lines = [str(self._theory.unknown_fails)]
+    def functions(self) -> list[object]:
+        """The Python functions that have a say in what the program means."""
+        found = (each for module in self._modules for each in module.predicates.values())
+        solvers = (each.solve for each in found if not isinstance(each, Predicate))
+        return [getattr(solve, "function", solve) for solve in solvers]
+
+    def text(self) -> str:
+        """A text that settles the rest. All that is loaded is either a directive or a clause."""
+        theory = self._theory
+        lines = [*map(show, theory.stated), f"{theory.arguments} {sorted(theory.operators)}"]
         for module in self._modules:
-            lines += [f"{key} {home.name} {name}" for key, (home, name) in module.imports.items()]
             for key, predicate in module.predicates.items():
-                if not isinstance(predicate, Predicate):
-                    return None
                 lines.append(f"{module.name} {key}")
-                for clause in {rule.clause: None for rule in predicate.living()}:
+                rules = predicate.living() if isinstance(predicate, Predicate) else ()
+                for clause in {rule.clause: None for rule in rules}:
                     parts = make_list(clause.heads), make_list(clause.weights), clause.body
                     lines.append(f"{clause.number} {show(make_list(parts))}")
         return "\n".join(lines)

@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     )
     from nsprolog.semirings.laws import check_laws, law_loss
     from nsprolog.semirings.learnable.algebra import Algebra
+    from nsprolog.semirings.learnable.bilinear import Bilinear
     from nsprolog.semirings.learnable.deepset import DeepSet
     from nsprolog.semirings.learnable.flow import Flow
     from nsprolog.semirings.learnable.learned import Learned
+    from nsprolog.semirings.learnable.matrix import Matrix
     from nsprolog.semirings.learnable.pnorm import PNorm
+    from nsprolog.semirings.learnable.power_mean import PowerMean
     from nsprolog.semirings.learnable.vector import Vector
     from nsprolog.semirings.observation import observing
     from nsprolog.semirings.product import Product
@@ -38,6 +41,7 @@ __all__ = [
     "NUMBERS",
     "PROBABILITIES",
     "Algebra",
+    "Bilinear",
     "Boolean",
     "Count",
     "DeepSet",
@@ -47,8 +51,10 @@ __all__ = [
     "Godel",
     "Learned",
     "LogProbability",
+    "Matrix",
     "MaxTimes",
     "PNorm",
+    "PowerMean",
     "Probability",
     "Product",
     "Semiring",

@@ -1,4 +1,10 @@
-"""The semiring laws: how far each is from holding, and the loss that brings it nearer."""
+"""The semiring laws: how far each is from holding, and the loss that brings it nearer.
+
+A semiring, or any of its parts, may have these hooks, which only this module reads:
+
+broken_laws: the laws that it gives up on purpose, named as by `check_laws`. No loss mends them.
+penalty(): a number that training adds to the law loss.
+"""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -54,6 +60,12 @@ def is_soft(semiring: Semiring, law: str) -> bool:
     return law in semiring.soft_laws or law.partition("_")[0] in semiring.soft_laws
 
 
+def broken_laws(semiring: Semiring) -> list[str]:
+    """The laws that a semiring or one of its parts gives up on purpose."""
+    given_up = {law for part in semiring.modules() for law in getattr(part, "broken_laws", ())}
+    return [law for law in _LAWS if law in given_up]
+
+
 def law_weight(semiring: Semiring) -> float:
     """The weight of a semiring's law loss, which it may give as `law_weight`."""
     return getattr(innermost(semiring), "law_weight", 1.0)
@@ -64,7 +76,7 @@ def law_loss(semiring: Semiring, elements: Tensor | Observed) -> Tensor:
 
     It is the squared distance between the two sides of each such law, averaged over triples drawn
     from `elements` [..., dim], or from what `observing` has collected.
-    The loss is 0 for an exact semiring.
+    Any `penalty` is added. Without one, the loss is 0 for an exact semiring.
 
     >>> from nsprolog.semirings import DeepSet, PNorm
     >>> seen = torch.rand(9, 2)
@@ -76,20 +88,22 @@ def law_loss(semiring: Semiring, elements: Tensor | Observed) -> Tensor:
     known = {*_LAWS, *(law.partition("_")[0] for law in _LAWS)}
     if unknown := set(inner.soft_laws) - known:
         raise SemiringError(f"unknown law {min(unknown)}; the laws are {', '.join(sorted(known))}")
-    loss = torch.zeros(())
+    parts: Any = semiring.modules()
+    penalties = [part.penalty() for part in parts if hasattr(type(part), "penalty")]
+    loss, penalty = torch.zeros(()), sum(penalties, torch.zeros(()))
     if not (len(elements) and inner.soft_laws and law_weight(inner)):
-        return loss
+        return penalty
     pool = torch.cat(elements) if isinstance(elements, Observed) else semiring.enter(elements)
     pool = pool.reshape(-1, inner.dim)
     pool = pool[(pool.abs() < _LARGEST_TRAINED).all(-1)]
     if not len(pool):
-        return loss
+        return penalty
     triples = pool[torch.randint(len(pool), (3, TRIPLES))]
     with fixed_parameters():
         for law, sides in _LAWS.items():
             for left, right in sides(inner, *triples) if is_soft(inner, law) else ():
                 loss = loss + _difference(left, right).square().sum(-1).mean()
-    return law_weight(inner) * loss
+    return law_weight(inner) * loss + penalty
 
 
 def check_laws(
@@ -131,6 +145,11 @@ def require_commutativity(semiring: Semiring) -> None:
     """Raise `SemiringError` if ⊗ fails to commute, and no loss is to mend that. Tests only once."""
     key = getattr(semiring, "module", semiring)
     key = key if isinstance(key, torch.nn.Module) else semiring
+    if broken := broken_laws(semiring):
+        raise SemiringError(
+            f"{name_of(semiring)} gives up {', '.join(broken)}, so it gives worlds no value. "
+            "Sum over proofs, with :- semantics(proofs)."
+        )
     if key in _commuting or is_soft(semiring, "commutativity_mul"):
         return
     modes = [(part, part.training) for part in semiring.modules()]
@@ -182,5 +201,8 @@ def _typical_elements(semiring: Semiring, count: int, generator: Generator) -> T
     shape = (count, 1, weight_size(semiring)) if weight_size(semiring) > 1 else (count, 1)
     weights = torch.rand(shape, generator=generator, dtype=torch.float64)
     labels = semiring.labels(weights, none=True).reshape(-1, semiring.dim)
+    if broken_laws(semiring):  # plain weights would hide that
+        raw = torch.randn(count, semiring.dim, generator=generator, dtype=torch.float64)
+        labels = torch.cat([labels, project(semiring, raw)])
     others = labels[torch.randperm(len(labels), generator=generator)]
     return torch.cat([labels, semiring.add(labels, others), semiring.mul(labels, others)])

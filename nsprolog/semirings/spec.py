@@ -30,11 +30,14 @@ CLASSES = {
     "deepset": ("learnable.deepset", "DeepSet"),
     "learned": ("learnable.learned", "Learned"),
     "vector": ("learnable.vector", "Vector"),
+    "matrix": ("learnable.matrix", "Matrix"),
+    "bilinear": ("learnable.bilinear", "Bilinear"),
+    "powermean": ("learnable.power_mean", "PowerMean"),
     "product": ("product", "Product"),
     "expectation": ("fixed.expectation", "Expectation"),
     "entropy": ("fixed.expectation", "Entropy"),
 }
-_MADE_OF_SEMIRINGS = ("learned", "product")
+_MADE_OF_SEMIRINGS = ("learned", "powermean", "product")
 _MAX_NESTING = 32
 
 

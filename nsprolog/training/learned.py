@@ -10,6 +10,7 @@ import safetensors.torch
 from nsprolog.errors import Position, TrainingError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.weights import Learnable, parse_weight, term_of
+from nsprolog.inference.modes import Mode
 from nsprolog.io.outputs import path_from, write_files
 from nsprolog.model import Model
 from nsprolog.model.parameters import LearnedWeights, written_choice
@@ -37,6 +38,7 @@ from nsprolog.syntax.terms import (
 from nsprolog.training.checkpoint import portable
 from nsprolog.training.models import check_model, inputs_of
 
+_DEFAULTS = (None, "probability", *Mode())
 _LOADERS = ("consult", "ensure_loaded", "include", "use_module", "csv_load", "sqlite_load")
 
 
@@ -81,9 +83,11 @@ def _text(model: Model, path: Path) -> str:
             if (new := [_directive(part, model, path) for part in parts]) != parts:
                 directive = f":- {sentences([joined(new, ',')])}"
                 edits[sentence.position.offset, sentence.end] = directive
-    spec = model.semiring.spec
-    is_implied = spec in (None, "probability") or "semiring" in program.settings
-    pieces, done = ["" if is_implied else f":- semiring({spec}).\n"], 0
+    unstated = (x for x in _settings(model).items() if x[0] not in program.settings)
+    pieces, done = (
+        [f":- {name}({value}).\n" for name, value in unstated if value not in _DEFAULTS],
+        0,
+    )
     for (start, end), replacement in sorted(edits.items()):
         pieces += [text[done:start], replacement]
         done = end
@@ -92,6 +96,10 @@ def _text(model: Model, path: Path) -> str:
     )
     added = f"\n{sentences(facts)}\n" if program.added else ""
     return "".join([*pieces, text[done:], added])
+
+
+def _settings(model: Model) -> dict[str, str | None]:
+    return {"semiring": model.semiring.spec, **model.mode._asdict()}
 
 
 def check_expressible(model: Model) -> None:
@@ -111,11 +119,15 @@ def _inexpressible(model: Model) -> Iterator[tuple[str, Position | None]]:
         yield "a semiring of your own that the program does not state", None
     if stated and not is_stated and _is_elsewhere(stated.position, model):
         yield "another semiring than the one that another file states", stated.position
+    for name, value in model.mode._asdict().items():
+        given = program.settings.get(name)
+        if given and show(given.term) != value and _is_elsewhere(given.position, model):
+            yield f"another {name} than the one that another file states", given.position
     for term, position in program.declarations:
         is_network = type(term) is Struct and term.name == "network"
         if is_network and _is_elsewhere(position, model):
             yield "the weights of a network that another file declares", position
-    if model.embeddings.state_dict() or model.elements.state_dict():
+    if [*model.embeddings.parameters(), *model.elements.parameters()]:
         yield "embeddings", None
     clauses = {entry.clause for entry in model.learned()}
     for clause in program.clauses:
@@ -223,8 +235,8 @@ def _directive(term: Term, model: Model, path: Path) -> Term:
         kept = [o for o in (items if tail == NIL else [tail]) if not arguments(o, "weights", 1)]
         options = make_list([*kept, struct("weights", (String(file.name),))])
         return struct("network", (first, moved(rest[0]), options))
-    if arguments(term, "semiring", 1) and model.semiring.spec is not None:
-        return struct("semiring", (read_term(model.semiring.spec),))
+    if not rest and (value := _settings(model).get(term.name)):
+        return struct(term.name, (read_term(value),))
     if term.name == "tensor":
         return struct("tensor", (first, moved(rest[0])))
     if term.name == ".":

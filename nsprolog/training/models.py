@@ -160,7 +160,7 @@ def _under_another_semiring(
         if any(key.startswith(_SEMIRING) for key in state):
             cause = f"{name} holds the learned semiring {trained.spec}, not {spec}"
             raise DataError(f"{cause}; name no semiring to use the learned one")
-        if any(key.startswith("elements.") for key in state):
+        if any(k.startswith("elements.") and v.is_floating_point() for k, v in state.items()):
             raise DataError(f"{name} holds elements of {trained.spec}, which {spec} cannot use")
         return state
     stated = (

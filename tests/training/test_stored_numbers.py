@@ -33,6 +33,7 @@ def reloaded(before, after, goals, first=None, second=None):
     [
         ("t(0.2)::a; t(0.3)::b.", "probability", "tropical", [0.2, 0.3]),
         ("t(0.2)::a; t(0.3)::b.", "tropical", "maxtimes", [0.2, 0.3]),
+        (":- semantics(proofs). t(0.2)::a. t(0.3)::b.", "probability", "tropical", [0.2, 0.3]),
         ("t(0.2)::a; t(0.8)::b.", "probability", "tropical", [0.2, 0.8]),
         ("t(0.2, X)::f(X) :- member(X, [u]). a :- f(u). t(0.7)::b.", "log", "tropical", [0.2, 0.7]),
     ],
@@ -286,3 +287,9 @@ def test_the_cache_sees_a_file_that_a_goal_consults():
     for weight in 0.25, 0.5:
         Path("more.pl").write_text(f"{weight}::a.")
         assert Model(P("q :- consult(more), a."), cache="c")(["q"]).item() == weight
+
+
+@pytest.mark.parametrize("stated", ["", ":- semantics(worlds)."])
+def test_the_learned_program_states_the_models_semantics(stated):
+    write_program(Model(P(f"{stated} t(0.3)::a. q :- a, a."), semantics="proofs"), "b.pl")
+    assert Program.from_file("b.pl").solve(queries=["q"]) == {"q": 0.09}

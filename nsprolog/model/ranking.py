@@ -7,16 +7,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsprolog.errors import Error, ProgramError
+from nsprolog.errors import Error, Position, ProgramError
 from nsprolog.ground.examples import Listing, Ranking
 from nsprolog.ground.faults import brief
-from nsprolog.ground.formula import FALSE
 from nsprolog.ground.grounder import Grounder
 from nsprolog.limits import Budget
 from nsprolog.model.joining import Answers, Joiner
 from nsprolog.proofs.joins.indexes import Numbering, block
 from nsprolog.semirings.numerics import log_sum_segments
-from nsprolog.syntax.terms import Term, is_fixed, struct, variables
+from nsprolog.syntax.operators import joined
+from nsprolog.syntax.terms import (
+    Term,
+    Var,
+    is_fixed,
+    operands,
+    parts_of,
+    split_list,
+    struct,
+    variables,
+)
 
 _MOST_REMEMBERED = 1_000_000
 
@@ -35,7 +44,6 @@ class Ranker:
     def __init__(self, model: Any, joiner: Joiner, decoders: Mapping[Any, Any]) -> None:
         self._model, self._joiner, self._decoders = model, joiner, decoders
         self._values: dict[Any, dict[Term, None]] = {}
-        self._grounder: Grounder | None = None
         self._symbols: Any = None
 
     def rank(
@@ -50,11 +58,12 @@ class Ranker:
         `known` has more answers to leave out, by their question's key.
         """
         symbols, place, count = self._joiner.symbols, rankings[0].place, len(goals)
-        candidates = [self._solutions(each.candidates, each) for each in rankings]
+        candidates = self._solutions([each.candidates for each in rankings], rankings[0].position)
+        stated = self._solutions([each.known for each in rankings], rankings[0].position)
         # What is no rival: the goal's own answer, and the other known ones.
         excluded = [
-            {each.answer, *self._solutions(each.known, each), *known.get(each.question.key, ())}
-            for each in rankings
+            {each.answer, *others, *known.get(each.question.key, ())}
+            for each, others in zip(rankings, stated)
         ]
         owners = np.repeat(np.arange(count), list(map(len, excluded)))
         pairs = Numbering(2)
@@ -111,25 +120,27 @@ class Ranker:
             )
         return self._sets[id(candidates)][0]
 
-    def _solutions(self, listing: Listing, ranking: Ranking) -> dict[Term, None]:
-        """The values that a certain goal gives the ranked argument."""
-        goal, variable, key = listing
-        if key not in self._values:
-            if self._grounder is None or self._grounder.is_full:
-                self._grounder = Grounder(self._model.theory)
-            if len(self._values) > _MOST_REMEMBERED:
-                self._values, self._symbols = {}, None
-            self._grounder.budget = Budget(self._model.limits)
+    def _solutions(
+        self, listings: list[Listing], position: Position | None
+    ) -> list[dict[Term, None]]:
+        """The values that each of some certain goals gives the ranked argument."""
+        if len(self._values) > _MOST_REMEMBERED:
+            self._values, self._symbols = {}, None
+        if new := list({x.key: x for x in listings if x.key not in self._values}.values()):
+            # One call for all, since starting the grounder costs more than most of these goals.
+            asked = joined([struct("findall", (x.variable, x.goal, Var())) for x in new], ",")
             try:
-                answers = self._grounder.answers(struct("^", (variable, goal)))
+                answers = Grounder(self._model.theory, Budget(self._model.limits)).answers(asked)
             except Error as error:
-                raise error.at(ranking.position) from None
-            values: Any = [x.term.args[0] for x in answers if x.literal != FALSE]  # type: ignore[union-attr]
-            if not all(map(is_fixed, values)):
-                cause = f"{brief(goal)} leaves the ranked argument without a value"
-                raise ProgramError(cause, ranking.position)
-            self._values[key] = dict.fromkeys(values)
-        return self._values[key]
+                raise error.at(position) from None
+            if len(answers) != 1:
+                raise ProgramError("candidates and known answers cannot be uncertain", position)
+            for listing, solved in zip(new, operands(answers[0].term, ",")):
+                if not is_fixed(values := parts_of(solved)[2]):
+                    cause = f"{brief(listing.goal)} leaves the ranked argument without a value"
+                    raise ProgramError(cause, position)
+                self._values[listing.key] = dict.fromkeys(split_list(values)[0])
+        return [self._values[listing.key] for listing in listings]
 
 
 def _compared(scores: Tensor, owners: Tensor, weights: Tensor, count: int) -> Ranked:

@@ -9,12 +9,12 @@ from nsprolog.circuit import FIRST_LABEL, ONE, ZERO
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.faults import callable_parts
-from nsprolog.ground.store import Predicate
 from nsprolog.proofs.graph import ProofGraph
 from nsprolog.proofs.joins.database import Database
 from nsprolog.proofs.joins.engine import Engine
 from nsprolog.proofs.joins.frames import Frame
-from nsprolog.proofs.joins.indexes import Column, Numbering, block
+from nsprolog.proofs.joins.hidden import hidden_atoms
+from nsprolog.proofs.joins.indexes import Column, Numbering
 from nsprolog.proofs.joins.plans import (
     CALL,
     EXAMPLE,
@@ -87,7 +87,7 @@ def _join(
     )
     numbers: dict[Sequence[Term], int] = {}
     examples = np.array([numbers.setdefault(tuple(x), len(numbers)) for x in hidden], np.int32)
-    engine = Engine(database, _hidden_atoms(database, list(numbers)))
+    engine = Engine(database, hidden_atoms(database, list(numbers)))
     names, node = [Var() for _ in pattern], Var()
     bound = [name for name, is_bound in zip(names, pattern) if is_bound]
     free = [name for name, is_bound in zip(names, pattern) if not is_bound]
@@ -133,17 +133,3 @@ def _finished(
     graph = stratify(engine.rules, engine.node_count, engine.labels.count, roots, engine.blame)
     graph.keys = keys
     return Joined(graph, engine.labels.rows()[0], goals, arguments)
-
-
-def _hidden_atoms(database: Database, hidden: list[Sequence[Term]]) -> dict[Predicate, Numbering]:
-    facts: dict[Predicate, list[list[int]]] = {}
-    for example, terms in enumerate(hidden):
-        for fact in terms:
-            row = [example, *database.symbols.of(callable_parts(fact)[1]).tolist()]
-            facts.setdefault(database.purity.predicate(fact, database.theory.user), []).append(row)
-    found = {}
-    for predicate, rows in facts.items():
-        table = np.ascontiguousarray(np.array(rows, np.int32).T)
-        found[predicate] = Numbering(2)
-        found[predicate].add(block([table[0], database.atoms(predicate, table[1:])], len(rows)))
-    return found

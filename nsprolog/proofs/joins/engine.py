@@ -18,6 +18,7 @@ from nsprolog.ground.store import Predicate
 from nsprolog.proofs.graph import Rules
 from nsprolog.proofs.joins.database import NO_LABEL, Database
 from nsprolog.proofs.joins.frames import Frame
+from nsprolog.proofs.joins.hidden import Hidden
 from nsprolog.proofs.joins.indexes import Column, Groups, Numbering, Places, block, grown
 from nsprolog.proofs.joins.plans import (
     CALL,
@@ -67,10 +68,10 @@ class Table:
 class Engine:
     """Collects `rules`, whose atoms are numbered from 2 up and whose `labels` from -1 down.
 
-    hidden: for some predicates, each pair of an example and the number of an atom that it hides.
+    hidden: for some predicates, the atoms that each example hides.
     """
 
-    def __init__(self, database: Database, hidden: dict[Predicate, Numbering]) -> None:
+    def __init__(self, database: Database, hidden: dict[Predicate, Hidden]) -> None:
         self.database, self.symbols, self.hidden = database, database.symbols, hidden
         self.rules: list[Rules] = []
         self.labels = Numbering(1)
@@ -81,12 +82,11 @@ class Engine:
 
     def call(self, step: Call, frame: Frame, then: Then) -> None:
         """Join each row with its call's answers. Within a recursion, `then` may run many times."""
-        database = self.database
-        if database.purity.is_table(step.predicate) and not database.purity.has_values(
-            step.predicate
-        ):
-            asking, columns = self._facts(step.predicate, step.pattern, frame, step.inputs)
-            then(frame.at(asking, step.kept).adding(step.outputs, columns))
+        purity = self.database.purity
+        if purity.is_table(step.predicate) and not purity.has_values(step.predicate):
+            keys = frame.block(step.inputs)
+            asking, found, columns = self._facts(step.predicate, step.pattern, keys, frame)
+            then(frame.at(asking, step.kept).taking(step, columns, found))
             return
         table, calls = self._calls(step, frame)
         if step.predicate in self._running:
@@ -145,20 +145,16 @@ class Engine:
         if first == table.started:
             return False
         keys, numbers = table.calls.rows(first), np.arange(first, table.started, dtype=np.int32)
-        frame = Frame(
-            {CALL: numbers, **({EXAMPLE: keys[-1]} if table.is_hidden else {})}, len(numbers)
-        )
-        if self.database.facts(table.predicate, table.pattern).rows.count:
-            names = [Var() for _ in range(sum(table.pattern))]
-            asking, (*free, _, labels) = self._facts(
-                table.predicate, table.pattern, frame.adding(names, keys), names
-            )
+        frame = Frame({CALL: numbers}, len(numbers)).adding([EXAMPLE] * table.is_hidden, keys[::-1])
+        name = table.predicate, table.pattern
+        if self.database.facts(*name).rows.count:
+            asking, found, columns = self._facts(*name, keys[: sum(table.pattern)], frame)
+            *free, _, labels = columns.take(found, 1)
             factors = [self._nodes_of(labels)] if table.has_values else []
             self._answer(table, numbers.take(asking), free, factors)
-        for plan in self.database.plans(table.predicate, table.pattern):
-            self._run(
-                plan.steps, partial(self._conclude, table, plan), frame.adding(plan.bound, keys)
-            )
+        for plan in self.database.plans(*name):
+            conclude = partial(self._conclude, table, plan)
+            self._run(plan.steps, conclude, frame.adding(plan.bound, keys))
         return True
 
     def _conclude(self, table: Table, plan: Plan, frame: Frame) -> None:
@@ -244,27 +240,23 @@ class Engine:
         return counts
 
     def _facts(
-        self, predicate: Predicate, pattern: Pattern, frame: Frame, inputs: Sequence[Var]
-    ) -> tuple[Places, Column]:
-        """For each fact that a row matches and may see: that row, and the fact's columns."""
+        self, predicate: Predicate, pattern: Pattern, keys: Column, frame: Frame
+    ) -> tuple[Places, Places, Column]:
+        """Each row and fact that match, unless that row hides it; and all facts' columns."""
         facts = self.database.facts(predicate, pattern)
-        asking, found = self._match(facts.rows, facts.keys.find(frame.block(inputs)))
-        if predicate in self.hidden:
-            pairs = [frame.columns[EXAMPLE].take(asking), facts.rows.columns[-2].take(found)]
-            visible = np.flatnonzero(self.hidden[predicate].find(block(pairs, len(found))) < 0)
-            asking, found = asking.take(visible), found.take(visible)
-        return asking, facts.rows.columns.take(found, 1)
+        asking, found = self._match(facts.rows, facts.keys.find(keys))
+        if hidden := self.hidden.get(predicate):
+            visible = hidden.visible(
+                frame.columns[EXAMPLE], asking, facts.rows.columns[-2].take(found)
+            )
+            asking, found = asking[visible], found[visible]
+        return asking, found, facts.rows.columns
 
     def _joined(self, step: Step, frame: Frame, rows: Groups, groups: Column) -> Frame:
         asking, found = self._match(rows, groups, sizes := rows.sizes(groups))
         if len(asking) != frame.size or not sizes.all():
             frame = frame.at(asking, step.kept)
-        pairs = [
-            (name, column) for name, column in zip(step.outputs, rows.columns) if name in step.kept
-        ]
-        return frame.adding(
-            [name for name, _ in pairs], [column.take(found) for _, column in pairs]
-        )
+        return frame.taking(step, rows.columns, found)
 
     def _match(
         self, rows: Groups, groups: Column, sizes: Column | None = None

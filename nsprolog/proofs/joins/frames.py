@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 from nsprolog.proofs.joins.indexes import Column, Places, block
+from nsprolog.proofs.joins.plans import Step
 from nsprolog.syntax.terms import Var
 
 
@@ -25,3 +26,8 @@ class Frame(NamedTuple):
     def adding(self, names: Sequence[Var], columns: Iterable[Column]) -> "Frame":
         """The same rows with more columns."""
         return Frame(self.columns | dict(zip(names, columns)), self.size)
+
+    def taking(self, step: Step, columns: Column, rows: Places) -> "Frame":
+        """The same rows with those of a step's outputs that are kept, from `rows` of `columns`."""
+        new = {name: x.take(rows) for name, x in zip(step.outputs, columns) if name in step.kept}
+        return Frame(self.columns | new, self.size)

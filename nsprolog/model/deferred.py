@@ -17,9 +17,11 @@ from nsprolog.model.goals import Goal, GoalReader, hidden_facts
 from nsprolog.model.graph import select
 from nsprolog.model.joining import Answers, Joiner, kind_of
 from nsprolog.model.ranking import Ranked, Ranker
+from nsprolog.model.sharing.proof_rivals import result_place
 from nsprolog.model.templates import Prepared
 from nsprolog.proofs.joins.batch import Joined
-from nsprolog.syntax.terms import Struct, Term, is_fixed, make_term
+from nsprolog.semirings.numerics import log_sum_segments
+from nsprolog.syntax.terms import Struct, Term, Var, is_fixed, make_term, parts_of
 
 _GOALS_PER_JOIN = 128
 
@@ -54,7 +56,7 @@ class Deferrer:
     def __init__(self, model: Any, directives: ExampleDirectives) -> None:
         self._model, self._directives, theory = model, directives, model.theory
         self._reader = GoalReader(theory.operators, theory.term)
-        self._can_join = model.mode.semantics == "proofs"
+        self._can_join = model.mode.sums_proofs
         self.joiner = Joiner(theory, directives, model.labelling().translator)
         self._ranker = Ranker(model, self.joiner, directives.decoders)
 
@@ -77,7 +79,7 @@ class Deferrer:
             group = kind_of(query) if self._is_joined(goal) else ranking and key_of(query)
         except Error:  # preparing it says what is wrong
             return given
-        return Deferred(goal, (group, not ranking), ranking) if group else goal
+        return Deferred(goal, (group, not ranking, result_place(query)), ranking) if group else goal
 
     def prepare(self, goals: Sequence[Any]) -> list[Any]:
         """Ground the deferred goals once, to check them and to make their parameters."""
@@ -137,6 +139,25 @@ class Deferrer:
             )
         return select(parts, np.argsort(np.concatenate([found.goals, lacking])).tolist(), 0)
 
+    def log_prob(self, goals: Sequence[Goal]) -> Tensor:
+        """The log-probability of each goal of one group, against the other values of its result."""
+        model, parts, places = self._model, [], np.empty(0, np.intp)
+        if (opened := _with_free_result(goals)) and self._is_joined(opened[0]):
+            found = self.answers(opened, each=True, log=True)
+            asked = self.joiner.symbols.of_goals([x.query for x in goals], len(found.arguments))
+            has_rivals = np.bincount(found.goals, minlength=len(goals)) > 1
+            is_own = (found.arguments == asked[:, found.goals]).all(0) & has_rivals[found.goals]
+            owners = torch.as_tensor(found.goals, dtype=torch.long, device=found.values.device)
+            totals = log_sum_segments(found.values, owners, len(goals)).nan_to_num(neginf=0)
+            logs = (found.values - totals[owners]).clamp(max=0)
+            parts, places = (
+                [select([logs], np.flatnonzero(is_own).tolist(), 0)],
+                found.goals[is_own],
+            )
+        if len(rest := np.setdiff1d(np.arange(len(goals)), places)):
+            parts.append(model.evaluate(model.compiled([goals[at] for at in rest]), log=True))
+        return select(parts, np.argsort(np.concatenate([places, rest])).tolist(), 0)
+
     def distributions(self, goals: Sequence[Any]) -> list[dict[Term, Tensor] | None]:
         """For each deferred goal, its answers with their values."""
         results: list[Any] = [{} if self.has(goal) else None for goal in goals]
@@ -158,8 +179,14 @@ class Deferrer:
             model.make_parameters(ready := model.compiled(asked, is_ranked))
             return goals if is_ranked else ready
         query = goals[0].goal.query
+        learns = not is_ranked and self.joiner.has_parameters(parts)
+        opened = _with_free_result(asked) if learns else []
+        if (rivals := self._joined(opened, True) if opened else []) is None:
+            model.make_parameters(model.compiled(asked))
         arguments = self.joiner.symbols.of_goals([x.goal.query for x in goals], key_of(query)[1])
-        graph = self.joiner.make_parameters(model.resources(), parts, query, arguments)
+        graph = self.joiner.make_parameters(
+            model.resources(), parts + (rivals or []), query, arguments
+        )
         model.make_graph_parameters([graph])
         if is_ranked:
             return goals
@@ -189,3 +216,12 @@ def _groups(goals: Sequence[Any]) -> list[list[int]]:
     for place, goal in enumerate(goals):
         found.setdefault(goal.group if type(goal) is Deferred else None, []).append(place)
     return list(found.values())
+
+
+def _with_free_result(goals: Sequence[Goal]) -> list[Goal]:
+    """Goals of one group with their result left free; none if they have no result."""
+    if (place := result_place(goals[0].query)) is None:
+        return []
+    name, rows = key_of(goals[0].query)[0], [parts_of(goal.query) for goal in goals]
+    queries = [make_term(name, [*row[:place], Var(), *row[place + 1 :]]) for row in rows]
+    return [goal._replace(query=query) for goal, query in zip(goals, queries)]

@@ -103,6 +103,14 @@ class Joiner:
         wide = torch.promote_types(model.like.dtype, torch.float32)
         return values[0].to(wide) if values.is_floating_point() else values[0]
 
+    def has_parameters(self, parts: Sequence[Joined]) -> bool:
+        """Whether some answers have labels other than numbers."""
+        choices = self._database.labels.choices
+        labels = np.unique(np.concatenate([part.labels for part in parts])).tolist()
+        return not all(
+            isinstance(weight, float) for at in labels for weight in choices[at][0].weights
+        )
+
     def make_parameters(
         self, model: Resources, parts: Sequence[Joined], query: Term, arguments: Column
     ) -> Graph:

@@ -124,7 +124,7 @@ class Model(nn.Module):
         self.weights = Weights(theory.clauses, self.semiring.weighting).to(first.device)
         patterns = declarations.embeddings(theory, embeddings)
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
-        elements = ElementTable if self.mode.semantics == "proofs" else ElementPairs
+        elements = ElementTable if self.mode.sums_proofs else ElementPairs
         self.elements = elements(first.dtype).to(first.device)
         self._observed = Observed()
         self._prepared_for: Any = None
@@ -273,7 +273,7 @@ class Model(nn.Module):
             raise ProgramError(
                 "a prepared goal has one value; ask for instances with the goal itself"
             )
-        if self.mode.semantics != "proofs" and not self._current().directives.are_stated:
+        if not self.mode.sums_proofs and not self._current().directives.are_stated:
             return self.compiled(goals, each, on_progress)
         deferrer = self._deferrer()
         goals = list(map(deferrer.defer, goals))
@@ -312,7 +312,7 @@ class Model(nn.Module):
         `run` gives values or scores in that form. A layer has its own, for its batch of inputs.
         """
         run = run or partial(evaluate_goals, self.resources(), log=log)
-        if log and goals and not is_normalised(self.semiring):
+        if log and goals and self._has_contests:
             run = partial(normalised, contests=self.contests(goals), scores_of=run)
         with self.observed():
             return run(goals)
@@ -337,6 +337,10 @@ class Model(nn.Module):
             self._prepared_for, self._deferring = setting, None
         return self._preparer
 
+    @property
+    def _has_contests(self) -> bool:
+        return self.mode.sums_proofs or not is_normalised(self.semiring)
+
     def _deferrer(self) -> "Deferrer":
         from nsprolog.model.deferred import Deferrer  # numba is slow to import
 
@@ -350,16 +354,15 @@ class Model(nn.Module):
             return self.evaluate(goals, log)
         if log and goals[0].ranking:
             return self.rank(goals).log_prob
-        if log:
-            return self.evaluate(self.compiled([each.goal for each in goals]), log)
         with self.observed():
-            return self._deferrer().values([each.goal for each in goals])
+            deferrer = self._deferrer()
+            return (deferrer.log_prob if log else deferrer.values)([each.goal for each in goals])
 
     def make_parameters(self, goals: list[Prepared]) -> None:
         """Make the parameters that some goals are the first to need."""
         has_parameters = self.make_graph_parameters(dict.fromkeys(g.template.graph for g in goals))
         has_embeddings = self.embeddings.accepts("")
-        if (has_parameters or has_embeddings) and not is_normalised(self.semiring):
+        if (has_parameters or has_embeddings) and self._has_contests:
             pairs = zip(goals, self.contests(goals))
             goals = goals + [g._replace(template=c.template) for g, own in pairs for c in own]
             self.make_graph_parameters(dict.fromkeys(goal.template.graph for goal in goals))

@@ -7,9 +7,9 @@ import pytest
 import torch
 from scipy.sparse.csgraph import dijkstra
 
-from nsprolog import Goal, Limits, Model, Program
+from nsprolog import Limits, Model, Program
 from nsprolog.errors import Error, ProgramError
-from nsprolog.model import joining
+from nsprolog.model import Goal, joining
 from nsprolog.semirings import Semiring
 from nsprolog.syntax.printer import show
 from tests.proofs.tables import RandomTables, atom
@@ -194,3 +194,12 @@ def test_a_batch_past_the_limits_is_joined_in_parts(route):
     program.add_facts("e", [(n // 50, n) for n in range(500)])
     model = Model(program, limits=Limits(ground_size=150))
     assert model([f"r({n})" for n in range(10)]).tolist() == [25] * 10
+
+
+def test_a_result_is_normalised_over_its_other_values(route):
+    text = "e(1,a). e(1,b). e(1,b). e(2,a). t(0.25, Y)::w(Y). q(X,Y) :- e(X,Y), w(Y)."
+    model = Model(Program.from_string(PROOFS + text))
+    logs = model.log_prob(model.prepare(["q(1,a)"]))
+    assert logs.exp().tolist() == pytest.approx([1 / 3])
+    logs.sum().backward()
+    assert sorted(x.grad.item() for x in model.parameters()) == pytest.approx([-0.5, 0.5])

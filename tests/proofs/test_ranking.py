@@ -6,10 +6,10 @@ import random
 import pytest
 from click.testing import CliRunner
 
-from nsprolog import Goal, Model, Program
+from nsprolog import Model, Program
 from nsprolog.cli import main
 from nsprolog.errors import DataError, ProgramError
-from nsprolog.model import joining
+from nsprolog.model import Goal, joining
 from nsprolog.training import evaluate, load_model, save_model, train
 
 RULES = """

@@ -28,7 +28,7 @@ class ProofRivals(Rivals):
             contest = self._contest(shape.asking(inner), inner, budget)
             if contest.has_rivals:
                 return contest._replace(own=tuple({*range(len(contest.roots))} - {*contest.own}))
-        elif (place := _result_place(query)) is not None and (
+        elif (place := result_place(query)) is not None and (
             family := self._family(shape.with_free_argument(place), budget)
         ):
             template, roots, places = family
@@ -53,7 +53,8 @@ class ProofRivals(Rivals):
         return answers
 
 
-def _result_place(query: Term) -> int | None:
+def result_place(query: Term) -> int | None:
+    """Which argument of a goal is its result, if any is."""
     if (
         type(query) is not Struct
         or not is_ground(query)

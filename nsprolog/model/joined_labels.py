@@ -32,13 +32,15 @@ class JoinedLabels:
 
     def table(self, model: Resources, labels: Column) -> Tensor:
         """The elements [1, labels, dim]."""
+        if not len(labels):
+            return Execution(model, Graph()).label_like.new_zeros(1, 0, model.semiring.dim)
         numbers, rows = self._look_up(model, labels)
         written, embedded = np.flatnonzero(numbers == numbers), np.flatnonzero(rows >= 0)
         others = np.flatnonzero((numbers != numbers) & (rows < 0))
         graph, nodes = self._translator.graph([self._choices[n][0] for n in labels[others]])
         execution, semiring = Execution(model, graph), model.semiring
         like = execution.label_like
-        parts = [like.new_zeros(0, semiring.dim)]
+        parts = []
         if len(written):
             weights = torch.as_tensor(numbers[written], dtype=like.dtype, device=like.device)
             parts.append(fact_labels(semiring, weights)[:, 0])

@@ -28,6 +28,8 @@ from nsprolog.syntax.terms import (
 )
 
 _MOST_REMEMBERED = 1_000_000
+# Equal elements may get scores that are this many roundings apart.
+_TIE = 16
 
 
 class Ranked(NamedTuple):
@@ -148,9 +150,10 @@ def _compared(scores: Tensor, owners: Tensor, weights: Tensor, count: int) -> Ra
     own = scores[:count]
     totals = log_sum_segments(scores + weights.log(), owners, count)
     with torch.no_grad():
-        mine = own[owners]
+        mine, slack = own[owners], _TIE * torch.finfo(scores.dtype).eps
+        is_tied = torch.isclose(scores, mine, slack, slack)
         # A score that is not a number must not pass for the best.
-        ahead = (1 - (scores < mine).to(scores.dtype) - (scores == mine) / 2) * weights
+        ahead = torch.where(is_tied, 0.5, ~(scores < mine)) * weights
         ranks = own.new_full((count,), 0.5).index_add_(0, owners, ahead)
         sizes = own.new_zeros(count).index_add_(0, owners, weights)
     return Ranked((own - totals.nan_to_num(neginf=0)).clamp(max=0), ranks, sizes)

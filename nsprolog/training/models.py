@@ -20,6 +20,7 @@ from nsprolog.io.outputs import (
 )
 from nsprolog.io.sparse import with_layouts_of
 from nsprolog.model import Elements, Logits, Model
+from nsprolog.model.elements import ElementTable
 from nsprolog.semirings import PNorm, Semiring, tensor_semiring
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import Struct, Term, arguments
@@ -197,6 +198,8 @@ def restore(model: Model, state: Mapping[str, Tensor], name: object) -> None:
     """Load a `state_dict`, or say how the checkpoint called `name` differs from the model."""
     current = model.state_dict()
     unfit = f"{name} does not fit this program"
+    if isinstance(model.elements, ElementTable):  # its rows come with their keys
+        current = {key: value for key, value in current.items() if not key.startswith("elements.")}
     for key, value in state.items():
         if key in current and not is_lazy(current[key]) and current[key].shape != value.shape:
             shapes = f"the shape {list(value.shape)} there and {list(current[key].shape)} here"

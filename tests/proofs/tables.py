@@ -1,9 +1,8 @@
-"""Random rules over tables of facts, and their sums over proofs by plain backtracking."""
+"""Random rules over tables of facts, and their sums over proofs by listing them."""
 
 import operator
 import random
 from collections import Counter
-from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -43,6 +42,7 @@ class RandomTables:
     """Facts `e` and `w`, a certain view `v`, and `p`, `q` and `r`, which recurse on a counter."""
 
     def __init__(self, seed):
+        self._listed = {}
         self.random = draw = random.Random(seed)
         self.rules = [Rule(None, "e", self._row()) for _ in range(draw.randint(3, 8))]
         self.rules += [Rule(self._weight(), "w", self._row()) for _ in range(draw.randint(2, 6))]
@@ -83,51 +83,58 @@ class RandomTables:
             hidden = {x[1:3] for x in self.random.sample(facts, self.random.randint(0, 2))}
             yield name, (self.random.randint(0, 2),) * (name == "r") + args, sorted(hidden)
 
-    def values(self, name, args, hidden, label, one, mul):
-        """The sum, for each answer, of the product of the labels of each of its proofs."""
+    def values(self, name, args, hidden, product):
+        """For each answer, the sum over its proofs of the `product` of their weights."""
         totals = Counter()
-        for answer, weights in self._proofs(name, args, hidden):
-            totals[atom(name, answer)] += reduce(mul, map(label, weights), one)
+        for (answer, weights), count in self._proofs(name, args, tuple(hidden)).items():
+            totals[atom(name, answer)] += count * product(weights)
         return dict(totals)
 
     def _proofs(self, name, args, hidden):
-        for rule in self.rules:
-            if rule.name == name and (rule.body or (name, rule.args) not in hidden):
-                pairs = [(own, arg) for own, arg in zip(rule.args, args) if arg != "_"]
-                if (known := _matched({}, pairs)) is not None:
-                    for found, weights in self._solve(rule.body, known, hidden):
-                        own = [rule.weight] * (rule.weight is not None)
-                        yield tuple(found.get(x, x) for x in rule.args), own + weights
+        """How many proofs there are of each answer with each sequence of weights."""
+        if (key := (name, args, hidden)) not in self._listed:
+            self._listed[key] = proofs = Counter()
+            for rule in self.rules:
+                if rule.name == name and (rule.body or (name, rule.args) not in hidden):
+                    pairs = [(own, arg) for own, arg in zip(rule.args, args) if arg != "_"]
+                    own = (rule.weight,) * (rule.weight is not None)
+                    for found, weights, count in self._solve(
+                        rule.body, _matched({}, pairs), hidden
+                    ):
+                        proofs[tuple(found.get(x, x) for x in rule.args), own + weights] += count
+        return self._listed[key]
 
     def _solve(self, goals, known, hidden):
-        if not goals:
-            yield known, []
-            return
-        for pairs, weights in self._solutions(goals[0], known, hidden):
-            if (more := _matched(known, pairs)) is not None:
-                for found, rest in self._solve(goals[1:], more, hidden):
-                    yield found, weights + rest
+        if known is not None and not goals:
+            yield known, (), 1
+        elif known is not None:
+            for pairs, weights, count in self._solutions(goals[0], known, hidden):
+                for found, rest, times in self._solve(goals[1:], _matched(known, pairs), hidden):
+                    yield found, weights + rest, count * times
 
     def _solutions(self, goal, known, hidden):
         def value(term):
             return known.get(term, "_") if isinstance(term, str) else term
 
         def proofs(name, args):
-            return list(self._proofs(name, tuple(map(value, args)), hidden))
+            return self._proofs(name, tuple(map(value, args)), hidden)
+
+        def certainly(*solutions):
+            return [(pairs, (), 1) for pairs in solutions]
 
         match goal:
             case "call", name, args:
-                return [(zip(args, answer), weights) for answer, weights in proofs(name, args)]
+                return [(zip(args, x), ws, n) for (x, ws), n in proofs(name, args).items()]
             case "test", name, left, right:
-                return [((), [])] * TESTS[name](value(left), value(right))
+                return certainly(()) * TESTS[name](value(left), value(right))
             case "is", result, name, left, right:
-                return [([(result, FUNCTIONS[name](value(left), right))], [])]
+                return certainly([(result, FUNCTIONS[name](value(left), right))])
             case "not", name, args:
-                return [((), [])] * (not proofs(name, args))
+                return certainly(()) * (not proofs(name, args))
             case "count", result, name, args:
-                return [([(result, len(proofs(name, args)))], [])]
+                return certainly([(result, proofs(name, args).total())])
             case "between", result, high:
-                return [([(result, number)], []) for number in range(1, value(high) + 1)]
+                return certainly(*([(result, number)] for number in range(1, value(high) + 1)))
 
     def _row(self):
         return tuple(self.random.choices(VALUES, k=2))

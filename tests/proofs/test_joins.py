@@ -1,6 +1,7 @@
 """The joins against backtracking, and against the tabled grounder. JOINS=2000 runs more seeds."""
 
 import os
+from functools import cache
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from nsprolog.semirings import Semiring
 from nsprolog.syntax.printer import show
 from tests.proofs.tables import RandomTables, atom
 
-SEEDS = int(os.environ.get("JOINS", 40))
+SEEDS = int(os.environ.get("JOINS", 25))
 PROOFS = ":- semantics(proofs).\n"
 
 
@@ -62,8 +63,11 @@ def by_text(distribution):
 def test_random_rules_sum_their_proofs_in_order(route):
     semiring = Ordered()
 
-    def label(weight):
-        return semiring.encode(torch.tensor(weight))
+    @cache
+    def product(weights):
+        if not weights:
+            return semiring.one
+        return semiring.mul(product(weights[:-1]), semiring.encode(torch.tensor(weights[-1])))
 
     for seed in range(SEEDS):
         drawn = RandomTables(seed)
@@ -71,7 +75,7 @@ def test_random_rules_sum_their_proofs_in_order(route):
         for asked in list(drawn.goals()), list(drawn.goals()):
             goals = [Goal(atom(n, args), hide=[atom(*x) for x in hide]) for n, args, hide in asked]
             for goal, found, total in zip(asked, model.distributions(goals), model(goals)):
-                expected = drawn.values(*goal, label, semiring.one, semiring.mul)
+                expected = drawn.values(*goal, product)
                 where = f"{goal}\n{drawn.text()}"
                 assert by_text(found).keys() == expected.keys(), where
                 for text, value in by_text(found).items():

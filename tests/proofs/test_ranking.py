@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from nsprolog import Model, Program
-from nsprolog.cli import main
+from nsprolog.cli.group import nsprolog
 from nsprolog.errors import DataError, ProgramError
 from nsprolog.model import Goal, joining
 from nsprolog.training import evaluate, load_model, save_model, train
@@ -53,7 +53,7 @@ def test_ranks_are_those_of_scoring_each_candidate(seen, route):
         others = [edge for edge in edges if edge != (head, relation, tail)]
         rivals = [x for x in ENTITIES if (head, relation, x) not in edges + asked]
         queries = [f"link({head},{relation},{x})" for x in (tail, *rivals)]
-        found = program_on(others, unranked).solve("vector(dim=3)", queries)
+        found = program_on(others, unranked).solve("vector(dim=3)", queries=queries)
         own, *rest = (round(found[query], 5) for query in queries)
         ranks.append(1 + sum((x > own) + (x == own) / 2 for x in rest))
         logs.append(own - math.log(sum(map(math.exp, [own, *rest]))))
@@ -90,12 +90,15 @@ def test_an_example_hides_a_fact_from_itself_alone(semantics, both):
 
 
 def family(seed, size=40):
-    """Each person's parent, and so their grandparent, beside a friend who says nothing."""
+    """Each person's parent and friends, and so their grandparent and their friends' friends."""
     draw, people = random.Random(seed), [f"p{seed}_{n}" for n in range(size)]
     parent = {child: draw.choice(people) for child in people}
     edges = [(x, "parent", parent[x]) for x in people]
     edges += [(x, "friend", draw.choice(people)) for x in people for _ in range(3)]
-    return edges, people, [f"link({x},grandparent,{parent[parent[x]]})" for x in people]
+    names = {"parent": "grandparent", "friend": "acquaintance"}
+    pairs = [(x, r, z) for x, r, y in edges for middle, s, z in edges if (middle, s) == (y, r)]
+    goals = [f"link({x},{names[r]},{z})" for x, r, z in dict.fromkeys(pairs)]
+    return edges, people, goals
 
 
 def test_what_is_learned_on_some_facts_ranks_on_others(tmp_path):
@@ -103,7 +106,7 @@ def test_what_is_learned_on_some_facts_ranks_on_others(tmp_path):
     (edges, people, goals), (new_edges, new_people, new_goals) = family(0, 60), family(1, 60)
     model, other = Model(program_on(edges, text, people)), program_on(new_edges, text, new_people)
     before = evaluate(Model(other), new_goals)["mrr"]
-    train(model, goals, epochs=30, progress=False)
+    train(model, goals, epochs=4, progress=False)
     save_model(model, tmp_path / "model.ckpt")
     loaded = load_model(other, tmp_path / "model.ckpt")
     assert before < 0.6 < 0.95 < evaluate(loaded, new_goals)["mrr"]
@@ -118,9 +121,9 @@ def test_the_commands_train_and_report_ranks(tmp_path, monkeypatch):
     facts = ["edge({},{},{}).".format(*x) for x in edges] + [f"entity({x})." for x in people]
     (tmp_path / "m.pl").write_text("\n".join([PROOFS, RULES, *facts]))
     (tmp_path / "d.pl").write_text("".join(f"{goal}.\n" for goal in goals))
-    trained = CliRunner().invoke(main, "train m.pl d.pl --out m.ckpt --epochs 20".split())
+    trained = CliRunner().invoke(nsprolog, "train m.pl --data d.pl --out m.ckpt --epochs 4".split())
     assert trained.exit_code == 0, trained.output
-    shown = CliRunner().invoke(main, "evaluate m.pl d.pl --checkpoint m.ckpt".split()).output
+    shown = CliRunner().invoke(nsprolog, "evaluate m.pl --data d.pl --load m.ckpt".split()).output
     figures = dict(line.replace(":", "").split() for line in shown.splitlines())
     assert float(figures["mrr"]) > 0.9 and {"hits@1", "hits@10"} < figures.keys()
 

@@ -22,9 +22,12 @@ from nsprolog.semirings.fixed.scalar import ScalarSemiring
 from nsprolog.syntax.terms import Struct, Term
 
 if TYPE_CHECKING:
+    from nsprolog.analysis.dt import Strategy
     from nsprolog.analysis.explain import Explanation
+    from nsprolog.analysis.map import Assignment
     from nsprolog.analysis.worlds import World
     from nsprolog.circuit.drawing import Drawing
+    from nsprolog.lfi.fit import Fit
     from nsprolog.model import Model
 
 
@@ -117,6 +120,53 @@ class Program:
         from nsprolog.analysis.mpe import most_probable
 
         return most_probable(self.inquiry(**options), top)
+
+    def map(self, top: int = 1, **options: Any) -> "list[Assignment]":
+        """The `top` most probable joint values of the queries. Options are as for `inquiry`.
+
+        >>> (best,) = Program.from_string("0.4::a. 0.4::b. q :- a. q :- b. query(q).").map()
+        >>> best.assignment, best.probability
+        ({'q': True}, 0.64)
+        """
+        from nsprolog.analysis.map import most_probable_assignments
+
+        return most_probable_assignments(self.inquiry(**options), top)
+
+    def dt(self, **options: Any) -> "Strategy":
+        """The decisions of the highest expected utility. Options are as for `inquiry`.
+
+        >>> best = Program.from_string("?::bet. 0.6::win :- bet. utility(win, 3).").dt()
+        >>> best.strategy, best.utility
+        ({'bet': True}, 1.8)
+        """
+        from nsprolog.analysis.dt import best_strategy
+
+        return best_strategy(self.inquiry(queries=[], **options))
+
+    def lfi(
+        self,
+        examples: Any,
+        *,
+        iterations: int = 10_000,
+        tolerance: float | None = None,
+        seed: int = 0,
+        normalize: bool = True,
+        **options: Any,
+    ) -> "Fit":
+        """The most likely ``t(...)`` weights, by expectation-maximisation. It changes no clause.
+
+        examples: evidence files, or a dictionary of observations for each interpretation.
+        iterations, tolerance: the most steps from one start, and the least gain in log-likelihood.
+        normalize: false lets a disjunction of ``t(_)`` weights sum to less than one.
+
+        >>> Program.from_string("t(_)::rain.").lfi([{"rain": day < 1} for day in range(4)]).weights
+        {'rain': 0.25}
+        """
+        from nsprolog.lfi.learning import learn
+
+        inquiry = self.inquiry(queries=[], **options)
+        inquiry.request = inquiry.request._replace(has_own_evidence=False)
+        return learn(inquiry, examples, iterations, tolerance, seed, normalize)
 
     def sample(self, n: int = 1, seed: int | None = None, **options: Any) -> "list[World]":
         """`n` exact samples given the evidence. Options are as for `inquiry`.

@@ -64,6 +64,11 @@ class Distribution:
         """The probability of the evidence."""
         return self._values[self.root]
 
+    @property
+    def values(self) -> Sequence[Decimal]:
+        """The probability of each node of the circuit."""
+        return self._values
+
     def shares(self, gate: int) -> list[float]:
         """The probability of each element of a gate, given that the gate holds."""
         values = self._values
@@ -180,6 +185,11 @@ def mixture_of(
     return [
         (s, Distribution(inquiry, question, inquiry.grounder, p)) for p, s in shares.items() if s
     ]
+
+
+def priors_of(labelling: Labelling, choices: Sequence[Choice], p: float) -> list[list[float]]:
+    """The `priors` of a distribution over some choices, with nothing compiled."""
+    return [list(map(float, _shares(row, p)[0])) for row in _probabilities(labelling, choices)]
 
 
 def _shares(weights: Sequence[float], p: float) -> tuple[list[Decimal], list[float]]:

@@ -18,6 +18,9 @@ def mpe(top: int, output_format: str, **given: Any) -> None:
 
     A world has an outcome for each choice that FILE's queries and evidence reach. Its probability
     is the product of their chances, which is not divided by that of the evidence.
+
+    That product includes the rows of a Bayesian network's tables that do not apply. For the most
+    probable values of its nodes, use 'nsprolog map'.
     """
     with opened(**given) as (program, question):
         worlds = program.mpe(top, **question)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nsprolog.io.display import show_value
+from nsprolog.io.display import show_value, show_values
 
 if TYPE_CHECKING:
     from nsprolog.analysis.explain import Explanation
@@ -14,16 +14,13 @@ if TYPE_CHECKING:
     from nsprolog.inference.questions import Results
     from nsprolog.program import Program
 
-_WIDEST_ALIGNED = 80
 # Python's own JSON reader refuses integers of more than 4,300 digits.
 _JSON_INTEGER_BITS = 14_000
 
 
 def print_values(values: Mapping[str, Any]) -> None:
     """Print one ``name:<TAB>value`` line for each entry, with the colons aligned."""
-    width = max((len(name) for name in values if len(name) <= _WIDEST_ALIGNED), default=0)
-    lines = [f"{name.rjust(width)}:\t{show_value(value)}\n" for name, value in values.items()]
-    click.echo("".join(lines), nl=False)
+    click.echo(show_values(values), nl=False)
 
 
 def print_results(results: "Results", output_format: str, if_none: str, **more: Any) -> None:
@@ -34,6 +31,14 @@ def print_results(results: "Results", output_format: str, if_none: str, **more: 
     else:
         print_values(results)
         _note(if_none, not results)
+
+
+def print_result(result: Any, output_format: str) -> None:
+    """Print a result as its own text, or in JSON as its `to_dict`."""
+    if output_format == "json":
+        print_json(result.to_dict())
+    else:
+        click.echo(str(result))
 
 
 def print_worlds(worlds: list["World"], output_format: str, if_none: str) -> None:

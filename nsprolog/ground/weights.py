@@ -68,13 +68,21 @@ class TensorValue(NamedTuple):
     term: Term
 
 
+class Decision(NamedTuple):
+    """``?``: not left to chance, but chosen by a strategy."""
+
+    term: Term
+
+
 class Symbol(NamedTuple):
     """Any other term. In a clause it may yet become a weight; only ProbLog's semirings read one."""
 
     term: Term
 
 
-Weight: TypeAlias = float | Vector | Labels | Learnable | Neural | Embedded | TensorValue | Symbol
+Weight: TypeAlias = (
+    float | Vector | Labels | Learnable | Neural | Embedded | TensorValue | Decision | Symbol
+)
 
 
 def parse_weight(term: Term) -> Weight:
@@ -87,7 +95,7 @@ def parse_weight(term: Term) -> Weight:
     if isinstance(term, float):
         return term
     if type(term) is not Struct:
-        return Symbol(term)
+        return Decision(term) if term == "?" else Symbol(term)
     args = term.args
     match term.name, len(args):
         case "t", _:

@@ -1,11 +1,12 @@
 """Values as people read them, on a terminal or in a notebook."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nsprolog.syntax.literals import show_number
 
 _MOST_ROWS = 200
+_WIDEST_ALIGNED = 80
 _CELL_STYLE = "text-align:left;white-space:pre-wrap"
 
 
@@ -22,6 +23,12 @@ def show_value(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(show_value, value)) + "]"
     return show_value(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def show_values(values: Mapping[str, Any]) -> str:
+    """One ``name:<TAB>value`` line for each entry, with the colons aligned."""
+    width = max((len(name) for name in values if len(name) <= _WIDEST_ALIGNED), default=0)
+    return "".join(f"{name.rjust(width)}:\t{show_value(value)}\n" for name, value in values.items())
 
 
 def html_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -13,7 +12,14 @@ from torch import Tensor, nn
 from nsprolog.errors import NetworkError, SemiringError, TrainingError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Choice
-from nsprolog.ground.weights import Learnable, ground_weight, needs_tensors, parse_weight, term_of
+from nsprolog.ground.weights import Learnable, needs_tensors, parse_weight, term_of
+from nsprolog.lfi.instances import (
+    LearnedWeights,
+    clause_name,
+    numbered,
+    shared_instance,
+    written_choice,
+)
 from nsprolog.semirings.numerics import widest_dtype, with_remainder
 from nsprolog.semirings.weighting import Weighting
 from nsprolog.syntax.printer import show
@@ -25,9 +31,6 @@ from nsprolog.syntax.terms import (
     is_ground,
     make_list,
     split_list,
-    struct,
-    substitute,
-    variables,
 )
 
 # Ends the key of a clause's stored start for all instances that have no parameter yet.
@@ -172,14 +175,6 @@ def learned_weights(parameters: Tensor, layouts: Sequence[Layout], weighting: We
     return with_remainder(weights, weighting.complement) if first.none > has_share else weights
 
 
-class LearnedWeights(NamedTuple):
-    """The current weights of a clause's heads, for one instance of a ``t(_, X)`` or for all."""
-
-    clause: int
-    instance: tuple[Term, ...]
-    weights: list[float]
-
-
 class Weights(Parameters):
     """One parameter for each clause with ``t(...)`` weights, or for each instance of it.
 
@@ -194,7 +189,7 @@ class Weights(Parameters):
         self._layouts: dict[str, Layout] = {}
         for clause in clauses:
             if any(type(w) is Var or type(parse_weight(w)) is Learnable for w in clause.weights):
-                key = _clause_key(clause)
+                key = clause_name(clause)
                 while key in self._clauses:
                     key += "+"
                 self._clauses[key], self._keys[clause.number] = clause, key
@@ -204,24 +199,8 @@ class Weights(Parameters):
         if choice.clause not in self._keys:
             raise SemiringError("a t(...) weight must be in a clause of the program's own text")
         key = self._keys[choice.clause]
-        instance: dict[Term, Term] = {}
-        for written, weight in zip(map(parse_weight, self._clauses[key].weights), choice.weights):
-            if isinstance(weight, Learnable):
-                start = weight.term.args[0]
-                if not isinstance(written, Learnable):  # a variable has brought it
-                    written, instance[weight.term] = weight, start
-                if not is_ground(written.term.args[0]):
-                    instance[written.term.args[0]] = start
-                instance.update(zip(written.instance, weight.instance))
-            elif isinstance(written, Learnable):
-                cause = "this clause's t(...) weights are learned together; replace all or none"
-                raise SemiringError(cause)
-        values = [value for value in instance.values() if type(value) is not Var]
+        values = shared_instance(self._clauses[key], choice)
         return key + key_of(make_list(values)) if values else key
-
-    def name(self, clause: Clause) -> str:
-        """A clause's key, with which those of its instances start."""
-        return self._keys[clause.number]
 
     def clause(self, key: str) -> Clause:
         """The clause that a key belongs to."""
@@ -229,7 +208,7 @@ class Weights(Parameters):
 
     def written(self) -> dict[str, str]:
         """By each clause's key, its weights as they are written, whatever its variables' names."""
-        return {key: _numbered(c, make_list(c.weights)) for key, c in self._clauses.items()}
+        return {key: numbered(c, make_list(c.weights)) for key, c in self._clauses.items()}
 
     def start(self, key: str, layout: Layout) -> Tensor:
         """The first value of a key's parameter."""
@@ -265,22 +244,3 @@ def instance_of(key: str) -> tuple[Term, ...]:
     """The values that tell a key of `Weights` from the others of its clause."""
     _, bracket, rest = key.partition("[")
     return tuple(split_list(read_term(unquote(bracket + rest)))[0]) if bracket else ()
-
-
-def written_choice(clause: Clause) -> Choice:
-    """A clause's choice with its variables left as they are."""
-    weights = tuple(map(ground_weight, clause.weights))
-    return Choice(clause.heads, weights, clause.position, clause.number)
-
-
-def _numbered(clause: Clause, term: Term) -> str:
-    """A term as text, with numbers for the variables of a clause's heads and body."""
-    used = variables(make_list([*clause.heads, clause.body]))
-    numbers = {variable: struct("$VAR", (n,)) for n, variable in enumerate(used)}
-    return show(substitute(term, lambda variable: numbers.get(variable) or Var("_")))
-
-
-def _clause_key(clause: Clause) -> str:
-    text = _numbered(clause, make_list([*clause.heads, clause.body]))
-    name = re.sub(r"\W", "", show(clause.heads[0]).partition("(")[0])
-    return f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"

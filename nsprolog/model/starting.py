@@ -11,8 +11,8 @@ from nsprolog.ground.weights import Embedded, Learnable, parse_weight
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.questions import Request
+from nsprolog.lfi.instances import written_choice
 from nsprolog.limits import Budget, Limits
-from nsprolog.model.parameters import written_choice
 from nsprolog.syntax.terms import Term, Var, make_list, variables
 
 # A clause may have endless instances when its head is left free.

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from nsprolog.errors import SemiringError
 from nsprolog.ground.formula import Choice
-from nsprolog.ground.weights import Embedded, Labels, Learnable, Vector, Weight, term_of
+from nsprolog.ground.weights import Decision, Embedded, Labels, Learnable, Vector, Weight, term_of
 from nsprolog.syntax.printer import show
 
 # Far above the rounding of any sum of floats, and far below any share that is written on purpose.
@@ -171,6 +171,8 @@ COSTS = Costs()
 
 def number_of(weight: Weight) -> float:
     """The number that a weight is, or else `SemiringError`."""
+    if isinstance(weight, Decision):
+        raise SemiringError("this is a decision, which has no probability; nsprolog dt makes it")
     if not isinstance(weight, float):
         raise SemiringError(f"the weight {show(term_of(weight))} is not a number")
     return float(weight)

@@ -281,9 +281,6 @@ class Builder:
                 )
             if item.start_pos == previous.start_pos + len(previous.value) + 1:
                 return ParseError(f"remove the space between {previous.value} and '('")
-        if previous.value == "?::":
-            cause = "decision facts, written ?::, are not supported"
-            return ParseError(cause, Position(self.source, previous.start_pos))
         if self.source.text.startswith("!=", item.start_pos):
             text = "!="
         if item.type == "SYMBOL" and text != "!":

@@ -1,21 +1,18 @@
 """Reads examples from CSV files, files of goals and ProbLog's evidence files."""
 
 import logging
-import re
-from bisect import bisect
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
 from nsprolog.errors import DataError, Error, Position, Source, suggestion
-from nsprolog.ground.clauses import negated
 from nsprolog.io.tables import Table, read_table
 from nsprolog.io.text import read_source
+from nsprolog.lfi.interpretations import observation_arguments, observations, sections, stated_truth
 from nsprolog.model import Goal
 from nsprolog.model.goals import GoalReader
 from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators, joined
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.reader import Sentence, read_terms
+from nsprolog.syntax.reader import Sentence
 from nsprolog.syntax.terms import (
     NIL,
     Struct,
@@ -30,8 +27,6 @@ from nsprolog.training.examples import Example, Target
 
 _PROLOG_SUFFIXES = (".pl", ".ev", ".pro", ".problog")
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_SEPARATOR = re.compile(r"^[ \t]*---.*$", re.MULTILINE)
-_OBSERVATIONS = (("evidence", 1), ("evidence", 2), ("observe", 1))
 
 
 def read_examples(path: str | Path, operators: Operators = DEFAULT_OPERATORS) -> list[Example]:
@@ -112,19 +107,12 @@ def _target(term: Term, position: Position) -> Target:
 
 
 def _goal(query: Term, observed: Term, position: Position) -> Goal:
-    evidence = [_literal(part) for part in operands(observed, ",") if part != "true"]
+    evidence = [stated_truth(part) for part in operands(observed, ",") if part != "true"]
     return Goal(
         _checked(query, position),
         tuple((_checked(atom, position), truth) for atom, truth in evidence),
         position=position,
     )
-
-
-def _literal(term: Term) -> tuple[Term, bool]:
-    if (stated := arguments(term, "=", 2)) and stated[1] in ("true", "false"):
-        return stated[0], stated[1] == "true"
-    inner = negated(term)
-    return (term, True) if inner is None else (inner, False)
 
 
 def _checked(goal: Term, position: Position) -> Term:
@@ -142,15 +130,11 @@ def _checked(goal: Term, position: Position) -> Term:
 
 
 def _from_prolog(source: Source, operators: Operators) -> list[Example]:
-    cuts = [match.start() for match in _SEPARATOR.finditer(source.text)]
-    blanked = _SEPARATOR.sub(lambda match: " " * len(match[0]), source.text)
-    sentences = list(read_terms(Source(source.name, blanked), operators))
-    if not any(map(_observation, sentences)):
+    groups = list(sections(source, operators))
+    sentences = [sentence for group in groups for sentence in group]
+    if not any(map(observation_arguments, sentences)):
         return [_example(sentence) for sentence in sentences]
-    examples = []
-    for _, group in groupby(sentences, lambda sentence: bisect(cuts, sentence.position.offset)):
-        examples += _interpretation(list(group))
-    return examples
+    return [example for group in groups for example in _interpretation(group)]
 
 
 def _example(sentence: Sentence) -> Example:
@@ -160,34 +144,19 @@ def _example(sentence: Sentence) -> Example:
     query, observed = arguments(term, ":-", 2) or (term, "true")
     if weighted := arguments(query, "::", 2):
         return Example(_goal(weighted[1], observed, position), _target(weighted[0], position))
-    query, truth = _literal(query)
+    query, truth = stated_truth(query)
     return Example(_goal(query, observed, position), None if truth else 0.0)
-
-
-def _observation(sentence: Sentence) -> tuple[Term, ...]:
-    term = sentence.term
-    return (
-        term.args if type(term) is Struct and (term.name, len(term.args)) in _OBSERVATIONS else ()
-    )
 
 
 def _interpretation(sentences: list[Sentence]) -> list[Example]:
     """The example that says that all of some observations hold together, if there are any."""
     literals: dict[str, Term] = {}
-    for sentence in sentences:
-        if not (parts := _observation(sentence)):
-            cause = "an evidence file holds only evidence(Atom, true or false) and lines of ---"
-            raise DataError(cause, sentence.position)
-        value = parts[1] if len(parts) == 2 else "true"
-        if value not in ("true", "false", "none"):
-            raise DataError(f"evidence is true or false, not {show(value)}", sentence.position)
-        atom, truth = _literal(parts[0])
-        _checked(atom, sentence.position)
-        if value != "none":
-            literal = atom if truth == (value == "true") else struct("\\+", (atom,))
-            if literals.setdefault(show(atom), literal) != literal:
-                cause = f"{show(atom)} is both true and false; is a line of --- missing?"
-                raise DataError(cause, sentence.position)
+    for atom, truth, position in observations(sentences):
+        _checked(atom, position or sentences[0].position)
+        literal = atom if truth else struct("\\+", (atom,))
+        if literals.setdefault(show(atom), literal) != literal:
+            cause = f"{show(atom)} is both true and false; is a line of --- missing?"
+            raise DataError(cause, position)
     if not literals:
         return []
     # In one order, equal interpretations share a circuit.

@@ -1,14 +1,14 @@
 """Time nsprolog beside its peers.
 
-    python -m tests.benchmarks [inference|circuits|training] [options]
+    python -m tests.benchmarks [inference|circuits|training|tasks] [options]
 
-With no name, all three run with their defaults. Each takes --help.
+With no name, all run with their defaults. Each takes --help.
 """
 
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["inference", "circuits", "training"]
+BENCHMARKS = ["inference", "circuits", "training", "tasks"]
 
 if __name__ == "__main__":
     names, options = sys.argv[1:2] or BENCHMARKS, sys.argv[2:]

@@ -32,8 +32,8 @@ def read(path):
     return {name: variables[name] for name in states}
 
 
-def observe(variables, rng):
-    """The states of a few leaves in one sampled world, so that the evidence is possible."""
+def sampled(variables, names, rng):
+    """The states of some variables in one sampled world."""
     world = {}
 
     def draw(name):
@@ -45,9 +45,14 @@ def observe(variables, rng):
             world[name] = rng.choices(range(states), rows[index])[0]
         return world[name]
 
+    return {name: draw(name) for name in names}
+
+
+def observe(variables, rng):
+    """The states of a few leaves in one sampled world, so that the evidence is possible."""
     inner = {parent for variable in variables.values() for parent in variable.parents}
     leaves = [name for name in variables if name not in inner]
-    return {name: draw(name) for name in rng.sample(leaves, min(OBSERVED_LEAVES, len(leaves)))}
+    return sampled(variables, rng.sample(leaves, min(OBSERVED_LEAVES, len(leaves))), rng)
 
 
 def atom(name, state=None):

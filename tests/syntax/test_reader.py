@@ -111,7 +111,6 @@ def test_operators(text, canonical):
         ("a :- 1 <= 2.", "1:8", "did you mean =<"),
         ("a :- 1 != 2.", "1:8", "did you mean \\="),
         ("a :- X<-1.", "1:7", "X < -1"),
-        ("?::umbrella.", "1:1", "decision facts"),
         ("a(‘b’).", "1:3", "straight quotes"),
         ("a([b|c,d]).", "1:7", "one term after '|'"),
         ("a('\\q').", "1:3", "unknown escape"),

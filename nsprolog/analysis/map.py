@@ -1,0 +1,64 @@
+"""The most probable joint values of the answers given the evidence: marginal MAP."""
+
+from decimal import localcontext
+from typing import Any, NamedTuple
+
+from nsprolog.analysis.distribution import Distribution
+from nsprolog.analysis.search.assignments import best_assignments
+from nsprolog.analysis.worlds import probability_of, show_probability
+from nsprolog.errors import SemiringError, check_count
+from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.indicators import require_worlds, with_indicators
+from nsprolog.io.display import show_values
+from nsprolog.semirings.fixed.scalar import DECIMALS
+from nsprolog.syntax.printer import show
+
+
+class Assignment(NamedTuple):
+    """A truth value for each answer, by its text, and how probable they are together."""
+
+    assignment: dict[str, bool]
+    log_probability: float
+
+    @property
+    def probability(self) -> float:
+        """That of all these values, given the evidence."""
+        return probability_of(self.log_probability)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The assignment as plain data."""
+        names = "assignment", "probability", "log_probability"
+        return {name: getattr(self, name) for name in names}
+
+    def __str__(self) -> str:
+        probability = show_probability(self.log_probability)
+        return f"{show_values(self.assignment)}% Probability: {probability}"
+
+
+def most_probable_assignments(inquiry: Inquiry, top: int) -> list[Assignment]:
+    """The `top` best assignments, or all whose probability is above 0 if they are fewer."""
+    check_count("top", top)
+    require_worlds(inquiry.labelling.mode, "map")
+    question = inquiry.question
+    nodes = list(dict.fromkeys(abs(each.literal) for each in question.answers))
+    tied, variables = with_indicators(question._replace(answers=[]), [(x, -x) for x in nodes])
+    distribution = Distribution(inquiry, tied, inquiry.grounder, power_of(inquiry, "map"))
+    with localcontext(DECIMALS), inquiry.budget.stage("searching"):
+        best = best_assignments(distribution, variables, top)
+    texts = {show(each.term, question.operators): each.literal for each in question.answers}
+    found = []
+    for probability, outcomes in best:
+        holding = {-node if outcome else node for node, outcome in zip(nodes, outcomes)}
+        values = {text: literal in holding for text, literal in texts.items()}
+        found.append(Assignment(values, min(0.0, float(probability.ln(DECIMALS)))))
+    return found
+
+
+def power_of(inquiry: Inquiry, task: str) -> float:
+    """The power of the weights by which worlds are distributed: 1, except under a p-norm."""
+    if len(powers := {p for share, p in inquiry.labelling.powers() if share}) != 1:
+        name = inquiry.labelling.name
+        raise SemiringError(
+            f"{task} needs one distribution over worlds, which {name} does not give"
+        )
+    return powers.pop()

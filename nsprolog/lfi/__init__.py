@@ -1,0 +1,1 @@
+"""Learning weights from interpretations by expectation-maximisation. It imports no torch."""

@@ -216,3 +216,16 @@ def test_a_time_out_blames_the_stage_that_took_the_time(goals, monkeypatch):
         monkeypatch.setattr(time, clock, lambda: now[0])
     with pytest.raises(Error, match="ran out while compiling"):
         model(goals)
+
+
+def test_a_misspelt_name_does_not_leave_the_declared_one_in_use(tmp_path, caplog):
+    torch.save(torch.zeros(2, 2), tmp_path / "x.pt")
+    (tmp_path / "n.py").write_text("from torch.nn import Sigmoid\n")
+    text = (
+        ':- network(reader, "n.py":\'Sigmoid\'). :- tensor(images, "x.pt"). nn(reader, [X])::a(X).'
+    )
+    (tmp_path / "m.pl").write_text(text)
+    with pytest.raises(Error, match="did you mean reader"):
+        Model(Program.from_file(tmp_path / "m.pl"), {"raeder": torch.nn.Tanh()})
+    Model(Program.from_file(tmp_path / "m.pl"), tensors={"image": torch.ones(2, 2)})
+    assert "did you mean images" in caplog.text

@@ -1,6 +1,7 @@
 """The ``network``, ``tensor`` and ``embedding`` directives of a program."""
 
 import copy
+import logging
 import sys
 from collections.abc import Callable, Collection
 from importlib import import_module
@@ -27,6 +28,7 @@ from nsprolog.syntax.terms import (
     arguments,
     is_ground,
     one_or_many,
+    subterms,
 )
 
 _WRAPPERS = {"logits": Logits, "elements": Elements}
@@ -76,7 +78,19 @@ def _declared(
                 found[name] = build(theory, *details)
         except Error as error:
             raise error.at(position) from error.__cause__
+    for name in given:
+        if (hint := suggestion(str(name), found)) and not _mentions(theory, name):
+            cause = f"the program never names the {kind} {name}, which was given{hint}"
+            if kind == "network":
+                raise NetworkError(cause)
+            logging.getLogger(__name__).warning("%s", cause)  # a goal may yet name it
     return found
+
+
+def _mentions(theory: Theory, name: str) -> bool:
+    terms = [term for term, _ in theory.declarations]
+    terms += [term for x in theory.clauses for term in (*x.heads, *x.weights, x.body)]
+    return any(getattr(part, "name", part) == name for term in terms for part in subterms(term))
 
 
 def _text(term: Term) -> str:

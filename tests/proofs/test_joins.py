@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 
 from nsprolog import Limits, Model, Program
-from nsprolog.errors import Error, ProgramError
+from nsprolog.errors import Error, LimitError, ProgramError
+from nsprolog.inference import joined
 from nsprolog.model import Goal, joining
 from nsprolog.semirings import Semiring
 from nsprolog.syntax.printer import show
@@ -207,3 +209,17 @@ def test_a_result_is_normalised_over_its_other_values(route):
     assert logs.exp().tolist() == pytest.approx([1 / 3])
     logs.sum().backward()
     assert sorted(x.grad.item() for x in model.parameters()) == pytest.approx([-0.5, 0.5])
+
+
+@pytest.mark.parametrize("spec", ["probability", "count", "tropical", "vector(dim=2)"])
+def test_a_large_question_gives_what_a_small_one_does(spec, monkeypatch):
+    extra = "\n0.25::d(X, 1); 0.5::d(X, 2) :- e(X, _). query(r(2,0,_))."
+    extra += " query(d(_,_)). query(p(9,9))."
+    for seed in range(5):
+        program = Program.from_string(PROOFS + RandomTables(seed).text() + extra)
+        tabled = program.solve(spec)
+        with monkeypatch.context() as patch:
+            patch.setattr(joined, "pose", Mock(side_effect=LimitError("too many steps")))
+            found = joined.joined_results(program.inquiry(semiring=spec))
+        assert [(k, type(v)) for k, v in found.items()] == [(k, type(v)) for k, v in tabled.items()]
+        assert found == pytest.approx(tabled)

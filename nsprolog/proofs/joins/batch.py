@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nsprolog.circuit import FIRST_LABEL, ONE, ZERO
+from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.faults import callable_parts
@@ -81,10 +81,8 @@ def _join(
     each: bool,
     decoder: Clause | None,
 ) -> Joined:
-    predicate, pattern = (
-        database.purity.predicate(goals[0], database.theory.user),
-        pattern_of(goals[0]),
-    )
+    predicate = database.purity.predicate(goals[0], database.theory.user)
+    pattern = pattern_of(goals[0])
     numbers: dict[Sequence[Term], int] = {}
     examples = np.array([numbers.setdefault(tuple(x), len(numbers)) for x in hidden], np.int32)
     engine = Engine(database, hidden_atoms(database, list(numbers)))
@@ -129,7 +127,9 @@ def _finished(
         seen = arguments[[head.index(variable) for variable in weight_variables(decoder)]]
         if seen.min(initial=0) < 0:
             raise Unsupported
-        keys = FIRST_LABEL + engine.labels.add(engine.database.labels.of(decoder, 0, seen)[None])
-    graph = stratify(engine.rules, engine.node_count, engine.labels.count, roots, engine.blame)
-    graph.keys = keys
-    return Joined(graph, engine.labels.rows()[0], goals, arguments)
+        keys = engine.labels.add(engine.database.labels.of(decoder, 0, seen)[None])
+    labels = engine.labels.rows()[0]
+    counts, nodes = engine.database.labels.layout(labels)
+    graph = stratify(engine.rules, engine.node_count, counts, nodes, roots, engine.blame)
+    graph.keys = None if keys is None else nodes.take(keys)
+    return Joined(graph, labels, goals, arguments)

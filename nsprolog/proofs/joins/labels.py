@@ -1,10 +1,12 @@
 """The distinct labels that joins have met. Atoms whose weights are equal share one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from nsprolog.circuit import FIRST_LABEL
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import ground_weight
@@ -15,10 +17,14 @@ from nsprolog.syntax.terms import Term, substitute
 
 
 class Labels:
-    """`choices` has, for each label, a choice with its weights and the head that it is for."""
+    """`choices` has, for each label, a choice with its weights and the head that it is for.
+
+    A graph has one label for each, unless `outcome_count` says how many its choice has.
+    """
 
     def __init__(self, symbols: Symbols) -> None:
         self.choices: list[tuple[Choice, int]] = []
+        self.outcome_count: Callable[[Choice], int] | None = None
         self._symbols = symbols
         self._memos: dict[tuple[Clause, int], Memo] = {}
 
@@ -33,6 +39,15 @@ class Labels:
         parsed = tuple(map(ground_weight, weights))
         self.choices.append((Choice(clause.heads, parsed, clause.position, clause.number), head))
         return len(self.choices) - 1
+
+    def layout(self, labels: Column) -> tuple[list[int], Any]:
+        """The outcome counts of a graph with these labels, and the node of each label there."""
+        if self.outcome_count is None:
+            return [1] * len(labels), FIRST_LABEL + np.arange(len(labels))
+        pairs = [self.choices[number] for number in labels.tolist()]
+        counts = [self.outcome_count(choice) for choice, _ in pairs]
+        heads = np.array([head - count for (_, head), count in zip(pairs, counts)], int)
+        return counts, FIRST_LABEL + np.cumsum(counts, dtype=int) + heads
 
     def _new(self, clause: Clause, head: int, values: Column) -> tuple[Column, list[Column]]:
         names, labels = weight_variables(clause), []

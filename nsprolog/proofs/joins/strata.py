@@ -18,13 +18,14 @@ _UNSEEN, _FINISHED = -1, 2**31 - 1
 def stratify(
     rules: Sequence[Rules],
     node_count: int,
-    label_count: int,
+    outcome_counts: Sequence[int],
+    labels: Column,
     roots: Column,
     blame: Callable[[int], tuple[str, Position | None]],
 ) -> ProofGraph:
     """The graph of rules whose atoms are numbered from 2 up and whose labels from -1 down.
 
-    `blame` gives the predicate of an atom in a cycle.
+    `labels` has their nodes in the graph. `blame` gives the predicate of an atom in a cycle.
     """
     count, width = sum(len(r.heads) for r in rules), max([len(r.factors) for r in rules] + [1])
     heads, factors, end = np.empty(count, np.int32), np.full((count, width), ONE, np.int32), 0
@@ -34,16 +35,16 @@ def stratify(
         for place, column in enumerate(group.factors):
             factors[start:end, place] = column
     # With the labels at its end, this array takes their negative numbers as indices.
-    meaning = np.arange(node_count + label_count, dtype=np.int32)
+    meaning = np.arange(node_count + len(labels), dtype=np.int32)
     meaning[node_count:] -= len(meaning)
     ranks = np.zeros(len(meaning), np.int32)
     _rank(heads, factors, roots, node_count, meaning, ranks)
 
     kept = np.flatnonzero(ranks)
     kept = kept[_sorting(ranks[kept])]
-    first = FIRST_LABEL + label_count
+    first = FIRST_LABEL + sum(outcome_counts)
     numbers = np.zeros(len(meaning), np.int32)
-    numbers[ONE], numbers[node_count:] = ONE, np.arange(first - 1, ONE, -1)
+    numbers[ONE], numbers[node_count:] = ONE, labels[::-1]
     numbers[kept] = np.arange(first, first + len(kept))
     numbers = numbers.take(meaning)
     sizes = np.bincount(ranks[kept])
@@ -57,7 +58,7 @@ def stratify(
         groups = [Rules(table[0, a:b], tuple(table[1:end, a:b])) for end, (a, b) in spans if a < b]
         cycle = blame(int(kept[start - first])) if rank % 2 else ()
         strata.append(Stratum(range(start, start := start + int(sizes[rank])), groups, *cycle))
-    return ProofGraph([1] * label_count, strata, numbers.take(roots))
+    return ProofGraph(outcome_counts, strata, numbers.take(roots))
 
 
 def _sorting(ranks: Column) -> Any:

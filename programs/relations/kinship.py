@@ -58,7 +58,7 @@ class Family:
             walk.append(person)
             edges.append((at, WORDS[step][self.is_man[person]], at + 1))
         word = self.relatives(walk[0]).get(walk[-1])
-        return Graph(edges, (0, length), word) if word else None
+        return Graph(tuple(edges), (0, length), word) if word else None
 
     def _born(self, is_man: bool) -> int:
         self.is_man.append(is_man)

@@ -6,8 +6,10 @@
 :- decoder(answer(_, R), relation(R)).
 :- rank(answer(_, R), relation_name(R)).
 
+embed(relation(R)) :: step(R) :- relation_name(R).
+
 % A walk of N edges has a proof for each way to bracket it.
-embed(relation(R)) :: walk(G, X, Y, 1) :- edge(G, X, R, Y).
+walk(G, X, Y, 1) :- edge(G, X, R, Y), step(R).
 walk(G, X, Z, N) :-
     Most is N - 1, between(1, Most, First), Rest is N - First,
     walk(G, X, Y, First), walk(G, Y, Z, Rest).

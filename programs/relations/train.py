@@ -19,13 +19,13 @@ from nsprolog.syntax.terms import Term, struct
 from nsprolog.training import evaluate, train
 
 PROGRAM = Path(__file__).with_name("relations.pl")
-STEPS, BATCH_SIZE, RATE = 300, 64, 0.3
+STEPS, BATCH_SIZE, RATE = 300, 128, 0.3
 
 
 class Graph(NamedTuple):
     """Edges ``(from, relation, to)``, the pair of nodes that is asked about, and its relation."""
 
-    edges: list[tuple[Any, str, Any]]
+    edges: tuple[tuple[Any, str, Any], ...]
     query: tuple[Any, Any]
     answer: str
 
@@ -43,7 +43,7 @@ def read_graphs(path: Path) -> list[Graph]:
             if line.strip():
                 given = json.loads(line)
                 start, end = given["query"]
-                edges = [(x, str(relation), y) for x, relation, y in given["edges"]]
+                edges = tuple((x, str(relation), y) for x, relation, y in given["edges"])
                 graphs.append(Graph(edges, (start, end), str(given["answer"])))
         except (ValueError, TypeError, KeyError) as error:
             cause = f"expected edges, a query and an answer, but found {error!r}"
@@ -67,7 +67,7 @@ def build(
     splits: dict[str, list[Graph]], semiring: str | None
 ) -> tuple[Model, dict[str, list[Term]]]:
     """A model with all the graphs as its facts, and the goals of each split."""
-    graphs = [graph for split in splits.values() for graph in split]
+    graphs = list(dict.fromkeys(graph for split in splits.values() for graph in split))
     names = sorted({r for g in graphs for _, r, _ in g.edges} | {g.answer for g in graphs})
     program = Program.from_file(PROGRAM)
     program.add_facts("relation_name", [(name,) for name in names])
@@ -75,8 +75,8 @@ def build(
     program.add_facts("asked", [(n, *g.query) for n, g in enumerate(graphs)])
     if semiring is None and len(names) > Bilinear().relations:
         semiring = f"powermean(bilinear(relations={len(names)}))"
-    goals = (struct("answer", (n, g.answer)) for n, g in enumerate(graphs))
-    by_split = {name: [next(goals) for _ in split] for name, split in splits.items()}
+    goals = {g: struct("answer", (n, g.answer)) for n, g in enumerate(graphs)}
+    by_split = {name: [goals[graph] for graph in split] for name, split in splits.items()}
     return Model(program, semiring=semiring), by_split
 
 

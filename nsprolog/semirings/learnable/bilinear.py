@@ -43,7 +43,7 @@ class Bilinear(Semiring):
     broken_laws: tuple[str, ...]
 
     def __init__(
-        self, relations: int = 24, saturation: float = 2.0, sparsity: float = 0.003
+        self, relations: int = 24, saturation: float = 2.0, sparsity: float = 0.002
     ) -> None:
         super().__init__()
         check_integer("relations", relations, 1, MAX_RELATIONS)

@@ -10,8 +10,10 @@ from nsprolog.model import Model
 from nsprolog.model.elements import ElementTable
 from nsprolog.semirings.learnable.bilinear import Bilinear
 
-# Above the strength at which every rule starts.
-_WEAKEST = 0.4
+# Training leaves the rules that it does not need well below this strength.
+_WEAKEST = 0.03
+# A result is left out if it has less than this share of the strongest one's strength.
+_SMALLEST_SHARE = 0.1
 
 
 class Composition(NamedTuple):
@@ -32,7 +34,8 @@ class Composition(NamedTuple):
 def composition_rules(model: Model) -> list[Composition]:
     """The rules in a model's bilinear ⊗, with the strongest result of each first.
 
-    A relation is named after its key in ``embed(relation(R))``. Other semirings have no rules.
+    A relation is named after its key in ``embed(relation(R))``. A pair that allows every
+    relation or none has no rule, and nor do other semirings.
     """
     product = next((part for part in model.semiring.modules() if type(part) is Bilinear), None)
     table = model.elements
@@ -53,7 +56,9 @@ def composition_rules(model: Model) -> list[Composition]:
     for first, row in zip(words, strengths):
         for second, results in zip(words, row):
             ranked = sorted(zip(words, results), key=lambda pair: -pair[1])
-            if strong := {word: strength for word, strength in ranked if strength >= _WEAKEST}:
+            least = max(_WEAKEST, _SMALLEST_SHARE * ranked[0][1])
+            strong = {word: strength for word, strength in ranked if strength >= least}
+            if strong and (len(strong) < len(words) or len(words) == 1):
                 rules.append(Composition(first, second, strong))
     return rules
 

@@ -19,7 +19,9 @@ from nsprolog.syntax.terms import Term, struct
 from nsprolog.training import evaluate, train
 
 PROGRAM = Path(__file__).with_name("relations.pl")
-STEPS, BATCH_SIZE, RATE = 300, 128, 0.3
+STEPS, BATCH_SIZE = 300, 128
+# The best learning rates on held-out chains, by a word in the SPEC.
+RATES = {"bilinear": 0.3, "stochastic": 1.0, "": 0.1}
 
 
 class Graph(NamedTuple):
@@ -83,7 +85,8 @@ def build(
 def fit(model: Model, goals: list[Term], seed: int, steps: int = STEPS, **more: Any) -> None:
     """Train for the fewest whole epochs that make `steps` steps."""
     epochs = math.ceil(steps / math.ceil(len(goals) / BATCH_SIZE))
-    train(model, goals, **{"lr": RATE, **more}, epochs=epochs, batch_size=BATCH_SIZE, seed=seed)
+    rate = next(rate for word, rate in RATES.items() if word in (model.semiring.spec or ""))
+    train(model, goals, epochs=epochs, batch_size=BATCH_SIZE, lr=rate, seed=seed, **more)
 
 
 def accuracy(model: Model, goals: list[Term]) -> float:

@@ -16,7 +16,7 @@ MAX_RELATIONS = 128
 # From a much lower start, a power mean over this product never learns to intersect.
 _START_LOGIT = -1.75
 # Support below this is as good as none, so a rule gains nothing by being faint.
-_FLOOR = 1e-4
+_FLOOR = 1e-3
 
 
 class Bilinear(Semiring):
@@ -88,8 +88,8 @@ class Bilinear(Semiring):
         return elements.sum(-1)
 
     def score(self, elements: Tensor, keys: Tensor) -> Tensor:
-        """The logarithm [...] of the support for the relations whose labels are `keys`."""
-        return ((elements * keys).sum(-1) + _FLOOR).log()
+        """A logarithm [...] of the support for the relations whose labels are `keys`; 0 if none."""
+        return ((elements * keys).sum(-1) / _FLOOR).log1p()
 
     def project(self, raw: Tensor) -> Tensor:
         """Labels stay as they start. Their gradient is 0, since DDP refuses a missing one."""

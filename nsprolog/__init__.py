@@ -23,6 +23,12 @@ __all__ = ["Circuit", "Error", "Limits", "Model", "Program", "semirings"]
 _HOMES = {"Circuit": "circuit", "Limits": "limits", "Model": "model", "Program": "program"}
 
 
+def load_ipython_extension(ipython: Any) -> None:
+    """What ``%load_ext nsprolog`` calls. It adds the ``%%nsprolog`` cell."""
+    run_cell = import_module("nsprolog.cli._notebook").run_cell
+    ipython.register_magic_function(run_cell, "cell", "nsprolog")
+
+
 def __getattr__(name: str) -> Any:
     if name == "semirings":
         return import_module("nsprolog.semirings")

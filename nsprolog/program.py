@@ -2,14 +2,15 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from nsprolog.errors import ProgramError
+from nsprolog.errors import ProgramError, Source, check_count
 from nsprolog.ground.grounder import Grounder, finish_loading
-from nsprolog.ground.loader import Loaders
+from nsprolog.ground.loader import Loaders, table_of
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.weights import needs_tensors, parse_weight
 from nsprolog.inference.answering import Inquiry
@@ -19,7 +20,7 @@ from nsprolog.inference.questions import Request, Results, request_of
 from nsprolog.limits import Budget, Limits
 from nsprolog.semirings import scalar_semiring
 from nsprolog.semirings.fixed.scalar import ScalarSemiring
-from nsprolog.syntax.terms import Struct, Term
+from nsprolog.syntax.terms import Struct, Term, make_term
 
 if TYPE_CHECKING:
     from nsprolog.analysis.dt import Strategy
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from nsprolog.circuit.drawing import Drawing
     from nsprolog.lfi.fit import Fit
     from nsprolog.model import Model
+
+_File: TypeAlias = str | os.PathLike[str] | Source
 
 
 class Program:
@@ -51,10 +54,12 @@ class Program:
         self._has_remarked = False
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """Read a program. `options` are `allow_python` and `limits`."""
+    def from_file(cls, path: _File, *more: _File, **options: Any) -> Self:
+        """Read a program from one or more files. `options` are `allow_python` and `limits`."""
         program = cls(**options)
         program.theory.read_file(path)
+        for other in more:
+            program.theory.read_further(other)
         return program
 
     @classmethod
@@ -85,6 +90,24 @@ class Program:
         count = len(self.theory.clauses)
         self.theory.add_facts(name, rows, weights)
         self.theory.added += self.theory.clauses[count:]
+
+    def remove_facts(self, name: str, rows: Iterable[Any] | None = None) -> int:
+        """Remove facts, with or without weights, and return how many there were.
+
+        Give a name and rows as for `add_facts`, or only a goal that the facts match. A bare name
+        matches all of its facts.
+
+        >>> program = Program.from_string("0.3::edge(a, b). edge(a, c). edge(b, c).")
+        >>> program.remove_facts("edge", [("b", "c")]), program.remove_facts("edge(a, _)")
+        (1, 2)
+        """
+        theory, self._grounder = self.theory, None
+        if rows is not None:
+            return theory.remove_facts(make_term(name, row) for row in table_of(name, rows))
+        goal = theory.term(name)
+        heads = (head for clause in theory.clauses for head in clause.heads)
+        named = [head for head in heads if type(head) is Struct and head.name == goal]
+        return theory.remove_facts([goal, *named])
 
     def register(self, name: str, arity: int, function: Callable[..., Any]) -> None:
         """Make a Python function a predicate.
@@ -177,6 +200,22 @@ class Program:
         from nsprolog.analysis.sample import sample
 
         return list(sample(self.inquiry(**options), n, seed))
+
+    def estimate(self, n: int = 10_000, seed: int | None = None, **options: Any) -> Results:
+        """For each answer, the share of `n` samples in which it holds. Options are as for `sample`.
+
+        >>> Program.from_string("0.3::a. q :- a. evidence(a). query(q).").estimate(10)
+        {'q': 1.0}
+        """
+        from nsprolog.analysis.sample import sample
+
+        check_count("the number of samples", n)
+        inquiry, counts = self.inquiry(**options), Counter[int]()
+        for world in sample(inquiry, n, seed):
+            counts.update(at for at, holds in enumerate(world.queries.values()) if holds)
+        question = inquiry.question
+        shares = [(each.term, counts[at] / n) for at, each in enumerate(question.answers)]
+        return Results(shares, "probability", question.operators)
 
     def explain(self, top: int = 3, **options: Any) -> "dict[str, Explanation]":
         """Each answer's `top` best proofs and strongest influences. Options are as for `inquiry`.

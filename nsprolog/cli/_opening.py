@@ -1,13 +1,14 @@
 """How every subcommand opens its program."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from nsprolog.cli.progress import watched
+from nsprolog.errors import Source
 from nsprolog.limits import Limits
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def opened(
     memory: float | None = None,
     stream: TextIO | None = None,
     needs_training: bool = True,
+    more_files: Sequence[str] = (),
     **given: Any,
 ) -> Iterator[tuple["Program", dict[str, Any]]]:
     """The program, and the options for its methods.
@@ -36,10 +38,18 @@ def opened(
     limits = Limits(timeout, memory)
     with watched(limits) as budget, redirect_stdout(stream or sys.stderr):
         with budget.stage("reading") as sizes:
-            program = Program.from_file(file, allow_python=allow_python, limits=limits)
+            files = map(file_or_input, dict.fromkeys([file, *more_files]))
+            program = Program.from_file(*files, allow_python=allow_python, limits=limits)
             sizes["clauses"] = len(program.theory.clauses)
         print_remarks(program, bool(given.get("checkpoint")) or not needs_training)
         yield program, given | {"tensors": loaded(given.get("tensors")), "budget": budget}
+
+
+def file_or_input(name: str) -> str | Source:
+    """A file's name as it is, or for ``-``, the text of standard input."""
+    from nsprolog.io.text import decoded
+
+    return decoded("<stdin>", sys.stdin.buffer.read()) if name == "-" else name
 
 
 def print_remarks(program: "Program", is_trained: bool) -> None:
@@ -65,6 +75,7 @@ def take_model(program: "Program", options: dict[str, Any]) -> Any:
 def check_named(outputs: list[Any], given: dict[str, Any], checkpoint: str | None = None) -> None:
     """Refuse outputs that clash with the files that the options name, before any is read."""
     named = [given.get(name) for name in ("file", "checkpoint", "data", "validation")]
+    named += [*given.get("more_files", ()), *given.get("evidence_files", ())]
     from nsprolog.io.outputs import check_outputs
 
     check_outputs(outputs, filter(None, [*named, *given.get("tensors", {}).values()]), checkpoint)

@@ -13,6 +13,7 @@ from nsprolog.cli._opening import check_named, opened
 @click.command()
 @click.option(
     "--out",
+    "-o",
     type=options.out_path,
     help="A .svg, .png, .pdf or .dot file to write. Default: DOT on standard output.",
 )

@@ -20,7 +20,9 @@ _BY_SUFFIX = {".cnf": "dimacs", ".dimacs": "dimacs", ".sdd": "sdd"}
     type=click.Choice(["pl", "dimacs", "sdd", "json"], case_sensitive=False),
     help="Default: what the suffix of --out says (.cnf, .dimacs, .sdd), or else pl.",
 )
-@click.option("--out", type=options.out_path, help="The file to write. Default: standard output.")
+@click.option(
+    "--out", "-o", type=options.out_path, help="The file to write. Default: standard output."
+)
 @options.question_options
 def ground(output_format: str | None, out: Path | None, **given: Any) -> None:
     """Write the ground program that FILE's queries and evidence need."""

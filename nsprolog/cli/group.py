@@ -6,10 +6,18 @@ from typing import Any, NoReturn
 
 import click
 
+from nsprolog.cli._habits import with_habits
 from nsprolog.errors import ClashError, Error, suggestion
 from nsprolog.io.inputs import Inputs
 
 _SUPPORT = ("group", "options", "output", "progress")
+_PROBLOG_COMMANDS = {
+    "prob": "; use nsprolog run",
+    "time": "; use nsprolog run --stats",
+    **dict.fromkeys(
+        ("bn", "constraint", "parse", "web", "install", "unittest"), "; only ProbLog has it"
+    ),
+}
 
 
 class _Commands(click.Group):
@@ -23,12 +31,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)
         if cmd_name in names:
-            command: click.Command = getattr(import_module(f"nsprolog.cli.{cmd_name}"), cmd_name)
-            return command
+            return with_habits(getattr(import_module(f"nsprolog.cli.{cmd_name}"), cmd_name))
         if ctx.resilient_parsing:
             return None
-        is_program = cmd_name.endswith(".pl") or os.path.isfile(cmd_name)
+        is_program = cmd_name.endswith(".pl") or cmd_name == "-" or os.path.isfile(cmd_name)
         hint = f"; try: nsprolog run {cmd_name}" if is_program else suggestion(cmd_name, names)
+        hint = _PROBLOG_COMMANDS.get(cmd_name, hint)
         raise click.UsageError(f"there is no command '{cmd_name}'{hint}", ctx)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from nsprolog.cli import options
-from nsprolog.cli._opening import opened
+from nsprolog.cli._opening import file_or_input, opened
 from nsprolog.cli.output import print_result
 
 
 @click.command()
 @options.program_argument
-@click.argument("evidence", nargs=-1, required=True, type=click.Path(readable=False))
+@click.argument("evidence_files", nargs=-1, required=True, metavar="EVIDENCE...")
 @click.option("-O", "--output-model", metavar="LEARNED", help="Write the learned program here.")
 @click.option(
     "-n",
@@ -40,7 +40,7 @@ from nsprolog.cli.output import print_result
 @options.format_option
 @options.limit_options
 def lfi(
-    evidence: tuple[str, ...],
+    evidence_files: tuple[str, ...],
     output_model: str | None,
     arguments: tuple[str, ...],
     output_format: str,
@@ -56,10 +56,10 @@ def lfi(
 
     with opened(**given) as (program, settings):
         if output_model:
-            check_outputs([output_model], [*evidence, *program.theory.inputs])
+            check_outputs([output_model], [*evidence_files, *program.theory.inputs])
             check_writable(program.theory)
         program.theory.arguments = list(arguments)
-        fit = program.lfi(evidence, **settings)
+        fit = program.lfi(map(file_or_input, evidence_files), **settings)
     for place in fit.impossible:
         click.echo(f"{place}: note: this interpretation is impossible, so it is left out", err=True)
     if not fit.converged:

@@ -138,12 +138,24 @@ def _check_head(head: Term) -> None:
         raise ProgramError(f"{brief(head)} cannot be the head of a clause")
     if head.name == ":" and type(head.args[0]) is Real:
         raise ProgramError("a weight is followed by two colons, as in 0.5::heads")
+    _refuse_cplint(head)
+
+
+def _refuse_cplint(head: Term) -> None:
+    """``heads:0.5`` would else be read as a fact in the scope `heads`."""
+    if parts := arguments(head, ":", 2):
+        atom, weight = parts
+        is_fraction = [type(part) for part in arguments(weight, "/", 2)] == [int, int]
+        if is_fraction or (type(weight) is Real and 0 <= weight <= 1):
+            form = brief(struct("::", (weight, atom)))
+            raise ProgramError(f"this is cplint's notation; the weight comes first, as in {form}")
 
 
 def _disjunction(head: Term) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
     pairs = []
     for part in operands(head, ";"):
         if not (pair := arguments(part, "::", 2)):
+            _refuse_cplint(part)
             raise ProgramError(f"the head {brief(part)} of a disjunction has no weight")
         if arguments(pair[0], "nn", 3) or arguments(pair[0], "nn", 4):
             raise ProgramError(f"{brief(pair[0])} must be the only head of its clause")

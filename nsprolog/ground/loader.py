@@ -91,6 +91,14 @@ def _keys(term: Term) -> list[Key]:
     return keys
 
 
+def table_of(name: str, rows: Iterable[Any]) -> list[Terms]:
+    """Rows of Python values as the arguments of facts."""
+    if isinstance(rows, str | Mapping) or hasattr(rows, "itertuples"):
+        kind, hint = type(rows).__name__, "such as a list or a data frame's itertuples"
+        raise DataError(f"the rows of {name} are tuples in an iterable, {hint}, not a {kind}")
+    return [tuple(map(_term, _cells(row))) for row in rows]
+
+
 def _cells(row: Any) -> Iterable[Any]:
     if isinstance(row, Mapping | Set):
         raise DataError(f"a row is a tuple or a list of values in order, not {row!r:.60}")
@@ -127,11 +135,8 @@ class Loader(Database):
         self, name: str, rows: Iterable[Any], weights: Iterable[float] | None = None
     ) -> None:
         """Add a fact per row of Python values, with one weight each if `weights` is given."""
-        if isinstance(rows, str | Mapping) or hasattr(rows, "itertuples"):
-            kind, hint = type(rows).__name__, "such as a list or a data frame's itertuples"
-            raise DataError(f"the rows of {name} are tuples in an iterable, {hint}, not a {kind}")
         with collection_paused():
-            table = [tuple(map(_term, _cells(row))) for row in rows]
+            table = table_of(name, rows)
             labels = None if weights is None else list(map(to_term, weights))
             if labels is not None and len(labels) != len(table):
                 raise DataError(f"{name} has {len(table)} rows but {len(labels)} weights")

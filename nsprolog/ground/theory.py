@@ -12,16 +12,27 @@ from nsprolog.ground.builtins import BUILTINS
 from nsprolog.ground.builtins.dynamic import LOADING_GOALS
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.code import IN_PLACE
-from nsprolog.ground.faults import indicator, iso_error
+from nsprolog.ground.database import GIVEN
+from nsprolog.ground.faults import callable_parts, indicator, iso_error
 from nsprolog.ground.foreign import Foreign, PlainFunction
 from nsprolog.ground.loader import OWN_LIBRARY, Loader, Loaders
 from nsprolog.ground.rows import table_or_builtin
-from nsprolog.ground.store import Key, Module
-from nsprolog.ground.unify import Terms
+from nsprolog.ground.store import Key, Module, Predicate
+from nsprolog.ground.unify import Terms, unifiable
 from nsprolog.io.text import read_source
 from nsprolog.limits import Limits
 from nsprolog.syntax.reader import read_term
-from nsprolog.syntax.terms import CONS, NIL, Struct, Term, arguments, make_term, operands, subterms
+from nsprolog.syntax.terms import (
+    CONS,
+    NIL,
+    Struct,
+    Term,
+    arguments,
+    is_ground,
+    make_term,
+    operands,
+    subterms,
+)
 
 # Searched in this order for any name that a program does not define, and read only then.
 _AUTOLOADED = ("lists.pl", "higher_order.pl", "tensors.pl", "apply", "lists")
@@ -39,10 +50,16 @@ class Theory(Loader):
         self.source = Source("<string>", "")
         self.problog_semiring: Any = None
         self.added: list[Clause] = []  # the facts that a caller has given
+        self.removed: list[Clause] = []  # those that were read, and that a caller has removed
+        self.has_further_files = False
         self._libraries: dict[str, Module | None] = {}
 
-    def read_file(self, path: str | os.PathLike[str]) -> None:
-        """Read the program's own file."""
+    def read_file(self, path: str | os.PathLike[str] | Source) -> None:
+        """Read the program's own file, or the text that stands in for one."""
+        if isinstance(path, Source):
+            self.source, self.files[self.directory] = path, self.user
+            self.read(path, self.user, self.directory)
+            return
         with self.inputs.recording():
             self.source = read_source(path, ProgramError)
         self.directory = Path(path).resolve().parent
@@ -51,9 +68,37 @@ class Theory(Loader):
 
     def read_text(self, text: str) -> None:
         """Read the program's own text. Its file names are relative to the working directory."""
-        self.source = Source("<string>", normalize("NFC", text.removeprefix("\ufeff")))
-        self.files[self.directory] = self.user
-        self.read(self.source, self.user, self.directory)
+        self.read_file(Source("<string>", normalize("NFC", text.removeprefix("\ufeff"))))
+
+    def read_further(self, path: str | os.PathLike[str] | Source) -> None:
+        """Read one more file, as ``consult/1`` does."""
+        self.has_further_files = True
+        if isinstance(path, Source):
+            self.read(path, self.user, Path())
+        elif (module := self.load(Path(path), self.user)) is not self.user:
+            self._import(module, None)
+
+    def remove_facts(self, patterns: Iterable[Term]) -> int:
+        """Remove the program's facts that match some terms, and return their number."""
+        patterns = list(patterns)
+        exact, loose = set(filter(is_ground, patterns)), [x for x in patterns if not is_ground(x)]
+        facts = (c for c in self.clauses if c.body == "true" and len(c.heads) == 1)
+        gone = {
+            fact: None
+            for fact in facts
+            if fact.heads[0] in exact or any(unifiable(fact.heads[0], x) for x in loose)
+        }
+        for module in dict.fromkeys(self.modules.values()):
+            for name, arity in {(n, len(a)) for n, a in (callable_parts(c.heads[0]) for c in gone)}:
+                for key in (name, arity), (GIVEN + name, arity):
+                    if isinstance(found := module.predicates.get(key), Predicate):
+                        found.replace([rule for rule in found.living() if rule.clause not in gone])
+        added = set(self.added)
+        self.removed += [fact for fact in gone if fact not in added]
+        self.clauses[:] = [clause for clause in self.clauses if clause not in gone]
+        self.added = [fact for fact in self.added if fact not in gone]
+        self.generation, self.version = self.generation + 1, self.version + 1
+        return len(gone)
 
     def term(self, goal: Any) -> Term:
         """A goal that is given as text, as a term, or as a term of the `problog` package."""

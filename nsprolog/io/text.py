@@ -16,10 +16,17 @@ def read_source(path: str | os.PathLike[str], kind: type[Error] = DataError) -> 
     name = os.fspath(path)
     note_input(name)
     try:
-        return Source(name, normalize("NFC", Path(name).read_text(encoding="utf-8-sig")))
+        return decoded(name, Path(name).read_bytes(), kind)
+    except (OSError, ValueError) as fault:
+        raise kind(f"cannot read {name}: {getattr(fault, 'strerror', fault)}") from None
+
+
+def decoded(name: str, content: bytes, kind: type[Error] = DataError) -> Source:
+    """What `read_source` makes of a file's content."""
+    try:
+        text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as fault:
         before = fault.object[: fault.start].decode()
         position = Position(Source(name, before), len(before))
         raise kind("this is not UTF-8 text; save the file as UTF-8", position) from None
-    except (OSError, ValueError) as fault:
-        raise kind(f"cannot read {name}: {getattr(fault, 'strerror', fault)}") from None
+    return Source(name, normalize("NFC", text))

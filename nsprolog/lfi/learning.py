@@ -3,10 +3,9 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-from nsprolog.errors import DataError, Error, ProgramError, check_count
+from nsprolog.errors import DataError, Error, ProgramError, Source, check_count
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.relevance import reached_choices
@@ -104,9 +103,9 @@ def _read(inquiry: Inquiry, examples: Any) -> Iterator[list[Seen]]:
     if isinstance(examples, str | os.PathLike | Mapping) or not isinstance(examples, Iterable):
         examples = [examples]
     for example in examples:
-        if isinstance(example, str | os.PathLike):
+        if isinstance(example, str | os.PathLike | Source):
             with theory.inputs.recording():
-                source = read_source(Path(example))
+                source = example if isinstance(example, Source) else read_source(example)
             yield from (list(observations(each)) for each in sections(source, theory.operators))
         else:
             pairs = [pair for pair in observations_of(example) if pair[1] is not None]

@@ -42,7 +42,8 @@ def rewritten(
     restated: Callable[[Term], Term] = lambda directive: directive,
 ) -> str:
     """The text for a file at `path`. Comments and layout stay, and directives are `restated`."""
-    text, edits = program.source.text, {}
+    text = program.source.text
+    edits = {(s.position.offset, s.end): "" for c in program.removed if (s := c.sentence)}
 
     def sentences(terms: Iterable[Term]) -> str:
         return "\n".join(f"{show(term, program.operators)}." for term in terms)
@@ -77,7 +78,12 @@ def rewritten(
 
 
 def unwritable(program: Theory, learned: Container[int]) -> Iterator[tuple[str, Position | None]]:
-    """The weights that `rewritten` cannot state. `learned` has the numbers of some clauses."""
+    """What `rewritten` cannot state. `learned` has the numbers of some clauses."""
+    if program.has_further_files:
+        yield "further files that the first does not consult", None
+    for fact in program.removed:
+        if fact.position is None or fact.position.source != program.source:
+            yield "the removal of a fact from another file", fact.position
     for clause in program.clauses:
         if clause.number in learned or Learnable in map(type, map(parse_weight, clause.weights)):
             if clause.position is None or clause.position.source != program.source:

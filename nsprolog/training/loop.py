@@ -1,6 +1,7 @@
 """The one training loop: gradient descent on an objective, and then its polish."""
 
 import hashlib
+import logging
 import math
 import random
 import sys
@@ -23,6 +24,8 @@ from nsprolog.training.processes import Processes
 from nsprolog.training.reports import Epoch, progress_bar, write_metrics
 from nsprolog.training.runs import Run, RunFile
 from nsprolog.training.settings import Settings, make_optimizer, rate_share
+
+_IMPROVING = 0.98  # of the loss before the last quarter of a run
 
 
 class Loop:
@@ -56,6 +59,7 @@ class Loop:
         self.best: dict[str, Tensor] = {}
         self.first: dict[str, Tensor] = {}
         self.file: RunFile | None = None
+        self._step_losses: list[float] = []
 
     def keep_in(self, file: RunFile, restart: bool) -> None:
         """Save the run in a file from now on, and go on from the unfinished run that it holds."""
@@ -92,7 +96,25 @@ class Loop:
         if metrics is not None:
             write_metrics(run.history, metrics, written)
         self.model.eval()
+        if self.processes.rank == 0 and (remedy := self._remedy()):
+            notice = "nsprolog: note: training stopped while the loss was still improving; raise %s"
+            logging.getLogger(__name__).warning(notice, remedy)
         return run
+
+    def _remedy(self) -> str | None:
+        """The option that would let a run go on, if it ended while its loss was still falling."""
+        history = self.run.history
+        if self.run.best_epoch not in (None, len(history)):
+            return None
+        if self.polish.steps:
+            return "--polish" if self.polish.ran_out else None
+        name = "loss" if self.validate is None else "validation_loss"
+        losses = [epoch[name] for epoch in history]
+        if len(losses) == 1 and (quarter := len(self._step_losses) // 4):
+            losses = [sum(self._step_losses[at * quarter :][:quarter]) for at in range(4)]
+        earlier = losses[-1 - max(1, len(losses) // 4) :]
+        is_falling = len(earlier) > 1 and earlier[-1] < _IMPROVING * earlier[0]
+        return "--epochs" if is_falling and earlier[0] > 0 else None
 
     def _is_over(self) -> bool:
         done = len(self.run.history)
@@ -106,7 +128,8 @@ class Loop:
         done = run.step - epoch * self.epoch_steps
         batches = self.objective.batches(order, self.batch_size)
         for count, batch in enumerate(batches[done:], done + 1):
-            run.epoch_loss += self._step(batch.tolist())
+            run.epoch_loss += (loss := self._step(batch.tolist()))
+            self._step_losses += [loss] * (self.epochs == 1)
             run.step += 1
             run.seconds = time.monotonic() - self._began
             status = f"loss {run.epoch_loss / count:.4g}"

@@ -52,6 +52,7 @@ class Polish:
         steps = _STEPS if self.by_residuals or only_weights or self.starts > 1 else 0
         self.steps = steps if settings.polish is None else settings.polish
         self.steps *= bool(parameters)
+        self.ran_out = False  # whether the last fit stopped for lack of steps
 
     def __call__(self, first: Mapping[str, Tensor], on_start: Callable[[int], None]) -> float:
         """Lower the objective if that can be done, and return the mean loss.
@@ -139,13 +140,16 @@ class Polish:
         self._move(start)
         # The solvers' tolerances suit an objective near 1, and their first step a start at 0.
         scale, shift = abs(self._measure(indices)[1]), np.zeros_like(start)
+        self.ran_out = False
         if 0 < scale < math.inf and self.by_residuals:
             with suppress(ValueError, Error):  # the start has run into an overflow
                 limits = {"max_nfev": steps, "ftol": tolerance, "gtol": 1e-14}
-                shift = least_squares(residuals, shift, jacobian, **limits).x
+                result = least_squares(residuals, shift, jacobian, **limits)
+                shift, self.ran_out = result.x, result.status == 0
         elif 0 < scale < math.inf:
             limits = {"maxfun": steps, "ftol": tolerance, "gtol": 1e-10, "maxcor": 40}
-            shift = minimize(value_and_gradient, shift, (), "L-BFGS-B", True, options=limits).x
+            result = minimize(value_and_gradient, shift, (), "L-BFGS-B", True, options=limits)
+            shift, self.ran_out = result.x, result.status == 1
         self._move(start + shift)
 
     def _measure(self, indices: Sequence[int], backward: bool = False) -> tuple[float, float]:

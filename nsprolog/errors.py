@@ -110,6 +110,10 @@ class LimitError(Error):
     """A run that went past a limit on time, memory or size."""
 
 
+class TooHard(LimitError):
+    """A formula whose circuit would take more work than was allowed."""
+
+
 def check_count(name: str, count: object, least: int = 1) -> None:
     """Raise `Error` unless an argument is a whole number of at least `least`."""
     if not isinstance(count, int) or count < least:

@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import NamedTuple
 
 from nsprolog.errors import LimitError, Position
@@ -40,6 +41,8 @@ class Budget:
     `running` has the stages that have begun and not ended.
     """
 
+    is_cheap = False
+
     def __init__(
         self, limits: Limits | None = None, on_progress: Callable[[str, str], None] | None = None
     ) -> None:
@@ -50,6 +53,21 @@ class Budget:
         self.sizes: dict[str, dict[str, int]] = {}
         self._started = time.monotonic()
         self._memory_at_start = 0 if self.limits.memory is None else resident_bytes()
+
+    def cheap(self) -> "Budget":
+        """The same budget, for a caller that would rather give up than compile anything costly."""
+        budget = copy(self)
+        budget.is_cheap = True
+        return budget
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the time or the memory has run out."""
+        try:
+            self.check("")
+        except LimitError:
+            return True
+        return False
 
     @contextmanager
     def stage(self, name: str) -> Iterator[dict[str, int]]:

@@ -8,11 +8,9 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from decimal import Decimal, localcontext
-from functools import partial
 from itertools import repeat
 
-from nsprolog.analysis.names import head_names, show_operand
-from nsprolog.analysis.worlds import Legend, World, log_of
+from nsprolog.analysis.worlds import Legend, World, legend_of, log_of
 from nsprolog.circuit import FIRST_LABEL, Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate.scalar import backward, fold
@@ -27,8 +25,6 @@ from nsprolog.inference.questions import Question
 from nsprolog.limits import collection_paused
 from nsprolog.semirings.fixed.definitions import PROBABILITY
 from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar, PNormScalar
-from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import struct
 
 _PROBABILITY = FixedScalar(PROBABILITY)
 
@@ -138,17 +134,8 @@ class Distribution:
 
     def legend(self, parts: "Sequence[tuple[float, Distribution]]") -> Legend:
         """What worlds share, in a mixture of distributions like this one with these shares."""
-        answers, operators = self.question.answers, self.question.operators
-        listed = partial(show_operand, operators=operators)
-        return Legend(
-            head_names(self._grounder, self.numbers),
-            [(math.log(share), part.log_weights) for share, part in parts],
-            [show(each.term, operators) for each in answers],
-            [
-                (listed(struct("\\+", (a.term,))) if a.asked else None, listed(a.term))
-                for a in answers
-            ],
-        )
+        logs = [(math.log(share), part.log_weights) for share, part in parts]
+        return legend_of(self._grounder, self.numbers, logs, self.question.answers)
 
     def _solve(
         self, literals: Sequence[int]

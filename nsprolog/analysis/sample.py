@@ -1,15 +1,18 @@
-"""Exact samples given the evidence, drawn top-down from its circuit."""
+"""Exact samples given the evidence, drawn top-down from its circuit or one world at a time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal, localcontext
+from itertools import islice
 from random import Random
 
 from nsprolog.analysis.distribution import Distribution, mixture_of
-from nsprolog.analysis.worlds import World
+from nsprolog.analysis.worlds import World, legend_of, log_of
 from nsprolog.circuit import ONE
 from nsprolog.errors import check_count
+from nsprolog.ground.relevance import in_source_order
 from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.single_worlds import Drawn, fitting_worlds, is_worth_grounding
 from nsprolog.semirings.fixed.scalar import DECIMALS
 
 _OUTCOMES_PER_BATCH = 20_000_000
@@ -21,6 +24,9 @@ def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
     check_count("the number of samples", count, least=0)
     if seed is not None:
         check_count("the seed", seed, least=0)
+    if not is_worth_grounding(inquiry, count):
+        yield from map(_listed, islice(fitting_worlds(inquiry, seed), count))
+        return
     mixture, random = mixture_of(inquiry), Random(seed)
     first = mixture[0][1]
     legend = first.legend(mixture)
@@ -37,6 +43,16 @@ def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
             part = mixture[pick][1]
             drawn[pick] = part.worlds(_draw(part, many, random), many, legend)
         yield from (next(drawn[pick]) for pick in picks)
+
+
+def _listed(drawn: Drawn) -> World:
+    """A world that was run by itself, with just the choices that it met."""
+    grounder, answers = drawn.grounder, [answer for answer, _ in drawn.found]
+    numbers = in_source_order(grounder.formula, drawn.picked)
+    picked = [drawn.picked[number] for number in numbers]
+    parts = [(0.0, [list(map(log_of, each.weights)) for each in picked])]
+    legend = legend_of(grounder, numbers, parts, answers)
+    return World(legend, [each.outcome for each in picked], [holds for _, holds in drawn.found])
 
 
 def _draw(distribution: Distribution, count: int, random: Random) -> list[list[int]]:

@@ -3,10 +3,15 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
+from nsprolog.analysis.names import head_names, show_operand
+from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.io.display import show_value
 from nsprolog.semirings.fixed.scalar import DECIMALS
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import struct
 
 _LOG_OF_SMALLEST_FLOAT = -700
 
@@ -23,6 +28,21 @@ class Legend(NamedTuple):
     parts: list[tuple[float, list[list[float]]]]
     answers: list[str]
     literals: list[tuple[str | None, str]]
+
+
+def legend_of(
+    grounder: Grounder,
+    numbers: Sequence[int],
+    parts: list[tuple[float, list[list[float]]]],
+    answers: Sequence[Answer],
+) -> Legend:
+    """The legend for some answers, over a grounder's choices with these numbers."""
+    operators = grounder.theory.operators
+    listed = partial(show_operand, operators=operators)
+    texts = [show(answer.term, operators) for answer in answers]
+    negated = [listed(struct("\\+", (a.term,))) if a.asked else None for a in answers]
+    literals = list(zip(negated, (listed(answer.term) for answer in answers)))
+    return Legend(head_names(grounder, numbers), parts, texts, literals)
 
 
 class World:

@@ -64,7 +64,7 @@ load_option = click.option(
 model_options = together(
     semiring_option,
     click.option("--semantics", metavar="NAME", help="Default: the program's, or worlds."),
-    click.option("--method", metavar="NAME", help="Default: the program's, or exact."),
+    click.option("--method", metavar="NAME", help="exact or approximate. Default: the program's."),
     click.option(
         "--tensor",
         "tensors",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from nsprolog.approximate.display import show_estimate
 from nsprolog.io.display import show_value, show_values
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from nsprolog.inference.questions import Results
     from nsprolog.program import Program
 
+_MOST_NAMED = 3
 # Python's own JSON reader refuses integers of more than 4,300 digits.
 _JSON_INTEGER_BITS = 14_000
 
@@ -25,12 +27,20 @@ def print_values(values: Mapping[str, Any]) -> None:
 
 def print_results(results: "Results", output_format: str, if_none: str, **more: Any) -> None:
     """Print the value of each answer. In JSON, `more` goes beside them."""
+    intervals, disputed = results.intervals, set(results.disputed)
     if output_format == "json":
         answers = [{"query": query, "value": value} for query, value in results.items()]
+        for answer in answers if intervals else ():
+            query = answer["query"]
+            answer.update(interval=intervals[query], disputed=query in disputed)
         print_json({"semiring": results.semiring, "results": answers, **more})
     else:
-        print_values(results)
+        estimates = {query: show_estimate(results[query], *intervals[query]) for query in intervals}
+        print_values(estimates or results)
         _note(if_none, not results)
+    if disputed:
+        named = ", ".join(results.disputed[:_MOST_NAMED]) + ", ..." * (len(disputed) > _MOST_NAMED)
+        click.echo(f"independent runs disagree on {named}; trust only the intervals", err=True)
 
 
 def print_result(result: Any, output_format: str) -> None:

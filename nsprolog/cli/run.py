@@ -8,6 +8,8 @@ import click
 from nsprolog.cli import options
 from nsprolog.cli._opening import opened
 from nsprolog.cli.output import no_answers, print_results
+from nsprolog.errors import LimitError
+from nsprolog.limits import Budget
 
 
 @click.command()
@@ -22,11 +24,27 @@ def run(output_format: str, arguments: tuple[str, ...], stats: bool, **given: An
     is_text = output_format == "text"
     with opened(**given, stream=sys.stdout if is_text else None) as (program, question):
         program.theory.arguments = list(arguments)
-        results = program.solve(**question)
-    seconds, sizes = question["budget"].seconds, question["budget"].sizes
-    stages = {name: {"seconds": seconds.get(name, 0.0), **sizes[name]} for name in sizes}
+        try:
+            results = program.solve(**question)
+        except LimitError:
+            if stats:
+                _print_stages(_stages(question["budget"]))
+            raise
+    stages = _stages(question["budget"])
     more = {"stats": stages} if stats else {}
     print_results(results, output_format, no_answers(program, given["queries"]), **more)
-    for name in sizes if is_text and stats else ():
-        counts = ", ".join(f"{what}: {count:,}" for what, count in sizes[name].items())
-        click.echo(f"{name:<12}{stages[name]['seconds']:8.3f} s  {counts}".rstrip(), err=True)
+    if is_text and stats:
+        _print_stages(stages)
+
+
+def _stages(budget: Budget) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"seconds": budget.seconds.get(name, 0.0), **sizes}
+        for name, sizes in budget.sizes.items()
+    }
+
+
+def _print_stages(stages: dict[str, dict[str, Any]]) -> None:
+    for name, stage in stages.items():
+        counts = ", ".join(f"{what}: {n:,}" for what, n in stage.items() if what != "seconds")
+        click.echo(f"{name:<12}{stage['seconds']:8.3f} s  {counts}".rstrip(), err=True)

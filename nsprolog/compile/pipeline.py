@@ -9,6 +9,7 @@ from nsprolog.compile.folding import fold_private, literal_node
 from nsprolog.compile.problem import STAGE, Problem, Solution, extract, split
 from nsprolog.compile.scopes import scope_totals
 from nsprolog.compile.strategy import solve_parts
+from nsprolog.errors import TooHard
 from nsprolog.ground.formula import FALSE, TRUE, Formula
 from nsprolog.ground.relevance import relevant
 from nsprolog.limits import Budget
@@ -79,7 +80,9 @@ def solve(
         settled = (answer for answer in problem.answers if abs(answer) in problem.leaves)
         joint.update((answer, literal_node(problem, gates, answer)) for answer in settled)
     parts = split(problem._replace(answers=[x for x in problem.answers if x not in joint]))
-    solutions = solve_parts(parts, gates, only_sdds, budget, seed)
+    solutions = list(filter(None, solve_parts(parts, gates, only_sdds, budget, seed)))
+    if len(solutions) < len(parts):
+        raise TooHard("the formula is too hard to compile exactly, unless --memory allows more")
 
     observed = [solution.evidence for solution in solutions]
     before = list(accumulate(observed, gates.product, initial=ONE))

@@ -22,18 +22,23 @@ _FEW_VARIABLES, _FEW_BITS = 12, 18  # up to either, an SDD is quick and gives th
 _NARROW_ROWS_PER_RULE = 8
 _CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 400
 _MAX_ROWS = 5_000_000
+_CHEAP_BITS, _CHEAP_ELEMENTS, _MAX_ELEMENTS = 200, 150_000, 10_000_000
+_ELEMENTS_PER_RULE = 100  # so that size alone never makes a part too hard
 
 
 def solve_parts(
     parts: list[Problem], gates: Builder, only_sdds: bool, budget: Budget, seed: int | None
-) -> list[Solution]:
-    """Solve each part. Tasks are gathered, so that many parts can share one child process."""
-    solved: dict[int, Solution] = {}
+) -> list[Solution | None]:
+    """Solve each part, or give `None` if it takes more work than the budget allows.
+
+    Tasks are gathered, so that many parts can share one child process.
+    """
+    solved: dict[int, Solution | None] = {}
     pending = {at: _attempts(x, gates, only_sdds, budget, seed) for at, x in enumerate(parts)}
     while pending:
         tasks: dict[int, Task] = {}
         for at, attempts in pending.items():
-            attempt = next(filter(None, attempts))
+            attempt = next(filter(None, attempts), None)
             if isinstance(attempt, Task):
                 tasks[at] = attempt
             else:
@@ -55,7 +60,12 @@ def _attempts(
     yield _read_off(part, gates)
     if not (only_sdds or seed is not None or _is_small(part)):
         yield from _elimination_attempts(part, gates, budget)
-    yield _task(part, seed, inf)
+    if not budget.is_cheap:
+        # Whoever sets a limit on memory has said how far to go.
+        most = _MAX_ELEMENTS + _ELEMENTS_PER_RULE * part.rule_count
+        yield _task(part, seed, most if budget.limits.memory is None else inf)
+    elif part.bit_count <= _CHEAP_BITS:
+        yield _task(part, seed, _CHEAP_ELEMENTS)
 
 
 def _is_small(part: Problem) -> bool:
@@ -95,6 +105,10 @@ def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Att
     # Going forward guesses nothing outside cycles, so it may still beat the buckets by far.
     if not part.cycles and estimate > 1000 + 2 * _NARROW_ROWS_PER_RULE * count:
         yield go_forward(min(estimate, 4 * _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count / 4))
+    if budget.is_cheap:
+        if estimate <= cheap:
+            yield eliminate(rules, buckets, gates, budget, cheap)
+        return
     if estimate > cheap:
         rows = min(estimate, _MAX_ROWS + cheap)
         yield _task(part, None, rows / 3)

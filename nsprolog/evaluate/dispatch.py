@@ -2,7 +2,7 @@
 
 Each function takes a circuit or a proof graph, or a list of one kind. Those of a list stand side by
 side, with their labels and their roots concatenated, and the list may be different on every call at
-little cost.
+little cost. `values` and `log_scores` also take a `Simulation` wherever they take a circuit.
 
 A `table` holds each outcome's label, [batch, labels, dim]; or, where the semiring `encodes_alike`,
 it may hold each outcome's weight, [batch, labels]. Probabilities as weights sum to one for each
@@ -20,9 +20,10 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from nsprolog.approximate.simulation import Simulation
 from nsprolog.circuit import FIRST_LABEL, ZERO, Assumes, Circuit, side_by_side, smooth
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate import layered, powers, standard
+from nsprolog.evaluate import layered, powers, simulated, standard
 from nsprolog.evaluate.kernels.fused import fuse_reduced
 from nsprolog.evaluate.layered import Scaled
 from nsprolog.evaluate.proofs import packing, routes
@@ -94,6 +95,8 @@ def interleave(*labels: Tensor) -> Tensor:
 def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) -> Tensor:
     """The decoded value [batch, roots, ...] of each root."""
     semiring, table = adapt(semiring), _floating(table)
+    if _has_simulations(circuit):
+        return _each(circuit, semiring, table, fused, log=False)
     if _has_keys(circuit):
         return _keyed(circuit, semiring, table, fused, values)
     if table.dim() == 2 and (reduction := semiring.reduction) and sums_to_one(semiring):
@@ -118,6 +121,8 @@ def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = Tr
     That holds only for circuits: nothing normalises a sum over proofs.
     """
     semiring, table = adapt(semiring), _floating(table)
+    if _has_simulations(circuit):
+        return _each(circuit, semiring, table, fused, log=True)
     if _has_keys(circuit):
         return _keyed(circuit, semiring, table, fused, log_scores)
     if _are_graphs(circuit):
@@ -136,6 +141,22 @@ def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = Tr
             return _cast(standard.best_ratios(joined, labels.squeeze(-1), True, fused), table)
         elements, excess = _elements(circuit, semiring, labels, fused)
         return _cast(_read(semiring, elements, excess, log=True), table)
+
+
+def _has_simulations(circuit: Any) -> bool:
+    return Simulation in map(type, circuit if isinstance(circuit, list | tuple) else [circuit])
+
+
+def _each(circuit: Any, semiring: Semiring, table: Tensor, fused: bool, log: bool) -> Tensor:
+    """Circuits and simulations in turn, since they cannot be joined."""
+    parts = [circuit] if isinstance(circuit, Simulation) else circuit
+    results = [
+        simulated.estimate(part, semiring, own, log)
+        if isinstance(part, Simulation)
+        else (log_scores if log else values)(part, semiring, own, fused)
+        for part, own in zip(parts, table.split([part.label_count for part in parts], 1))
+    ]
+    return torch.cat(results, 1)
 
 
 def _proof_scores(graphs: Circuits, semiring: Semiring, table: Tensor, fused: bool) -> Tensor:

@@ -46,7 +46,7 @@ class Inquiry:
         kind = labelling.mode.solver
         if grounder is None or grounder.kind is not kind:
             grounder = Grounder(theory, kind=kind)
-        self.grounder = self._lent(grounder)
+        self.grounder = self.lent(grounder)
         self.has_subqueries = False
         self._depth = depth
 
@@ -62,7 +62,7 @@ class Inquiry:
 
     def traced(self) -> tuple[Question, Grounder]:
         """The same question in a formula that keeps its atoms and clauses."""
-        grounder = self._lent(Grounder(self.theory, trace=True, kind=self.grounder.kind))
+        grounder = self.lent(Grounder(self.theory, trace=True, kind=self.grounder.kind))
         return pose(grounder, self.request), grounder
 
     @cached_property
@@ -72,9 +72,12 @@ class Inquiry:
 
     def results(self) -> Results:
         """The value of each answer."""
+        if (mode := self.labelling.mode).accuracy:
+            return mode.module.estimate_answers(self)
         return answer(self.question, self.labelling, self.budget, self.compiled)
 
-    def _lent(self, grounder: Grounder) -> Grounder:
+    def lent(self, grounder: Grounder) -> Grounder:
+        """A grounder that works under this inquiry's budget, and answers its subqueries."""
         grounder.budget, grounder.subquery = self.budget, self._subquery
         return grounder
 
@@ -86,6 +89,8 @@ class Inquiry:
         observed = [(term, True) for term in evidence]
         request = Request([goal], observed, self.request.weights, has_own_evidence=False)
         labelling = self.labelling.in_probability()
+        # No interval could account for what a program does with an estimate.
+        labelling.mode = labelling.mode._replace(method="exact")
         inner = Inquiry(self.theory, labelling, request, self.budget, depth=self._depth + 1)
         results = inner.results()
         return {results.terms[text]: value for text, value in results.items()}
@@ -104,7 +109,7 @@ def compile_question(
 
     compiled = _compile(question, labelling, budget, order)
     if compiled.circuit.given[0] == ZERO:
-        raise _evidence_error(question, is_impossible)
+        raise evidence_error(question, is_impossible)
     return compiled
 
 
@@ -125,7 +130,7 @@ def answer(
 
     compiled = compiled or compile_question(question, labelling, budget)
     if (values := values_of(compiled)) is None:
-        raise _evidence_error(question, is_impossible)
+        raise evidence_error(question, is_impossible)
     rows = zip(question.answers, compiled.circuit.roots, values)
     kept = [(each.term, value) for each, root, value in rows if root != ZERO or each.asked]
     return Results(kept, labelling.name, question.operators)
@@ -140,7 +145,7 @@ def _compile(
     return compiled if question.answers else compiled._replace(answers=[])
 
 
-def _evidence_error(question: Question, is_impossible: Callable[[Question], bool]) -> EvidenceError:
+def evidence_error(question: Question, is_impossible: Callable[[Question], bool]) -> EvidenceError:
     """The error that names a minimal set of the observations that cannot hold together."""
 
     def clash(observations: Sequence[Observation]) -> bool:

@@ -3,21 +3,24 @@
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from nsprolog.approximate.accuracy import Accuracy, accuracy_of
 from nsprolog.errors import Error, ProgramError, suggestion
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.theory import Theory
 from nsprolog.proofs.solver import ProofSolver
 from nsprolog.syntax.printer import show
 
-# The module's `compile_answers` takes a question to its `Compiled` form.
+# The module's `compile_answers` takes a question to its `Compiled` form. A method that estimates
+# also has `estimate_answers` for an inquiry, and `compile_or_simulate` for a model's batches.
 _MODULES = {
     ("worlds", "exact"): "nsprolog.inference.worlds",
+    ("worlds", "approximate"): "nsprolog.inference.approximate",
     ("proofs", "exact"): "nsprolog.inference.proofs",
 }
 
 
 class Mode(NamedTuple):
-    """What a value ranges over, and how it is worked out."""
+    """What a value ranges over, and how it is worked out. A method may have options."""
 
     semantics: str = "worlds"
     method: str = "exact"
@@ -25,7 +28,12 @@ class Mode(NamedTuple):
     @property
     def module(self) -> Any:
         """The module that compiles questions in this mode."""
-        return import_module(_MODULES[self])
+        return import_module(_MODULES[self.semantics, self.method.partition("(")[0]])
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        """What is asked of estimates, or `None` if the method is exact."""
+        return None if self.method == "exact" else accuracy_of(self.method)
 
     @property
     def sums_proofs(self) -> bool:
@@ -53,11 +61,21 @@ def mode_of(theory: Theory, semantics: str | None = None, method: str | None = N
             values.append(_known(name, value, [key[place] for key in _MODULES]))
         except Error as error:
             raise error.at(stated.position if stated else None) from None
-    return Mode(*values)
+    mode = Mode(*values)
+    if mode.accuracy and mode.sums_proofs:
+        cause = f"the method approximate samples worlds, so it does not go with {mode.semantics}"
+        raise ProgramError(
+            f"{cause}, whose values are exact at little cost", stated.position if stated else None
+        )
+    return mode
 
 
 def _known(name: str, value: Any, known: list[str]) -> str:
-    if (text := str(value).strip().lower()) not in known:
-        hint = suggestion(text, known) or f"; it can be {' or '.join(dict.fromkeys(known))}"
-        raise ProgramError(f"unknown {name} {value}{hint}")
+    text = str(value).strip().lower()
+    if name == "method" and text.partition("(")[0].rstrip() == "approximate":
+        return str(accuracy_of(text))
+    if text not in known:
+        listed = " or ".join(dict.fromkeys(known))
+        hint = suggestion(text.partition("(")[0], set(known) - {"exact"} if "(" in text else known)
+        raise ProgramError(f"unknown {name} {value}{hint or f'; it can be {listed}'}")
     return text

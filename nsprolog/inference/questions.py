@@ -24,7 +24,8 @@ from nsprolog.syntax.terms import Term
 class Results(dict[str, Any]):
     """The value of each answer, by its text. `terms` has the answers as terms.
 
-    `semiring` is the SPEC of the semiring that gave the values.
+    `semiring` is the SPEC of the semiring that gave the values. If they are estimates, `intervals`
+    has the 95% interval of each, and `disputed` those on which independent runs disagreed.
 
     >>> Results([("a", 0.3)], "probability")
     {'a': 0.3}
@@ -38,12 +39,18 @@ class Results(dict[str, Any]):
     ) -> None:
         self.semiring = semiring
         self.terms: dict[str, Term] = {}
+        self.intervals: dict[str, tuple[Any, Any]] = {}
+        self.disputed: list[str] = []
         for term, value in answers:
             text = show(term, operators)
             self.terms[text], self[text] = term, value
 
     def _repr_html_(self) -> str:
-        return html_table(["query", self.semiring or "value"], list(self.items()))
+        header = ["query", self.semiring or "value"]
+        if not self.intervals:
+            return html_table(header, list(self.items()))
+        rows = [(text, value, self.intervals[text]) for text, value in self.items()]
+        return html_table([*header, "95% interval"], rows)
 
 
 class Question(NamedTuple):

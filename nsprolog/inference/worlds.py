@@ -1,6 +1,8 @@
 """The semantics of worlds, exactly: the ground program is compiled to a circuit."""
 
 from nsprolog.compile import compile_formula
+from nsprolog.errors import LimitError
+from nsprolog.inference.blame import blamed
 from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.questions import Compiled, Question
 from nsprolog.limits import Budget
@@ -11,15 +13,18 @@ def compile_answers(
 ) -> Compiled:
     """A root for each answer together with the evidence. `order` is a seed for another vtree."""
     formula = question.formula
-    circuit, numbers = compile_formula(
-        formula,
-        [answer.literal for answer in question.answers],
-        [observation.literal for observation in question.observations],
-        lambda number: labelling.outcome_count(formula.choices[number]),
-        scoped=not labelling.sums_to_one(formula.kinds),
-        only_sdds=not labelling.has_laws,
-        budget=budget,
-        order=order,
-    )
+    try:
+        circuit, numbers = compile_formula(
+            formula,
+            [answer.literal for answer in question.answers],
+            [observation.literal for observation in question.observations],
+            lambda number: labelling.outcome_count(formula.choices[number]),
+            scoped=not labelling.sums_to_one(formula.kinds),
+            only_sdds=not labelling.has_laws,
+            budget=budget,
+            order=order,
+        )
+    except LimitError as error:
+        raise error if budget.is_cheap else blamed(error, question) from None
     choices = [formula.choices[number] for number in numbers]
     return Compiled(circuit, choices, [answer.term for answer in question.answers], numbers)

@@ -25,7 +25,7 @@ _SMALL_ELEMENTS, _SMALL_BYTES = 300_000, 600 * MEGABYTE
 _POLL_SECONDS = 0.1
 _START_UP_BYTES = 400 * MEGABYTE  # address space that Python and PySDD reserve but hardly touch
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import main; main()"
-_ADVICE = "the formula is too hard to compile exactly; try fewer or less entangled choices"
+_ADVICE = "the formula is too hard to compile exactly"
 
 
 def compile_tasks(tasks: list[Task], gates: Builder, budget: Budget) -> list[Any]:

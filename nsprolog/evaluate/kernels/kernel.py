@@ -5,9 +5,6 @@ right after its values, so memory does not grow with the batch.
 """
 
 import math
-import zlib
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -44,19 +41,10 @@ from nsprolog.evaluate.kernels.modes import (
     TO_LOGS,
     WIDE,
 )
-from nsprolog.jit import cached
-
-_COMPILED_IN = "floats", "lanes", "modes", "sweeps"
+from nsprolog.jit import cached_with
 
 
-def _cached(function: Callable[..., Any]) -> Any:
-    """numba notices a change only in the function's own file, so the others go into its name."""
-    sources = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED_IN)
-    function.__qualname__ += f"_{zlib.crc32(b''.join(sources)):08x}"
-    return cached(function)
-
-
-@_cached
+@cached_with("floats", "lanes", "modes", "sweeps")
 def run(
     circuit: Any, mode: int, lanes: Any, start: int, stop: int, table: Any, work: Any, seeds: Any
 ) -> bool:

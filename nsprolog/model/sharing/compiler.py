@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeAlias
 
+from nsprolog.approximate.simulation import Simulation
 from nsprolog.errors import Error, LimitError
+from nsprolog.evaluate.dispatch import is_normalised
 from nsprolog.ground.examples import hiding
 from nsprolog.ground.formula import FALSE
 from nsprolog.ground.grounder import Answer, Grounder
@@ -88,7 +90,8 @@ class Compiler:
             compiled = self._compiled(shape, pick, budget)
             if len(self.theory.loaded_by_goals) > self._loads:  # its hash has not seen those files
                 cache = self._cache = None
-            if cache and self.labelling.reads == reads:
+            is_plain = not isinstance(compiled.circuit, Simulation)  # which is quick to make
+            if cache and is_plain and self.labelling.reads == reads:
                 cache.save(key, compiled)
         is_lasting = self.labelling.reads == reads
         origin = self._origin if is_lasting else self._origin._replace(setting=None)
@@ -104,7 +107,7 @@ class Compiler:
         try:
             with hiding(self.theory, shape.hidden):
                 question = inquiry.question._replace(answers=pick(inquiry.question))
-            compiled = compile_question(question, self.labelling, budget)
+            compiled = self._circuit_or_simulation(question, budget)
         except LimitError:
             if kept is None:
                 raise
@@ -115,6 +118,14 @@ class Compiler:
         if may_share and self._seconds_kept < _KEEP_SECONDS:
             self._grounder = inquiry.grounder
         return compiled
+
+    def _circuit_or_simulation(self, question: Question, budget: Budget) -> Compiled:
+        labelling, semiring = self.labelling, self.labelling.model.semiring
+        if not labelling.mode.accuracy:
+            return compile_question(question, labelling, budget)
+        if not (semiring.reduction and is_normalised(semiring) and semiring.dim == 1):
+            raise labelling.mode.module.refusal(labelling)
+        return labelling.mode.module.compile_or_simulate(question, labelling, budget)
 
     def _compile_families(self, shapes: list[Shape], budget: Budget) -> None:
         families: dict[Shape, dict[Term, Shape]] = {}
@@ -133,6 +144,9 @@ class Compiler:
                     if getattr(template.circuit, "has_cycles", False):
                         raise Error("one answer's sum could diverge, and take the others with it")
                 except Error:  # each goal then gets its own try, and so its own error
+                    self._asked[family] = -_MOST_SHAPES
+                    continue
+                if isinstance(template.circuit, Simulation):  # each of its roots costs samples
                     self._asked[family] = -_MOST_SHAPES
                     continue
                 self._asked[family] = 0

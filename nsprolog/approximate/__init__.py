@@ -1,0 +1,1 @@
+"""Estimating probabilities from sampled worlds, with intervals."""

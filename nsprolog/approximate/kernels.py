@@ -1,0 +1,253 @@
+"""Drawing, evaluating and moving worlds, a tile of 1,024 at a time.
+
+A tile is an array with a row of `Bits` for each row of a `Netlist`. A population keeps only the
+rows of the variables, tile after tile. Functions count their work in rows read, so that a run can
+be limited without a clock.
+"""
+
+from typing import Any
+
+import numba
+
+from nsprolog.approximate.bits import WORDS, anywhere, count, full, load, store
+from nsprolog.jit import cached_with
+
+_DRAW_WORK = 24
+# These allocate nothing, and counting references to their arrays would take most of their time.
+_BARE: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner: Any = numba.njit(error_model="numpy", **_BARE)
+_entry = cached_with("bits")
+
+
+@_inner
+def _random(state: Any) -> Any:
+    """A fair bit in each world, from one xoshiro256++ generator per word."""
+    a, b = load(state, 0), load(state, WORDS)
+    c, d = load(state, 2 * WORDS) ^ a, load(state, 3 * WORDS)
+    total, d = a + d, d ^ b
+    store(state, 0, a ^ d)
+    store(state, WORDS, b ^ c)
+    store(state, 2 * WORDS, c ^ (b << 17))
+    store(state, 3 * WORDS, (d << 45) | (d >> 19))
+    return ((total << 23) | (total >> 41)) + a
+
+
+@_inner
+def _random_below(state: Any, bound: int) -> int:
+    store(state, 4 * WORDS, _random(state) >> 1)
+    return state[4 * WORDS] % bound
+
+
+@_inner
+def _draw(state: Any, low: float, high: float) -> Any:
+    """Where a uniform number is below `low`, and where below `high`. Digits are drawn as needed."""
+    under_low = under_high = full(0)
+    at_low = at_high = full(-1)
+    while anywhere(at_low | at_high):
+        for _ in range(4):
+            digit = _random(state)
+            low_digit, high_digit = int(low >= 0.5), int(high >= 0.5)
+            low, high = 2 * low - low_digit, 2 * high - high_digit
+            under_low = under_low | (at_low & digit & -low_digit)
+            under_high = under_high | (at_high & digit & -high_digit)
+            at_low, at_high = at_low & (digit ^ -low_digit), at_high & (digit ^ -high_digit)
+    return under_low, under_high
+
+
+@_inner
+def _redraw(tile: Any, variable: int, odds: Any, state: Any) -> None:
+    rare, low, high = odds
+    only_rare, maybe_rare = _draw(state, low[variable], high[variable])
+    store(tile, rare[variable] * WORDS, maybe_rare)
+    store(tile, (rare[variable] ^ 1) * WORDS, only_rare ^ -1)
+
+
+@_inner
+def _is_random(variable: int, odds: Any) -> bool:
+    _, low, high = odds
+    return low[variable] > 0 or 0 < high[variable] < 1
+
+
+@_inner
+def _literal(tile: Any, literal: int) -> Any:
+    return load(tile, (literal >> 1) * WORDS) ^ -(literal & 1)
+
+
+@_inner
+def _settle(net: Any, tile: Any, stale: Any, component: int) -> int:
+    """Give a component's rows their least model."""
+    first, end = net.components[component], net.components[component + 1]
+    for row in range(first, end):
+        store(tile, row * WORDS, full(0))
+        stale[row] = True
+    work, row, step, pending = 0, first, 1, end - first
+    while pending:
+        if stale[row]:
+            stale[row], pending, holds = False, pending - 1, full(0)
+            for body in range(net.rules[row], net.rules[row + 1]):
+                all_hold = full(-1)
+                for place in range(net.bodies[body], net.bodies[body + 1]):
+                    all_hold = all_hold & _literal(tile, net.literals[place])
+                holds = holds | all_hold
+            work += 4 + net.bodies[net.rules[row + 1]] - net.bodies[net.rules[row]]
+            if end - first > 1 and anywhere(holds ^ load(tile, row * WORDS)):
+                for place in range(net.user_starts[row], net.user_starts[row + 1]):
+                    pending += not stale[net.users[place]]
+                    stale[net.users[place]] = True
+            store(tile, row * WORDS, holds)
+        if not first <= row + step < end:
+            step = -step
+        row += step
+    return work
+
+
+@_inner
+def _evaluate(net: Any, tile: Any, stale: Any, first: int, end: int) -> Any:
+    """Settle a range of components. Returns the worlds that meet the condition, and the work."""
+    work, meets = 0, full(-1)
+    for component in range(first, end):
+        work += _settle(net, tile, stale, component)
+    for place in range(len(net.condition)):
+        meets = meets & _literal(tile, net.condition[place])
+    return meets, work
+
+
+@_inner
+def _tally(net: Any, tile: Any, worlds: Any, counts: Any) -> None:
+    for place in range(len(net.watched)):
+        counts[place] += count(worlds & _literal(tile, net.watched[place]))
+    counts[len(net.watched)] += count(worlds)
+
+
+@_inner
+def _copy(source: Any, source_row: int, target: Any, target_row: int, rows: int) -> None:
+    for row in range(rows):
+        store(target, (target_row + row) * WORDS, load(source, (source_row + row) * WORDS))
+
+
+@_inner
+def _commit(tile: Any, trial: Any, first: int, end: int, accepted: Any) -> None:
+    """Make two tiles agree on some rows again: as `trial` where accepted, and else as `tile`."""
+    for row in range(first, end):
+        old = load(tile, row * WORDS)
+        new = old ^ ((old ^ load(trial, row * WORDS)) & accepted)
+        store(tile, row * WORDS, new)
+        store(trial, row * WORDS, new)
+
+
+@_inner
+def _move(net: Any, space: Any, odds: Any, first: int, end: int, cone: int) -> Any:
+    """A Metropolis step: draw some variables again, and keep them where the condition holds."""
+    tile, trial, stale, order, state = space
+    for place in range(first, end):
+        _redraw(trial, order[place], odds, state)
+    work, accepted = _DRAW_WORK * (end - first), full(-1)
+    for place in range(net.cone_starts[cone], net.cone_starts[cone + 1]):
+        component = net.cones[place]
+        work += _settle(net, trial, stale, component)
+        for row in range(net.components[component], net.components[component + 1]):
+            if net.required[row] >= 0:
+                accepted = accepted & _literal(trial, net.required[row])
+    for place in range(first, end):
+        _commit(tile, trial, 2 * order[place], 2 * order[place] + 2, accepted)
+    for place in range(net.cone_starts[cone], net.cone_starts[cone + 1]):
+        component = net.cones[place]
+        _commit(tile, trial, net.components[component], net.components[component + 1], accepted)
+    return count(accepted), work
+
+
+@_entry
+def draw_and_tally(net: Any, space: Any, odds: Any, tiles: int, counts: Any) -> int:
+    """Count the fresh worlds that meet the condition: with each watched literal, and all."""
+    tile, _, stale, _, state = space
+    work = 0
+    for _ in range(tiles):
+        for variable in range(net.variables):
+            _redraw(tile, variable, odds, state)
+        meets, spent = _evaluate(net, tile, stale, 0, len(net.components) - 1)
+        _tally(net, tile, meets, counts)
+        work += spent + _DRAW_WORK * net.variables
+    return work
+
+
+@_entry
+def sweep(
+    net: Any, space: Any, odds: Any, population: Any, tiles: int, moves: Any, counts: Any
+) -> Any:
+    """Move every world of a population. If there are `counts`, tally after each sweep.
+
+    moves: the sweeps, the variables in a block, and the blocks in a sweep.
+    Returns the moves of blocks that were accepted, and the work.
+    """
+    tile, trial, stale, order, state = space
+    sweeps, block, blocks = moves
+    rows, accepted, work = 2 * net.variables, 0, 0
+    for number in range(tiles):
+        _copy(population, 1 + number * rows, tile, 0, rows)
+        work += _evaluate(net, tile, stale, 0, net.conditioned)[1]
+        _copy(tile, 0, trial, 0, net.components[net.conditioned])
+        for _ in range(sweeps):
+            for place in range(net.light):
+                if _is_random(order[place], odds):
+                    work += _move(net, space, odds, place, place + 1, place)[1]
+            for _ in range(blocks):
+                for place in range(net.light, net.light + block):
+                    other = place + _random_below(state, net.variables - place)
+                    order[place], order[other] = order[other], order[place]
+                kept, spent = _move(net, space, odds, net.light, net.light + block, net.light)
+                accepted, work = accepted + kept, work + spent
+            if len(counts):
+                work += _evaluate(net, tile, stale, net.conditioned, len(net.components) - 1)[1]
+                _tally(net, tile, full(-1), counts)
+        _copy(tile, 0, population, 1 + number * rows, rows)
+    return accepted, work
+
+
+@_entry
+def tighten(net: Any, space: Any, odds: Any, population: Any, tiles: int, alive: Any) -> Any:
+    """Decide some undecided variables, and mark the worlds that may still meet the condition.
+
+    `odds` are those of a variable that is undecided. Returns the survivors' number, and the work.
+    """
+    tile, trial, stale, _, state = space
+    rows, survivors, work = 2 * net.variables, 0, 0
+    for number in range(tiles):
+        _copy(population, 1 + number * rows, tile, 0, rows)
+        for variable in range(net.variables):
+            undecided = _literal(tile, 4 * variable) & _literal(tile, 4 * variable + 2)
+            if anywhere(undecided) and (odds[1][variable] > 0 or odds[2][variable] < 1):
+                _redraw(trial, variable, odds, state)
+                _commit(tile, trial, 2 * variable, 2 * variable + 2, undecided)
+                work += _DRAW_WORK
+        meets, spent = _evaluate(net, tile, stale, 0, net.conditioned)
+        store(alive, (1 + number) * WORDS, meets)
+        survivors, work = survivors + count(meets), work + spent + 8 * rows
+        _copy(tile, 0, population, 1 + number * rows, rows)
+    return survivors, work
+
+
+@_inner
+def _turned(array: Any, row: int, words: int, wraps: Any, places: int) -> Any:
+    """A row, rotated by some words, and each word by some places."""
+    ahead = load(array, row * WORDS + words)
+    bits = ahead ^ ((ahead ^ load(array, row * WORDS + words - WORDS)) & wraps)
+    return (bits << places) | (bits >> (-places & 63))
+
+
+@_entry
+def refill(population: Any, tiles: int, rows: int, alive: Any, edge: Any, state: Any) -> None:
+    """Replace each dead world with a copy of a survivor, any of which is as likely as another.
+
+    `edge` is a row that is false followed by one that is true.
+    """
+    for number in range(tiles):
+        dead = load(alive, (1 + number) * WORDS) ^ -1
+        while anywhere(dead):
+            donor, words = _random_below(state, tiles), _random_below(state, WORDS)
+            places, wraps = _random_below(state, 64), load(edge, words)
+            filled = dead & _turned(alive, 1 + donor, words, wraps, places)
+            dead = dead ^ filled
+            for row in range(1, 1 + rows if anywhere(filled) else 0):
+                old = load(population, (number * rows + row) * WORDS)
+                new = _turned(population, donor * rows + row, words, wraps, places)
+                store(population, (number * rows + row) * WORDS, old ^ ((old ^ new) & filled))

@@ -66,6 +66,10 @@ class Labelling(ABC):
         """Whether ⊕ and ⊗ are + and ×, and weights of these kinds give labels that total one."""
 
     @abstractmethod
+    def labels(self, choices: Sequence[Choice]) -> tuple[Any, Sequence[Any]]:
+        """The scalar or tensor semiring that gives values, and each choice's labels in it."""
+
+    @abstractmethod
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
         """The value of each root of a circuit over `choices`, as plain numbers or lists."""
 
@@ -129,6 +133,9 @@ class ScalarLabelling(Labelling):
 
     def sums_to_one(self, kinds: Set[type]) -> bool:
         return self.semiring.sums_to_one and Labels not in kinds
+
+    def labels(self, choices: Sequence[Choice]) -> tuple[Any, Sequence[Any]]:
+        return self.semiring, self._labels(choices)[0]
 
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
         rows, total_one = self._labels(choices)

@@ -21,7 +21,7 @@ from nsprolog.inference.modes import Mode
 from nsprolog.model.batches import choice_table
 from nsprolog.model.execution import Execution, Resources
 from nsprolog.model.translation import Translator
-from nsprolog.semirings.base import name_of
+from nsprolog.semirings.base import name_of, required_dtype
 from nsprolog.semirings.fixed.expectation import Entropy, Expectation
 from nsprolog.semirings.labels import encodes_alike
 from nsprolog.semirings.spec import scalar_semiring
@@ -64,6 +64,16 @@ class ModelLabelling(Labelling):
     def sums_to_one(self, kinds: Set[type]) -> bool:
         gives_labels = self.translator.may_give_labels(kinds)
         return dispatch.sums_to_one(self.model.semiring) and not gives_labels
+
+    def labels(self, choices: Sequence[Choice]) -> tuple[Any, Sequence[Any]]:
+        if scalar := self._scalar_for(choices):
+            return scalar.labels(choices)
+        semiring, counts = self.model.semiring, list(map(self.outcome_count, choices))
+        with self._inspecting():
+            table = choice_table(*self._run(choices), counts)[0]
+            if table.dim() == 1:
+                table = semiring.encode(table.to(required_dtype(semiring) or table.dtype))
+        return semiring, table.split(counts)
 
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
         if scalar := self._scalar_for(choices):

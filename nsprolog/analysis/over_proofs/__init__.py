@@ -1,0 +1,1 @@
+"""`explain`, `ground` and `draw` under proofs, each from the same named ground rules."""

@@ -95,7 +95,9 @@ class Search:
     def __init__(self, ground: GroundRules, top: int) -> None:
         self._ground, labelling = ground, ground.inquiry.labelling
         semiring, rows = labelling.labels(ground.ground_choices())
-        scale = self.scale = (_Numbers if isinstance(semiring, ScalarSemiring) else _Tensors)(semiring)
+        scale = self.scale = (_Numbers if isinstance(semiring, ScalarSemiring) else _Tensors)(
+            semiring
+        )
         self._kept, self.is_exact = top if scale.is_exact else max(top, _KEPT_OF_VECTORS), True
         leaves = ground.by_label(rows)
         for node, value in zip(ground.denied, ground.values(list(ground.denied))):

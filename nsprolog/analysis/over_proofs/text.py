@@ -35,7 +35,11 @@ def ground_text(inquiry: Inquiry) -> str:
         if root is not None and root not in names:
             name(root, each.term)
     in_bodies = [x for rules in ground.rules.values() for rule in rules for x in rule.body]
-    for node in [*ground.rules, *(x for x in in_bodies if x not in ground.denied), *ground.denied.values()]:
+    for node in [
+        *ground.rules,
+        *(x for x in in_bodies if x not in ground.denied),
+        *ground.denied.values(),
+    ]:
         if node not in names:
             name(node, ground.atoms.get(node))
     goals = {node: struct("\\+", (names[denied],)) for node, denied in ground.denied.items()}

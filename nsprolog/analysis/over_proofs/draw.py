@@ -1,4 +1,4 @@
-"""A picture of the ground rules under proofs. It may have cycles, and its products have an order."""
+"""A picture of the ground rules under proofs, with cycles and with the order of products."""
 
 from nsprolog.analysis.over_proofs.rules import GroundRules
 from nsprolog.circuit import drawing

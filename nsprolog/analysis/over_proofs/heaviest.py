@@ -20,7 +20,7 @@ _SIZE = attrgetter("size")
 
 
 class Derivation(NamedTuple):
-    """A proof of `node` by `rule`, from proofs of its factors. Without a weight it has no element."""
+    """A proof of `node` by `rule`, from those of its factors. Only weights give an element."""
 
     size: Any
     element: Any

@@ -31,6 +31,7 @@ def compile_answers(
         used, seen = len(choices), [key for key in dict.fromkeys(keys) if key is not None]
         counts = list(map(labelling.outcome_count, choices := choices + seen))
         graph: Any = reduced.graph(counts)
+        graph.budget = budget
         if seen:
             labels = dict(zip(seen, list(accumulate(counts, initial=FIRST_LABEL))[used:]))
             graph.keys = [ZERO if key is None else labels[key] for key in keys]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nsprolog.circuit import FIRST_LABEL, ONE
 from nsprolog.errors import Position, SemiringError
+from nsprolog.limits import Budget
 
 # Node numbers: a list from the tabled grounder, or a numpy array of int32 from the joins.
 Nodes: TypeAlias = Any
@@ -51,6 +52,7 @@ class ProofGraph:
     strata: they number their nodes consecutively, from the one after the last label.
     roots: the node of each answer.
     keys: if a decoder sees any, the label that it sees with each root, or `ZERO` for none.
+    budget: that of its question, which a slow cycle on plain values must keep to.
 
     >>> twice = Stratum(range(4, 5), [Rules([4], ([2], [2]))])
     >>> ProofGraph([2], [twice], roots=[4])
@@ -62,6 +64,7 @@ class ProofGraph:
     ) -> None:
         self.outcome_counts, self.strata, self.roots = outcome_counts, strata, roots
         self.keys: Nodes | None = None
+        self.budget: Budget | None = None
         self.label_count = sum(outcome_counts)
         self.node_count = strata[-1].nodes.stop if strata else FIRST_LABEL + self.label_count
         self.element_count = sum(len(rules.heads) for each in strata for rules in each.rules)
@@ -80,7 +83,7 @@ class ProofGraph:
         return self._derived[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_derived": {}}
+        return {**self.__dict__, "_derived": {}, "budget": None}
 
     def __repr__(self) -> str:
         atoms = self.node_count - FIRST_LABEL - self.label_count

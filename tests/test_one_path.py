@@ -16,6 +16,7 @@ from nsprolog.errors import EvidenceError
 from nsprolog.model import Goal
 from nsprolog.training import load_model, save_model, write_program
 from tests.oracle import SEMIRINGS, RandomProgram, ground_instances, text
+from tests.proofs.programs import over_trees, small_programs
 
 # Untrained, these are probability.
 DISGUISED = ["algebra(dim=2)", "learned(probability)", "flow"]
@@ -95,6 +96,36 @@ def test_plain_answers_agree_in_value_and_type(spec, seed, tmp_path):
         assert {type(value) for value in values.values()} == {kind}, name
         numbers = {goal: float(value) for goal, value in values.items()}
         assert numbers == pytest.approx(expected, rel=1e-5, abs=1e-7), (name, drawn.text())
+
+
+@pytest.mark.parametrize("spec", ["probability", "tropical", "count", "algebra(dim=2)"])
+def test_sums_over_proofs_agree_everywhere(spec, tmp_path):
+    for drawn in small_programs(2):
+        wanted = over_trees(drawn, spec if spec not in DISGUISED else "probability")
+        goals, rules = list(wanted), with_learnable_facts(drawn.source)
+        stated = "".join(f"query({goal}).\n" for goal in goals)
+        bare, whole, saved = (tmp_path / name for name in ("bare.pl", "whole.pl", "model.ckpt"))
+        bare.write_text(rules)
+        whole.write_text(f"{rules}{stated}:- semiring({spec}).\n:- semantics(proofs).\n")
+        program, asked = Program.from_file(bare), [f"--query={goal}" for goal in goals]
+        save_model(model := Model(program, semiring=spec, semantics="proofs"), saved)
+        options = [bare, f"--semiring={spec}", "--semantics=proofs", *asked]
+        layers = [model.layer(goal)().item() for goal in goals]
+        found = {
+            "keywords": program.solve(spec, queries=goals, semantics="proofs"),
+            "directives": Program.from_file(whole).solve(),
+            "model": model.solve(goals),
+            "goals": dict(zip(goals, model(goals).tolist())),
+            "prepared": dict(zip(goals, model(Model(program).prepare(goals)).tolist())),
+            "layers": dict(zip(goals, layers)),
+            "checkpoint": program.solve(checkpoint=saved, queries=goals),
+            "ground": Program.from_string(command("ground", *options)).solve(),
+            "run --load": reported("run", bare, "--load", saved, *asked),
+            "shell": reported("shell", whole, stdin=":run\n"),
+        }
+        found |= {name: reported(name, *options) for name in ("run", "explain", "check")}
+        for name, values in found.items():
+            assert dict(values) == pytest.approx(wanted, rel=1e-5), (name, drawn.source)
 
 
 @pytest.mark.parametrize("spec", SPECS)

@@ -102,13 +102,14 @@ def _log_ratios(circuit: Circuit, logs: Tensor, to_logs: bool) -> Tensor:
 
 
 @cache
-def _instance(kind: Callable[[], Semiring]) -> Semiring:
+def instance_of(kind: Callable[[], Semiring]) -> Semiring:
+    """The one shared instance of a fixed semiring."""
     with torch.inference_mode(False):
         return kind()
 
 
 def _layered(circuit: Circuit, kind: Callable[[], Semiring], inputs: Tensor) -> Tensor:
-    return layered.run(circuit, _instance(kind), inputs.unsqueeze(-1)).squeeze(-1)
+    return layered.run(circuit, instance_of(kind), inputs.unsqueeze(-1)).squeeze(-1)
 
 
 def _split(circuit: Circuit, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -119,7 +120,7 @@ def _split(circuit: Circuit, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
 
 
 def _scaled_ratios(circuit: Circuit, mantissas: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
-    form = wide.Wide(_instance(Probability))
+    form = wide.Wide(instance_of(Probability))
     labels = form.run_on(mantissas.unsqueeze(-1), scales.unsqueeze(-1))
     roots = layered.conditioned(circuit, form, layered.run(circuit, form, labels))
     return roots[..., 0], roots[..., 1].detach()

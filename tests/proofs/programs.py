@@ -5,6 +5,7 @@ its clause, or `None`, and the trees of its body; that of a negation is `Denial`
 """
 
 import itertools
+import math
 import operator
 import random
 from functools import cache, reduce
@@ -12,6 +13,18 @@ from typing import NamedTuple
 
 CONSTANTS, VARIABLES = (0, 1, 2), ("X", "Y", "Z")
 TESTS = {"<": operator.lt, "=\\=": operator.ne, ">=": operator.ge}
+# label, ⊕, ⊗, one, and the value that users see
+PLAIN = {
+    "probability": (float, operator.add, operator.mul, 1, float),
+    "log": (float, operator.add, operator.mul, 1, math.log),
+    "maxtimes": (float, max, operator.mul, 1, float),
+    "tropical": (float, min, operator.add, 0, float),
+    "count": (lambda _: 1, operator.add, operator.mul, 1, int),
+    "boolean": (bool, max, min, True, bool),
+    "godel": (float, max, min, 1, float),
+    "pnorm(p=2)": (lambda w: w**2, operator.add, operator.mul, 1, math.sqrt),
+    "pnorm(p=-1)": (lambda w: 1 / w, operator.add, operator.mul, 1, lambda x: 1 / x),
+}
 
 
 class Clause(NamedTuple):
@@ -123,6 +136,13 @@ def total(trees, label, add, mul, one):
     return reduce(add, map(product, trees))
 
 
+def over_trees(drawn, spec):
+    """The value of each answer in one of the `PLAIN` semirings."""
+    *algebra, read = PLAIN[spec]
+    return {goal: read(total(trees, *algebra)) for goal, trees in drawn.answers().items()}
+
+
+@cache
 def small_programs(count, complements=False, most_trees=300):
     """The first programs that have answers, and few enough trees to list."""
     drawn = (RandomProofs(seed, complements) for seed in itertools.count())

@@ -7,8 +7,7 @@ import torch
 
 from nsprolog import Error, Program
 from tests.proofs.algebras import Matrices
-from tests.proofs.programs import small_programs, total
-from tests.proofs.test_trees import PLAIN
+from tests.proofs.programs import PLAIN, small_programs, total
 
 LOOP = ":- semantics(proofs).\n0.5::a.\nb.\n0.3::q :- a, b.\n0.6::q :- q, a.\nquery(q)."
 

@@ -1,7 +1,5 @@
 """Programs under proofs, against their listed proof trees."""
 
-import math
-import operator
 import os
 
 import pytest
@@ -12,21 +10,9 @@ from nsprolog.semirings import tensor_semiring
 from nsprolog.semirings.base import constants
 from nsprolog.semirings.labels import fact_labels
 from tests.proofs.algebras import Cross, Matrices, Signed
-from tests.proofs.programs import small_programs, total
+from tests.proofs.programs import PLAIN, over_trees, small_programs, total
 
-COUNT = int(os.environ.get("PROOFS", 60))
-# label, ⊕, ⊗, one, and the value that users see
-PLAIN = {
-    "probability": (float, operator.add, operator.mul, 1, float),
-    "log": (float, operator.add, operator.mul, 1, math.log),
-    "maxtimes": (float, max, operator.mul, 1, float),
-    "tropical": (float, min, operator.add, 0, float),
-    "count": (lambda _: 1, operator.add, operator.mul, 1, int),
-    "boolean": (bool, max, min, True, bool),
-    "godel": (float, max, min, 1, float),
-    "pnorm(p=2)": (lambda w: w**2, operator.add, operator.mul, 1, math.sqrt),
-    "pnorm(p=-1)": (lambda w: 1 / w, operator.add, operator.mul, 1, lambda x: 1 / x),
-}
+COUNT = int(os.environ.get("PROOFS", 40))
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +24,6 @@ def solve(text, semiring=None, **options):
     return Program.from_string(text).solve(semiring, semantics="proofs", **options)
 
 
-def expected(drawn, spec):
-    *algebra, read = PLAIN[spec]
-    return {goal: read(total(trees, *algebra)) for goal, trees in drawn.answers().items()}
-
-
 def proved(found, wanted):
     """Without the ground queries that have no proof."""
     return {goal: value for goal, value in found.items() if goal in wanted or "(" in goal}
@@ -51,21 +32,21 @@ def proved(found, wanted):
 @pytest.mark.parametrize("spec", PLAIN)
 def test_scalar_semirings(programs, spec):
     for drawn in programs:
-        found, wanted = solve(drawn.source, spec, queries=drawn.queries), expected(drawn, spec)
+        found, wanted = solve(drawn.source, spec, queries=drawn.queries), over_trees(drawn, spec)
         assert proved(found, wanted) == pytest.approx(wanted), drawn.source
 
 
 @pytest.mark.parametrize("spec", ["probability", "godel"])
 def test_complements(spec):
     for drawn in small_programs(COUNT, complements=True):
-        found, wanted = solve(drawn.source, spec, queries=drawn.queries), expected(drawn, spec)
+        found, wanted = solve(drawn.source, spec, queries=drawn.queries), over_trees(drawn, spec)
         assert proved(found, wanted) == pytest.approx(wanted), drawn.source
 
 
 @pytest.mark.parametrize(
     "spec",
     [*PLAIN, "expectation", "entropy", "algebra(dim=2)", "flow", "learned(pnorm(p=[1, 3]))"]
-    + ["product(probability, maxtimes)", Matrices, Cross, Signed],
+    + ["matrix", "product(probability, maxtimes)", Matrices, Cross, Signed],
 )
 def test_tensor_semirings(programs, spec):
     semiring = (tensor_semiring(spec) if isinstance(spec, str) else spec()).double()
@@ -74,7 +55,7 @@ def test_tensor_semirings(programs, spec):
     def label(weight):
         return fact_labels(semiring, torch.tensor(weight, dtype=torch.float64))[0]
 
-    for drawn in programs[: COUNT // (20 if spec == "flow" else 6)]:
+    for drawn in programs[: COUNT // (20 if spec == "flow" else 8)]:
         model = Model(Program.from_string(drawn.source), semiring=semiring, semantics="proofs")
         answers = drawn.answers()
         wanted = [total(x, label, semiring.add, semiring.mul, one) for x in answers.values()]

@@ -8,7 +8,7 @@ from torch import Tensor
 from nsprolog.circuit import ZERO
 from nsprolog.evaluate.layered import Scaled
 from nsprolog.evaluate.proofs import stratified
-from nsprolog.evaluate.standard import _instance
+from nsprolog.evaluate.standard import instance_of
 from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.base import Reduction, Semiring, Standard, innermost
 from nsprolog.semirings.fixed.tensor import LogProbability, MaxTimes, Probability, Tropical
@@ -121,7 +121,7 @@ def _standard(graph: ProofGraph, kind: Any, labels: Tensor, fused: bool) -> Tens
 
     def twin(labels: Tensor) -> Tensor:
         lanes = labels.mT.flatten(0, 1).unsqueeze(-1)
-        roots = stratified.run(graph, _instance(kind), lanes).squeeze(-1)
+        roots = stratified.run(graph, instance_of(kind), lanes).squeeze(-1)
         return roots.unflatten(0, labels.shape[::2]).mT
 
     if kind in (Probability, LogProbability) and graph.has_cycles:

@@ -40,6 +40,7 @@ class Distribution:
     """
 
     def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder, p: float) -> None:
+        inquiry.labelling.mode.require_worlds("a best or sampled world")
         self.question, self.budget, self._grounder = question, inquiry.budget, grounder
         self._labelling = inquiry.labelling.in_probability()
         self.numbers = reached_choices(question.formula, question.literals)

@@ -1,6 +1,7 @@
 """A picture of the circuit that answers a question, with its labels and values."""
 
 from nsprolog.analysis.names import head_names
+from nsprolog.analysis.over_proofs import draw as over_proofs
 from nsprolog.circuit import ONE, smooth
 from nsprolog.circuit.drawing import MAX_NODES, Drawing, Result, draw_circuit
 from nsprolog.errors import check_count
@@ -13,6 +14,8 @@ def draw(inquiry: Inquiry, max_nodes: int | None) -> Drawing:
     """The circuit as it is evaluated, which is smoothed where the semiring needs that."""
     max_nodes = MAX_NODES if max_nodes is None else max_nodes
     check_count("the number of nodes", max_nodes)
+    if inquiry.labelling.mode.sums_proofs:
+        return over_proofs.draw(inquiry, max_nodes)._replace(inputs=inquiry.inputs)
     question, values = inquiry.question, inquiry.results()
     circuit, choices, _, numbers = inquiry.compiled
     if not inquiry.labelling.sums_to_one({type(choice.weights[0]) for choice in choices}):

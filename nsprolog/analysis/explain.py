@@ -84,6 +84,10 @@ class Explanation(NamedTuple):
 def explain(inquiry: Inquiry, top: int) -> dict[str, Explanation]:
     """For each answer, by its text, its `top` best proofs and most influential heads."""
     check_count("top", top)
+    if inquiry.labelling.mode.sums_proofs:
+        from nsprolog.analysis.over_proofs import explain as over_proofs  # it builds on this module
+
+        return over_proofs.explain(inquiry, top)
     results = inquiry.results()
     proofs, influences = _proofs(inquiry, top), _influences(inquiry, top)
     return {

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from nsprolog.analysis.names import head_names
+from nsprolog.analysis.over_proofs import text as over_proofs
 from nsprolog.analysis.text import ground_text
 from nsprolog.compile import sdd_texts
 from nsprolog.errors import Error, LimitError
@@ -23,6 +24,7 @@ class _Boolean:
     """A question over choices that are all Boolean, with the name and weights of each."""
 
     def __init__(self, inquiry: Inquiry) -> None:
+        inquiry.labelling.mode.require_worlds("a CNF or an SDD")
         question = inquiry.question.relevant()
         source = question.formula
         self.answers = [answer.literal for answer in question.answers]
@@ -108,7 +110,9 @@ def exported(inquiry: Inquiry, format: str) -> str:
     """The ground program in a format that is one text."""
     if format not in ("pl", "dimacs"):
         raise Error(f"the format is 'pl' or 'dimacs', not {format!r}; save_sdds writes SDD files")
-    return ground_text(inquiry) if format == "pl" else dimacs_text(inquiry)
+    if format == "dimacs":
+        return dimacs_text(inquiry)
+    return (over_proofs.ground_text if inquiry.labelling.mode.sums_proofs else ground_text)(inquiry)
 
 
 def save_sdds(inquiry: Inquiry, path: Path) -> dict[str, Path]:

@@ -33,11 +33,12 @@ def ground_text(inquiry: Inquiry) -> str:
     with suppress(SemiringError):  # a program can be grounded before its weights are trained
         question = question._replace(answers=_possible_answers(inquiry, question))
     with inquiry.budget.stage("writing"):
-        parts = [list(_directives(inquiry)), *_Writer(inquiry, question, grounder).sections()]
+        parts = [list(directives(inquiry)), *_Writer(inquiry, question, grounder).sections()]
     return "\n".join("".join(f"{line}\n" for line in part) for part in parts if part)
 
 
-def _directives(inquiry: Inquiry) -> Iterator[str]:
+def directives(inquiry: Inquiry) -> Iterator[str]:
+    """The lines that state the operators and the semiring."""
     operators = inquiry.theory.operators
     removed = [(0, kind, name) for _, kind, name in set(DEFAULT_OPERATORS) - set(operators)]
     for operator in sorted([*removed, *set(operators) - set(DEFAULT_OPERATORS)]):
@@ -70,12 +71,19 @@ def _possible_answers(inquiry: Inquiry, question: Question) -> list[Answer]:
     return [answer for answer in question.answers if answer.term not in impossible]
 
 
+def clause_text(head: str, goals: list[str]) -> str:
+    """A clause with its full stop."""
+    text = f"{head} :- {', '.join(goals)}" if goals else head
+    return text + ("." if text[-1].isalnum() or text[-1] in ")]}'\"_" else " .")
+
+
 def _key(term: Term) -> tuple[str, int]:
     name, args = callable_parts(term)
     return name, len(args)
 
 
-def _can_be_head(term: Term) -> bool:
+def can_be_head(term: Term) -> bool:
+    """Whether a clause with this head would define it."""
     name, _ = key = _key(term)
     is_special = key in IN_PLACE or key in _NESTING or name in _RESERVED
     return not (is_special or name.startswith((GIVEN, DENIED)))
@@ -83,12 +91,12 @@ def _can_be_head(term: Term) -> bool:
 
 def _definitions(answers: list[Answer], grounder: Grounder) -> dict[Term, int]:
     """The atoms that are asked for, with their literals. A compound goal asks for its parts."""
-    defined = {answer.term: answer.literal for answer in answers if _can_be_head(answer.term)}
+    defined = {answer.term: answer.literal for answer in answers if can_be_head(answer.term)}
     pending = [answer.term for answer in answers if answer.term not in defined]
     for goal in pending:
         if type(goal) is Struct and _key(goal) in _NESTING:
             pending += goal.args
-        elif type(goal) in (str, Struct) and _can_be_head(goal) and goal not in defined:
+        elif type(goal) in (str, Struct) and can_be_head(goal) and goal not in defined:
             for term, literal, _ in grounder.answers(goal) or [Answer(goal, FALSE)]:
                 defined.setdefault(term, literal)
     return defined
@@ -128,7 +136,7 @@ class _Writer:
         self.inquiry, self.question, self.formula = inquiry, question, question.formula
         self.defined = _definitions(question.answers, grounder)
         traced = grounder.trace.atoms.items()
-        self.atoms = {node: t for node, t in traced if is_ground(t) and _can_be_head(t)}
+        self.atoms = {node: t for node, t in traced if is_ground(t) and can_be_head(t)}
         self.roots = [*self.defined.values(), *(seen.literal for seen in question.observations)]
         self.literal, self.bodies = _rules(self.formula, grounder.trace, self.atoms, self.roots)
         # A clause with a variable would prove other atoms of its predicate too.
@@ -225,7 +233,7 @@ class _Writer:
     def _claim(self, atom: Term | None, kind: str, may_be_itself: bool = True) -> Term:
         """A name that nothing else has: the atom itself, or else one of a kind with a number."""
         is_free = atom is not None and atom not in self.taken and _key(atom) not in self.open
-        if atom is not None and may_be_itself and is_free and _can_be_head(atom):
+        if atom is not None and may_be_itself and is_free and can_be_head(atom):
             self.taken.add(atom)
             return atom
         self.made += 1
@@ -234,8 +242,7 @@ class _Writer:
     def _clause(self, head: str, body: Body) -> str:
         goals = [self.names[g] if g > 0 else struct("\\+", (self.names[-g],)) for g in body]
         texts = ["fail" if g == FALSE else self._show(goal) for g, goal in zip(body, goals)]
-        text = f"{head} :- {', '.join(texts)}" if body else head
-        return text + ("." if text[-1].isalnum() or text[-1] in ")]}'\"_" else " .")
+        return clause_text(head, texts)
 
     def _show(self, term: Term) -> str:
         return show_operand(term, self.question.operators)

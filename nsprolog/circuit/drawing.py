@@ -16,9 +16,9 @@ FORMATS = ("dot", "svg", "png", "pdf")
 _LONGEST_TEXT = 200
 _MOST_NODES_UPRIGHT = 40
 _RESULT = {"shape": "box", "fillcolor": "#ffe9a8", "penwidth": "1.5"}
-_LABEL = {"shape": "box", "fillcolor": "#dcebfa", "style": "filled,rounded"}
-_SUM = {"fillcolor": "#e3f3dc"}
-_PRODUCT = {"fillcolor": "#f2f2f2"}
+LABEL = {"shape": "box", "fillcolor": "#dcebfa", "style": "filled,rounded"}
+SUM = {"fillcolor": "#e3f3dc"}
+PRODUCT = {"fillcolor": "#f2f2f2"}
 _SUMMARY = {"shape": "box", "style": "dashed", "fontcolor": "#555555"}
 
 
@@ -82,8 +82,6 @@ def draw_circuit(
     >>> "⊕" in draw_circuit(Circuit([0, 2, 4], [0, 2], [2, 3], [ONE, 4], roots=[6])).dot
     True
     """
-    import graphviz
-
     if results is None:
         results = [Result([f"root {at}"], root) for at, root in enumerate(circuit.roots)]
     fits = circuit.node_count + circuit.element_count + len(results) <= 3 * max_nodes
@@ -96,11 +94,36 @@ def draw_circuit(
     if view.left_out or len(shown) < len(results):
         sizes = f"{circuit.gate_count:,} gates over {circuit.choice_count:,} choices"
         title += f"{'; ' * bool(title)}the top of a circuit of {sizes}"
-    is_wide = len(nodes) > _MOST_NODES_UPRIGHT  # text takes less room stacked than side by side
+    graph = canvas(title, len(nodes), shown, len(results) - len(shown))
+    for node, children in view.children.items():
+        left_out = view.left_out.get(node, 0)
+        if node < FIRST_LABEL:
+            lines, style = ["one" if node == ONE else "zero"], LABEL
+        elif node < circuit.first_gate:
+            lines, style = [names[node - FIRST_LABEL]], LABEL
+        else:
+            lines, style = (["⊗"], PRODUCT) if view.is_product(node) else (["⊕"], SUM)
+        lines += [show_value(values[node])] if values else []
+        if left_out and not children:
+            lines[0] += " …" if view.is_product(node) else f" of {left_out:,} terms"
+            style = _SUMMARY
+        graph.node(f"n{node}", label(lines), **style)
+        graph.edges((f"n{node}", f"n{child}") for child in children)
+        if left_out and children:
+            graph.node(f"m{node}", f"{left_out:,} more terms", **_SUMMARY)
+            graph.edge(f"n{node}", f"m{node}")
+    return Drawing(graph.source)
+
+
+def canvas(title: str, node_count: int, shown: Sequence[Result], left_out: int) -> Any:
+    """A Graphviz graph with its results, which point to nodes that are named n0, n1 and so on."""
+    import graphviz
+
+    is_wide = node_count > _MOST_NODES_UPRIGHT  # text takes less room stacked than side by side
     font = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "11"}
     graph = graphviz.Digraph(
         graph_attr={
-            "label": _text([title]),
+            "label": label([title]),
             "labelloc": "t",
             "rankdir": "LR" if is_wide else "TB",
             "ranksep": "0.35",
@@ -117,28 +140,11 @@ def draw_circuit(
     )
     with graph.subgraph(graph_attr={"rank": "source"}) as top:
         for at, result in enumerate(shown):
-            top.node(f"r{at}", _text(result.lines), **_RESULT)
-        if len(shown) < len(results):
-            top.node("more", f"{len(results) - len(shown):,} more results", **_SUMMARY)
+            top.node(f"r{at}", label(result.lines), **_RESULT)
+        if left_out:
+            top.node("more", f"{left_out:,} more results", **_SUMMARY)
     graph.edges((f"r{at}", f"n{result.node}") for at, result in enumerate(shown))
-    for node, children in view.children.items():
-        left_out = view.left_out.get(node, 0)
-        if node < FIRST_LABEL:
-            lines, style = ["one" if node == ONE else "zero"], _LABEL
-        elif node < circuit.first_gate:
-            lines, style = [names[node - FIRST_LABEL]], _LABEL
-        else:
-            lines, style = (["⊗"], _PRODUCT) if view.is_product(node) else (["⊕"], _SUM)
-        lines += [show_value(values[node])] if values else []
-        if left_out and not children:
-            lines[0] += " …" if view.is_product(node) else f" of {left_out:,} terms"
-            style = _SUMMARY
-        graph.node(f"n{node}", _text(lines), **style)
-        graph.edges((f"n{node}", f"n{child}") for child in children)
-        if left_out and children:
-            graph.node(f"m{node}", f"{left_out:,} more terms", **_SUMMARY)
-            graph.edge(f"n{node}", f"m{node}")
-    return Drawing(graph.source)
+    return graph
 
 
 def _numbered(circuit: Circuit) -> list[str]:
@@ -149,7 +155,7 @@ def _numbered(circuit: Circuit) -> list[str]:
     ]
 
 
-def _text(lines: Sequence[str]) -> str:
+def label(lines: Sequence[str]) -> str:
     """Lines as a label in which Graphviz finds no escape, entity or markup."""
     import graphviz
 

@@ -40,6 +40,12 @@ class Mode(NamedTuple):
         """Whether the semantics is that of proofs."""
         return self.semantics == "proofs"
 
+    def require_worlds(self, wanted: str) -> None:
+        """Refuse to give something that has no meaning under proofs."""
+        if self.sums_proofs:
+            cause = f"{wanted} needs possible worlds, which semantics(proofs) does not have"
+            raise ProgramError(f"{cause}; take semantics(worlds), or explain for the best proofs")
+
     @property
     def solver(self) -> type[Solver]:
         """The search that grounds questions in this mode."""

@@ -26,7 +26,8 @@ from nsprolog.model.sharing.results import ResultArguments
 from nsprolog.model.sharing.rivals import Rivals
 from nsprolog.model.templates import Contest, Origin, Prepared, Template
 from nsprolog.semirings.labels import weight_size
-from nsprolog.syntax.terms import Struct, Term, struct, variables
+from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import Struct, Term, make_list, struct, variables
 
 _MOST_GOALS = 500_000
 
@@ -45,15 +46,17 @@ class Preparer:
             f"{labelling.mode.sums_proofs and labelling.has_complement}"
         )
         self.origin = Origin((theory.source.text, theory.version), setting)
-        cache = None
-        if folder is not None and not (labelling.mode.sums_proofs or definitions.functions()):
+        cache, self.directives = None, ExampleDirectives(theory)
+        if folder is not None and not definitions.functions():
             positions = {clause.number: clause.position for clause in theory.clauses}
-            cache = Cache(folder, f"{setting}\n{definitions.text()}", positions)
+            decoders = self.directives.decoders.values()
+            keys = [show(make_list([*each.heads, *each.weights])) for each in decoders]
+            cache = Cache(folder, f"{setting} {keys}\n{definitions.text()}", positions)
         self._constants = ConstantAnalysis(definitions, [seen.term for seen in stated.observations])
         results = ResultArguments(definitions)
         self._compiler = Compiler(theory, labelling, results, self.origin, cache)
         self._rivals = (ProofRivals if labelling.mode.sums_proofs else Rivals)(self._compiler)
-        self._version, self.directives = theory.version, ExampleDirectives(theory)
+        self._version = theory.version
         self._reader = GoalReader(theory.operators, theory.term)
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
 

@@ -76,6 +76,23 @@ class ProofGraph:
         """For each root, the node of its evidence, of which proofs have none."""
         return [ONE] * len(self.roots)
 
+    def check(self) -> None:
+        """Raise `ValueError` unless every node is in its range. The kernels rely on that."""
+        first = FIRST_LABEL + self.label_count
+        spans = [(self.roots, range(self.node_count)), (self.keys or (), range(first))]
+        spans.append((self.outcome_counts, range(first)))
+        for nodes, rules, cycle, _ in self.strata:
+            own = {head for block in rules for head in block.heads}
+            if not 0 < len(own) == len(nodes):
+                raise ValueError("a node has no rule")
+            spans.append((own, nodes))
+            for heads, factors, _ in rules:
+                if set(map(len, factors)) != {len(heads)}:
+                    raise ValueError("a rule lacks a factor")
+                spans += [(x, range(nodes.stop if cycle else nodes.start)) for x in factors]
+        if not all(node in allowed for column, allowed in spans for node in column):
+            raise ValueError("a node is out of its range")
+
     def derived(self, make: Callable[..., T], *options: Any) -> T:
         """``make(self, *options)``, worked out once and kept with the graph."""
         if (key := (make, *options)) not in self._derived:

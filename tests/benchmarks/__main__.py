@@ -1,6 +1,6 @@
 """Time nsprolog beside its peers.
 
-    python -m tests.benchmarks [inference|circuits|training|tasks|approximate] [options]
+    python -m tests.benchmarks [inference|circuits|training|tasks|approximate|proofs] [options]
 
 With no name, all run with their defaults. Each takes --help.
 """
@@ -8,7 +8,7 @@ With no name, all run with their defaults. Each takes --help.
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["inference", "circuits", "training", "tasks", "approximate"]
+BENCHMARKS = ["inference", "circuits", "training", "tasks", "approximate", "proofs"]
 
 if __name__ == "__main__":
     names, options = sys.argv[1:2] or BENCHMARKS, sys.argv[2:]

@@ -1,8 +1,8 @@
 """A picture of the ground rules under proofs, with cycles and with the order of products."""
 
 from nsprolog.analysis.over_proofs.rules import GroundRules
-from nsprolog.circuit import drawing
-from nsprolog.circuit.drawing import Drawing
+from nsprolog.circuit import ZERO, drawing
+from nsprolog.circuit.drawing import Drawing, Result
 from nsprolog.inference.answering import Inquiry
 from nsprolog.io.display import show_value
 from nsprolog.syntax.printer import show
@@ -32,12 +32,10 @@ def draw(inquiry: Inquiry, max_nodes: int) -> Drawing:
 
     title = f"{inquiry.labelling.name}, over proofs"
     title += "" if fits else f"; the top of {len(ground.rules):,} atoms"
-    graph = drawing.canvas(title, count)
-    for at, (text, root) in enumerate(shown):
-        graph.node(f"r{at}", drawing.label([text, show_value(results[text])]), **drawing.RESULT)
-        graph.edges([(f"r{at}", f"n{root}")] * (root is not None))
-    if len(shown) < len(answers):
-        graph.node("more", f"{len(answers) - len(shown):,} more results", **drawing.SUMMARY)
+    tops = [Result([text, show_value(results[text])], root or ZERO) for text, root in shown]
+    graph = drawing.canvas(title, count, tops, len(answers) - len(shown))
+    if any(top.node == ZERO for top in tops):
+        graph.node(f"n{ZERO}", "zero", **drawing.LABEL)
     for node, value in zip(nodes, ground.values(nodes)):
         name, style = "1 −" if node in ground.denied else "⊕", drawing.SUM
         if node in ground.labels:

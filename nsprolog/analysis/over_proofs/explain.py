@@ -47,7 +47,9 @@ def explain(inquiry: Inquiry, top: int) -> dict[str, Explanation]:
         if (text := show(term, ground.question.operators)) in results:
             proofs: list[Any] = []
             for proof in search.best.get(root or 0, [])[:top]:
-                weight = search.scale.shown(search.scale.one if proof[1] is None else proof.element)
+                weight = search.scale.shown(
+                    search.scale.one if proof.element is None else proof.element
+                )
                 shares = _probabilities(weight, inquiry.labelling.spec)
                 proofs.append(WeighedProof(*shares, teller.tree(text, proof), weight))
             found[text] = ProofsExplanation(text, results[text], proofs, search.is_exact, [])
@@ -74,11 +76,12 @@ class _Teller(Narrator):
             rule, parts = proof.rule, proof.parts
             if rule is None or proof.node in self._atoms:
                 label = proof.node if rule is None else rule.label or 0
-                source = self._source(rule.clause) if rule and rule.clause else (None,) * 3
+                source = self._source(rule.clause) if rule and rule.clause else ()
                 goal, is_told = self._show(self._term(proof.node, 0)), id(proof) in told
                 parts = parts[rule is not None and rule.label is not None :]
                 weight = self._label_weights.get(label)
-                steps.append(Step(depth, goal, *source, weight, is_told and bool(parts)))
+                step = Step(depth, goal, *source)
+                steps.append(step._replace(weight=weight, repeated=is_told and bool(parts)))
                 told.add(id(proof))
                 depth, parts = depth + 1, () if is_told else parts
             pending += [(depth, part) for part in reversed(parts)]

@@ -1,6 +1,6 @@
 """The ground program under proofs, as text that gives the same answers."""
 
-from itertools import count
+from itertools import count, filterfalse
 
 from nsprolog.analysis.names import show_operand
 from nsprolog.analysis.over_proofs.rules import GroundRules
@@ -16,7 +16,7 @@ def ground_text(inquiry: Inquiry) -> str:
     operators, answers = ground.question.operators, ground.question.answers
     weights = ground.by_label(inquiry.labelling.terms(ground.ground_choices()))
     taken = {*ground.atoms.values(), *(each.term for each in answers)}
-    spare = (name for number in count(1) if (name := struct("aux", (number,))) not in taken)
+    spare = filterfalse(taken.__contains__, (struct("aux", (number,)) for number in count(1)))
     names: dict[int, Term] = {}
     lines: list[str] = []
     asked: dict[Term, str] = {}

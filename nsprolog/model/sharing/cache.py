@@ -8,12 +8,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nsprolog.circuit import Assumes, Circuit
+from nsprolog.circuit import FIRST_LABEL, Assumes, Circuit
 from nsprolog.errors import DataError, Error, Position
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import parse_weight, term_of
 from nsprolog.inference.questions import Compiled
 from nsprolog.io.outputs import replace_files
+from nsprolog.proofs.graph import ProofGraph, Rules, Stratum
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.reader import read_term
 from nsprolog.syntax.terms import Term
@@ -41,7 +42,7 @@ class Cache:
             if checksum != _checksum(path, body):
                 return None
             fields, choices, answers = json.loads(body)
-            circuit = _circuit(fields)
+            circuit = self._graph(**fields) if type(fields) is dict else _circuit(fields)
             choices = [self._choice(*choice) for choice in choices]
             return Compiled(circuit, choices, list(self._read(answers)))
         except (OSError, ValueError, TypeError, OverflowError, Error):
@@ -59,7 +60,9 @@ class Cache:
             for c in compiled.choices
         ]
         answers = list(map(show, compiled.answers))
-        entry = [_fields(compiled.circuit), choices, answers]
+        circuit: Any = compiled.circuit
+        fields = self._graph_fields(circuit) if type(circuit) is ProofGraph else _fields(circuit)
+        entry = [fields, choices, answers]
         body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -69,6 +72,27 @@ class Cache:
 
     def _path(self, key: str) -> Path:
         return self._folder / f"{_digest((self._context + key).encode())[:40]}.circuit"
+
+    def _graph_fields(self, graph: ProofGraph) -> dict[str, Any]:
+        places = self._positions.items() if graph.has_cycles else ()
+        clauses = {position: number for number, position in places}
+        strata = [
+            [len(nodes), rules, cycle, cycle and clauses.get(position)]
+            for nodes, rules, cycle, position in graph.strata
+        ]
+        ends = {"roots": graph.roots, "keys": graph.keys}
+        return {"counts": graph.outcome_counts, "strata": strata, **ends}
+
+    def _graph(self, counts: list[int], strata: list[Any], roots: Any, keys: Any) -> Any:
+        read, first = [], FIRST_LABEL + sum(counts)
+        for size, blocks, cycle, clause in strata:
+            rules = [Rules(heads, tuple(factors), bool(flag)) for heads, factors, flag in blocks]
+            nodes = range(first, first := first + size)
+            read.append(Stratum(nodes, rules, cycle, self._positions.get(clause)))
+        graph = ProofGraph(counts, read, roots)
+        graph.keys = keys
+        graph.check()
+        return graph
 
     def _choice(self, heads: list[str], weights: list[str], clause: int, full: bool) -> Choice:
         position = self._positions.get(clause)

@@ -63,11 +63,10 @@ def sum_product_back(columns: Any, blocks: Any, values: Any, adjoints: Any, shar
             elif width == 3:
                 b, c = columns[_index(at + 2 * count)], columns[_index(at + 3 * count)]
                 for lane in range(lanes):
-                    adjoints[a, lane] += adjoints[head, lane] * values[b, lane] * values[c, lane]
-                for lane in range(lanes):
-                    adjoints[b, lane] += adjoints[head, lane] * values[a, lane] * values[c, lane]
-                for lane in range(lanes):
-                    adjoints[c, lane] += adjoints[head, lane] * values[a, lane] * values[b, lane]
+                    share, x, y = adjoints[head, lane], values[a, lane], values[b, lane]
+                    adjoints[a, lane] += share * y * values[c, lane]
+                    adjoints[b, lane] += share * x * values[c, lane]
+                    adjoints[c, lane] += share * x * y
             else:
                 for lane in range(lanes):
                     shares[1] = adjoints[head, lane]

@@ -13,9 +13,9 @@ from nsprolog.semirings.learnable.options import (
 )
 from nsprolog.semirings.weighting import NUMBERS
 
-_RESOLUTION = 0.01
-_SPREAD = 0.5
-_SPREAD_AT_A_WEIGHT = 0.1
+# The decoder's logarithm turns linear below this size.
+_RESOLUTION = 0.3
+_SPREAD, _SPREAD_AT_A_WEIGHT = 0.3, 0.1
 
 
 class Entrywise(Semiring):

@@ -1,0 +1,79 @@
+"""Inductive link prediction: train on one graph, and rank missing links in another.
+
+FOLDER and FOLDER_ind each hold train.txt, valid.txt and test.txt, whose lines are a head, a
+relation and a tail with tabs between them. The reasoning is in links.pl.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from nsprolog import Model, Program
+from nsprolog.errors import DataError, Error
+from nsprolog.io.text import read_source
+from nsprolog.syntax.terms import Term, struct
+from nsprolog.training import evaluate, train
+
+Triple = tuple[str, ...]
+
+
+def read_triples(folder: Path, *names: str) -> list[Triple]:
+    """The distinct lines of some files."""
+    triples = []
+    for path in (folder / f"{name}.txt" for name in names):
+        for number, line in enumerate(read_source(path, DataError).text.splitlines(), 1):
+            if cells := tuple(
+                filter(None, map(str.strip, line.split("\t" if "\t" in line else None)))
+            ):
+                if len(cells) != 3:
+                    raise DataError(f"{path}:{number}: expected a head, a relation and a tail")
+                triples.append(cells)
+    return list(dict.fromkeys(triples))
+
+
+def model_of(edges: list[Triple], asked: list[Triple], semiring: str | None) -> Model:
+    """The program on one graph."""
+    program = Program.from_file(Path(__file__).with_name("links.pl"))
+    program.add_facts("edge", edges)
+    program.add_facts(
+        "entity", sorted({x for head, _, tail in edges + asked for x in (head, tail)})
+    )
+    return Model(program, semiring=semiring)
+
+
+def goals(triples: list[Triple]) -> list[Term]:
+    """Each link, asked from both ends."""
+    inverses = [(tail, struct("inverse", (relation,)), head) for head, relation, tail in triples]
+    return [struct("link", triple) for triple in [*triples, *inverses]]
+
+
+def main() -> None:
+    """Train, test and print the filtered mean reciprocal rank."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=lambda name: Path(name).absolute())
+    parser.add_argument("--semiring", help="a SPEC, in place of the program's")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--validate", action="store_true", help="score FOLDER/valid.txt instead")
+    given = parser.parse_args()
+    edges = read_triples(given.folder, "train")
+    if given.validate:
+        test_edges, test = edges, read_triples(given.folder, "valid")
+    else:
+        unseen = given.folder.with_name(given.folder.name + "_ind")
+        test_edges, test = read_triples(unseen, "train"), read_triples(unseen, "valid", "test")
+
+    model = model_of(edges, [], given.semiring)
+    train(model, goals(edges), epochs=given.epochs, batch_size=64, lr=0.02, seed=given.seed)
+    tested = model_of(test_edges, test, given.semiring)
+    tested.load_state_dict(model.state_dict())
+    figures = evaluate(tested, goals(test))
+    for name in "hits@1", "hits@10", "mrr":
+        print(f"{name}: {figures[name]:.3f}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Error as error:
+        sys.exit(str(error))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import Circuit, side_by_side, smooth
+from nsprolog.circuit import Assumes, Circuit, side_by_side, smooth
 from nsprolog.compile import compile_cnf, read_dimacs, read_sdd
 from nsprolog.compile.formats.sdd_files import read_sdd_weights
 from nsprolog.errors import DataError, Error
@@ -19,10 +19,11 @@ from nsprolog.inference.labelling import ScalarLabelling
 from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Request
 from nsprolog.limits import Budget
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.base import Semiring, innermost
 from nsprolog.semirings.fixed.definitions import COUNT
 from nsprolog.semirings.fixed.scalar import FixedScalar
 from nsprolog.semirings.labels import fact_labels
+from nsprolog.semirings.laws import require_commutativity
 from nsprolog.semirings.learnable.encoder_decoder import EncoderDecoder
 from nsprolog.semirings.spec import tensor_semiring
 
@@ -105,6 +106,7 @@ class FormulaBatch:
         self.circuit = side_by_side([smooth(formula.circuit) for formula in formulas])
         self.weights = torch.cat(pairs)
         self.targets = _targets(formulas)
+        self._has_worlds = any(each.circuit.assumes is not Assumes.NOTHING for each in formulas)
         self._checked: Any = None
 
     def evaluate(self, semiring: Semiring | str) -> Tensor:
@@ -115,6 +117,8 @@ class FormulaBatch:
     def elements(self, semiring: Semiring) -> Tensor:
         """The value of each formula before it is decoded: [formulas, dim]."""
         self._check(semiring)
+        if self._has_worlds and not semiring.commutes:
+            require_commutativity(innermost(semiring))
         true, false = self.weights.to(next(semiring.parameters(), self.weights)).unbind(-1)
         implied = false.isnan()
         labels = fact_labels(semiring, true.masked_fill(~implied, 0.5))

@@ -102,6 +102,9 @@ class Matrices(Semiring):
 @pytest.mark.parametrize("wrap", [lambda s: s, Learned, lambda s: Product("probability", s)])
 def test_a_product_that_does_not_commute_is_measured_and_refused_for_worlds(wrap):
     assert broken_laws(wrap(Matrices())) == {"commutativity_mul"}
+    formula = WeightedFormula.from_program(Program.from_string("0.5::a. 0.5::b."), "a, b", 1.0)
+    with pytest.raises(Error, match="does not commute"):
+        FormulaBatch([formula]).evaluate(wrap(Matrices()))
     with pytest.raises(Error, match="does not commute"):
         Program.from_string("0.5::a. 0.5::b. q :- a, b. query(q).").solve(wrap(Matrices()))
 

@@ -1,5 +1,6 @@
-"""Each example that trains on handwriting learns, in its quick form."""
+"""The examples learn, in a quick form."""
 
+import random
 import re
 import runpy
 import sys
@@ -20,7 +21,7 @@ FLOORS = {
 }
 
 
-@pytest.mark.parametrize("script", sorted(PROGRAMS.glob("*/train.py")), ids=lambda p: p.parent.name)
+@pytest.mark.parametrize("script", [PROGRAMS / name / "train.py" for name in FLOORS], ids=FLOORS)
 def test_example_learns(script, monkeypatch, capsys):
     line, floor = FLOORS[script.parent.name]
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -32,3 +33,21 @@ def test_example_learns(script, monkeypatch, capsys):
 
     # A rare start ends in a local optimum, and a machine's rounding can decide which one does.
     assert accuracy(seed=0) >= floor or accuracy(seed=1) >= floor
+
+
+def test_links_are_ranked_in_a_graph_with_other_entities(tmp_path, monkeypatch, capsys):
+    """Two steps to a parent are one to a grandparent. Friends are as near, and mean nothing."""
+    for name, draw in ("kin", random.Random(0)), ("kin_ind", random.Random(1)):
+        parent = {f"{name}{n}": f"{name}{draw.randrange(150)}" for n in range(150)}
+        known = [(x, "parent", y) for x, y in parent.items()]
+        known += [(x, "friend", draw.choice(list(parent))) for x in parent]
+        asked = [(x, "grandparent", parent[y]) for x, y in parent.items()]
+        files = {"train": known + asked[30:], "valid": asked[:15], "test": asked[15:30]}
+        (tmp_path / name).mkdir()
+        for file, triples in files.items():
+            lines = "".join("\t".join(triple) + "\r\n" for triple in triples)
+            (tmp_path / name / f"{file}.txt").write_text(lines + "\n", "utf-8-sig", newline="")
+    script = str(PROGRAMS / "links" / "train.py")
+    monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "kin"), "--epochs", "4"])
+    runpy.run_path(script, run_name="__main__")
+    assert float(re.search(r"^mrr: (.*)", capsys.readouterr().out, re.M)[1]) > 0.8  # guessing: 0.04

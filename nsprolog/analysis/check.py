@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import torch
 
 from nsprolog.analysis.check_known import Nearest, nearest_known, parameters_of
+from nsprolog.analysis.composition import Composition, composition_rules
 from nsprolog.inference.answering import answer, compile_question
 from nsprolog.limits import Budget
 from nsprolog.model import Model
 from nsprolog.model.goals import Evidence
-from nsprolog.semirings.laws import check_laws, is_soft
+from nsprolog.semirings.laws import broken_laws, check_laws, is_soft
 from nsprolog.syntax.terms import Term
 
 
@@ -29,7 +30,11 @@ class Spread(NamedTuple):
 
 
 class Report(NamedTuple):
-    """What `check` found. `parameters` and `nearest` are empty for a fixed semiring."""
+    """What `check` found. `parameters` and `nearest` are empty for a fixed semiring.
+
+    given_up: the laws that the semiring breaks on purpose, with no loss to mend them.
+    rules: how a bilinear ⊗ composes relations.
+    """
 
     semiring: str
     laws: dict[str, Law]
@@ -37,6 +42,8 @@ class Report(NamedTuple):
     answers: dict[str, Spread]
     parameters: dict[str, Any]
     nearest: list[Nearest]
+    given_up: list[str]
+    rules: list[Composition]
 
 
 def check(
@@ -58,15 +65,21 @@ def check(
     inquiry = model.inquiry(queries, evidence, budget)
     path = inquiry.question, inquiry.labelling, inquiry.budget
     first = inquiry.results()
-    others = [answer(*path, compile_question(*path, order)) for order in range(1, vtrees)]
-    parameters = parameters_of(semiring)
+    orders = () if model.mode.sums_proofs else range(1, vtrees)
+    others = [answer(*path, compile_question(*path, order)) for order in orders]
+    parameters, given_up = parameters_of(semiring), broken_laws(semiring)
     return Report(
         inquiry.labelling.name,
-        {law: Law(e, not is_soft(semiring, law)) for law, e in check_laws(semiring).items()},
+        {
+            law: Law(error, not (is_soft(semiring, law) or law in given_up))
+            for law, error in check_laws(semiring).items()
+        },
         len(others) + 1,
         {q: Spread(v, _spread([v, *(other[q] for other in others)])) for q, v in first.items()},
         parameters,
-        nearest_known(semiring) if parameters else [],
+        nearest_known(semiring) if parameters and not given_up else [],
+        given_up,
+        composition_rules(model),
     )
 
 

@@ -14,6 +14,7 @@ from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.laws import in_float64
 from nsprolog.semirings.learnable.algebra import Algebra
 from nsprolog.semirings.learnable.pnorm import PNorm
+from nsprolog.semirings.learnable.power_mean import PowerMean
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 
 KNOWN = (
@@ -64,6 +65,8 @@ def parameters_of(semiring: Semiring) -> dict[str, Any]:
             found[f"{prefix}p"] = part.p.tolist()
             if part.mixture is not None:
                 found[f"{prefix}mixture"] = part.mixture.softmax(0).tolist()
+        elif isinstance(part, PowerMean):
+            found[f"{prefix}p"] = [part.p.item()]
         elif isinstance(part, Algebra):
             found[f"{prefix}modulus"] = part.modulus.tolist()
             found[f"{prefix}algebra"] = name_algebra(part.modulus)

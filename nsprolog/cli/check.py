@@ -27,7 +27,7 @@ _BROKEN = 1e-6
     help="How many vtrees to compare. Default: 4.",
 )
 def check(output_format: str, vtrees: int, **given: Any) -> None:
-    """Measure the semiring's laws, and how FILE's values depend on the vtree."""
+    """Measure the semiring's laws and their effect on FILE, and read what it has learned."""
     from nsprolog.analysis.check import check as check_model
 
     with opened(**given) as (program, asked):
@@ -46,6 +46,8 @@ def _as_data(report: "Report") -> dict[str, Any]:
         "results": [{"query": q, **answer._asdict()} for q, answer in report.answers.items()],
         "parameters": report.parameters,
         "nearest": [near._asdict() for near in report.nearest],
+        "given_up": report.given_up,
+        "rules": [rule._asdict() for rule in report.rules],
     }
 
 
@@ -54,14 +56,22 @@ def _print_text(report: "Report") -> None:
     notes = {}
     for name, (error, by_construction) in report.laws.items():
         promise = "by construction" if error < _BROKEN else "BROKEN, and it has no loss"
-        notes[name] = f"{error:<8.2g}  {promise if by_construction else 'by loss'}"
+        otherwise = "given up" if name in report.given_up else "by loss"
+        notes[name] = f"{error:<8.2g}  {promise if by_construction else otherwise}"
     print_values(notes)
-    if report.answers:
+    if report.answers and report.vtrees == 1:
+        click.echo("\nValues")
+        print_values({q: show_value(value) for q, (value, _) in report.answers.items()})
+    elif report.answers:
         click.echo(f"\nValues, and how far they move between {report.vtrees} vtrees")
         print_values({q: f"{show_value(v)}\t{d:.2g}" for q, (v, d) in report.answers.items()})
     if report.parameters:
         click.echo("\nParameters")
         print_values(report.parameters)
+    if report.rules:
+        click.echo("\nLearned composition, with the strength of each result")
+        for rule in report.rules:
+            click.echo(f"{rule}\t{' '.join(f'{x:.2f}' for x in rule.results.values())}")
     if report.nearest:
         click.echo("\nNearest known semiring")
         several = len(report.nearest) > 1

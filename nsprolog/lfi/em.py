@@ -100,10 +100,10 @@ class Maximiser:
         change = [b - a for a, b, _ in rows]
         bend = [c - 2 * b + a for a, b, c in rows]
         length = max(1.0, min(reach, math.hypot(*change) / (math.hypot(*bend) or 1e-300)))
-        jumped = [
-            max(a + 2 * length * r + length**2 * v, c / 10, min(c, _FLOOR))
-            for (a, _, c), r, v in zip(rows, change, bend)
-        ]
+        jumped = []
+        for (a, _, c), r, v in zip(rows, change, bend):
+            own = min(length, -r / v) if r * v < 0 else length  # not past its own limit
+            jumped.append(max(a + 2 * own * r + own**2 * v, c / 10, min(c, _FLOOR)))
         settled = self._at(self._at(self._normalised(jumped, second.following)).following)
         if settled.log_likelihood >= second.log_likelihood:
             return settled, reach * 4 if length == reach else reach

@@ -187,7 +187,7 @@ class Program:
         """
         from nsprolog.lfi.learning import learn
 
-        inquiry = self.inquiry(queries=[], **options)
+        inquiry = self.inquiry(queries=[], method="exact", **options)
         inquiry.request = inquiry.request._replace(has_own_evidence=False)
         return learn(inquiry, examples, iterations, tolerance, seed, normalize)
 

@@ -17,7 +17,7 @@ from nsprolog.ground.relevance import reached_choices
 from nsprolog.ground.unify import unifiable
 from nsprolog.ground.weights import Decision, ground_weight
 from nsprolog.inference.answering import Inquiry
-from nsprolog.inference.indicators import copied, require_worlds, with_indicators
+from nsprolog.inference.indicators import copied, with_indicators
 from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Question
 from nsprolog.io.display import show_value, show_values
@@ -58,7 +58,9 @@ class Strategy(NamedTuple):
 def best_strategy(inquiry: Inquiry) -> Strategy:
     """The best strategy among those under which the evidence is possible."""
     mode = inquiry.labelling.mode
-    require_worlds(mode, "dt", can_approximate=True)
+    mode.require_worlds("dt")
+    if (accuracy := mode.accuracy) and accuracy.error:
+        raise ProgramError("a search for a strategy can promise no error; leave that option out")
     gains = _utilities(inquiry)
     question = inquiry.question._replace(answers=[], formula=copied(inquiry.question.formula))
     reached = reached_choices(question.formula, [*gains, *question.literals])
@@ -67,21 +69,21 @@ def best_strategy(inquiry: Inquiry) -> Strategy:
     inquiry.labelling = copy(inquiry.labelling)
     inquiry.labelling.mode = Mode()
     with inquiry.budget.stage("searching"):
-        if mode.method == "exact":
+        if accuracy is None:
             picks = _exact_picks(inquiry, question, gains, cases)
         else:
             choices = {n: question.formula.choices[n] for n in reached if n not in cases}
             rows = priors_of(inquiry.labelling, [*choices.values()], power_of(inquiry, "dt"))
             weights = dict(zip(choices, rows))
             counts = {number: len(literals) for number, literals in cases.items()}
-            climber = Climber(question, gains, weights, counts, inquiry.budget)
+            climber = Climber(question, gains, weights, counts, inquiry.budget, accuracy.seed)
             picks = climber.best()
             if len(choices) > _FEW_CHOICES:
                 utility, error = climber.estimate(picks)
                 return Strategy(_named(inquiry, picks), utility, False, error)
         taken = [cases[number][outcome] for number, outcome in picks.items()]
         utility = _expected_utility(inquiry, question, gains, taken)
-    return Strategy(_named(inquiry, picks), utility, mode.method == "exact")
+    return Strategy(_named(inquiry, picks), utility, accuracy is None)
 
 
 def _utilities(inquiry: Inquiry) -> dict[int, float]:

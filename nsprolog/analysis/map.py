@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from nsprolog.analysis.distribution import Distribution
 from nsprolog.analysis.search.assignments import best_assignments
 from nsprolog.analysis.worlds import probability_of, show_probability
-from nsprolog.errors import SemiringError, check_count
+from nsprolog.errors import ProgramError, SemiringError, check_count
 from nsprolog.inference.answering import Inquiry
-from nsprolog.inference.indicators import require_worlds, with_indicators
+from nsprolog.inference.indicators import with_indicators
 from nsprolog.io.display import show_values
 from nsprolog.semirings.fixed.scalar import DECIMALS
 from nsprolog.syntax.printer import show
@@ -38,7 +38,9 @@ class Assignment(NamedTuple):
 def most_probable_assignments(inquiry: Inquiry, top: int) -> list[Assignment]:
     """The `top` best assignments, or all whose probability is above 0 if they are fewer."""
     check_count("top", top)
-    require_worlds(inquiry.labelling.mode, "map")
+    inquiry.labelling.mode.require_worlds("map")
+    if inquiry.labelling.mode.accuracy:
+        raise ProgramError("map has no approximate form; use the method exact")
     question = inquiry.question
     nodes = list(dict.fromkeys(abs(each.literal) for each in question.answers))
     tied, variables = with_indicators(question._replace(answers=[]), [(x, -x) for x in nodes])

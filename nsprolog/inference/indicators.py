@@ -7,10 +7,8 @@ circuit then has exactly one of its labels as a factor: that of the literal whic
 from collections.abc import Iterable, Sequence
 from copy import copy
 
-from nsprolog.errors import ProgramError
 from nsprolog.ground.formula import Choice, Formula
 from nsprolog.ground.grounder import Observation
-from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Question
 
 _NAME = "$indicator"
@@ -40,12 +38,3 @@ def copied(formula: Formula) -> Formula:
     formula.nodes, formula.choices = list(formula.nodes), list(formula.choices)
     formula.kinds = set(formula.kinds)
     return formula
-
-
-def require_worlds(mode: Mode, task: str, can_approximate: bool = False) -> None:
-    """Refuse a mode in which a task that needs the joint truth of atoms has no meaning."""
-    if mode.semantics != "worlds":
-        cause = f"{task} needs a distribution over worlds, and the semantics {mode.semantics}"
-        raise ProgramError(f"{cause} gives none; use the semantics worlds")
-    if mode.method != "exact" and not can_approximate:
-        raise ProgramError(f"{task} has no approximate form; use the method exact")

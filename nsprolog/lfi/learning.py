@@ -11,7 +11,7 @@ from nsprolog.ground.formula import Choice
 from nsprolog.ground.relevance import reached_choices
 from nsprolog.ground.weights import Learnable, Symbol, parse_weight
 from nsprolog.inference.answering import Inquiry
-from nsprolog.inference.indicators import copied, require_worlds
+from nsprolog.inference.indicators import copied
 from nsprolog.inference.questions import observations_of
 from nsprolog.io.text import read_source
 from nsprolog.lfi.em import Group, Maximiser
@@ -35,7 +35,7 @@ def learn(
 ) -> Fit:
     """See `Program.lfi`. The inquiry asks and observes nothing."""
     labelling, budget = inquiry.labelling, inquiry.budget
-    require_worlds(labelling.mode, "lfi")
+    labelling.mode.require_worlds("lfi")
     check_count("the number of iterations", iterations)
     if labelling.name not in ("probability", "log"):
         raise ProgramError(f"lfi learns probabilities; under {labelling.name}, use train")

@@ -54,6 +54,23 @@ def test_the_utility_is_the_best_of_all_strategies(with_bounds, monkeypatch):
                 Program.from_string(source).dt()
 
 
+def test_the_approximate_search_gives_the_utility_of_a_good_strategy():
+    missed = 0
+    for source, utilities in filter(lambda pair: pair[1], map(random_problem, range(20))):
+        found = Program.from_string(source).dt(method="approximate")
+        assert not found.is_optimal and found.utility in map(pytest.approx, utilities)
+        missed += found.utility < max(utilities) - 1e-9
+    assert missed <= 1
+
+
+def test_a_large_approximate_search_estimates_its_utility():
+    source = marketing(16, itertools.pairwise(range(1, 17)))
+    found = Program.from_string(source).dt(method="approximate")
+    exact = utility_by_solving(source, found.strategy)
+    assert 0 < found.standard_error < 0.1 and abs(found.utility - exact) < 4 * found.standard_error
+    assert exact > 0.98 * Program.from_string(source).dt().utility
+
+
 def marketing(count, edges):
     return f"""?::offer(P) :- between(1, {count}, P). 0.3::keen(_). 0.4::told(_, _).
     buys(X) :- offer(X), keen(X).

@@ -8,6 +8,7 @@ from nsprolog import Error, Model, Program
 from nsprolog.errors import SemiringError
 from nsprolog.model import Elements
 from nsprolog.semirings import Flow
+from nsprolog.training import Example, train
 
 ADDITION = """
 nn(net, [X], D, [0, 1, 2]) :: digit(X, D).
@@ -28,6 +29,22 @@ def test_the_best_worlds_come_from_the_network():
     assert [world.probability for world in worlds] == pytest.approx([0.18, 0.15, 0.02])
     assert worlds[0].choice_literals() == ["digit(tensor(x(0)),1)", "digit(tensor(x(1)),1)"]
     assert model.training
+
+
+def test_decisions_and_assignments_come_from_the_network_and_a_checkpoint(tmp_path):
+    program, model = addition()
+    (best,) = program.map(model=model, queries=["total(_)"])
+    assert best.assignment["total(2)"] and best.probability == pytest.approx(0.35)
+    bets = "?::bet(1); ?::bet(2). win :- bet(S), total(S). utility(win, 10)."
+    program = Program.from_string(ADDITION + bets)
+    model = Model(program, {"net": torch.nn.Identity()}, tensors={"x": torch.tensor(ROWS)})
+    assert program.dt(model=model)[:2] == ({"bet(1)": False, "bet(2)": True}, pytest.approx(3.5))
+
+    program = Program.from_string("t(0.1)::a. ?::d. w :- a, d. utility(w, 4). utility(d, -1).")
+    examples = [Example("a", float(at > 0)) for at in range(4)]
+    train(Model(program), examples, epochs=1, out=tmp_path / "a.ckpt")
+    assert program.dt().strategy == {"d": False}
+    assert program.dt(checkpoint=tmp_path / "a.ckpt")[:2] == ({"d": True}, pytest.approx(2))
 
 
 def test_samples_come_from_the_network():

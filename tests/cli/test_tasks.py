@@ -39,6 +39,13 @@ def test_dt(run):
     assert report == {"strategy": {"bet": True}, "utility": 1.8}
 
 
+def test_dt_says_when_it_is_approximate(run):
+    assert "% Approximate" in run("dt bet.pl --method approximate").stdout
+    report = json.loads(run("dt bet.pl --method approximate(seed=1) --format json").stdout)
+    assert (report["method"], report["utility"]) == ("approximate", 1.8)
+    assert "method exact" in run("map net.pl --method approximate", status=1).stderr
+
+
 def test_map(run):
     assert run("map net.pl").stdout == "a:\ttrue\nb:\ttrue\n% Probability: 0.42\n"
     report = json.loads(run("map net.pl --top 2 --evidence b --format json").stdout)
@@ -71,7 +78,8 @@ def test_a_small_lfi_job_needs_no_heavy_import(run):
 def test_the_semantics_of_proofs_is_refused(run, line):
     file = Path(line.split()[1])
     file.write_text(":- semantics(proofs).\n" + file.read_text())
-    assert "needs a distribution over worlds" in run(line, status=1).stderr
+    message = run(line, status=1).stderr
+    assert f"{line.split()[0]} needs" in message and "proofs" in message
 
 
 def test_files_are_one_program_unless_each_has_queries(run):

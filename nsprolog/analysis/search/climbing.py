@@ -38,7 +38,7 @@ class Climber:
         weights: dict[int, list[float]],
         counts: dict[int, int],
         budget: Budget,
-        seed: int = 0,
+        seed: int,
     ) -> None:
         self._question, self._gains, self._weights = question, gains, weights
         self._counts, self._budget, self._random = counts, budget, Random(seed)

@@ -3,6 +3,7 @@
 % so a trained model runs on a graph that it has never seen.
 :- semantics(proofs).
 :- semiring(vector).
+:- dynamic edge/3, entity/1.
 
 step(X, R, Y) :- edge(X, R, Y).
 step(X, inverse(R), Y) :- edge(Y, R, X).

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from nsprolog import Limits, Model, Program
 from nsprolog.errors import Error, LimitError, ProgramError
-from nsprolog.inference import joined
+from nsprolog.inference import answering, joined
 from nsprolog.model import Goal, joining
 from nsprolog.semirings import Semiring
 from nsprolog.syntax.printer import show
@@ -220,6 +220,7 @@ def test_a_large_question_gives_what_a_small_one_does(spec, monkeypatch):
         tabled = program.solve(spec)
         with monkeypatch.context() as patch:
             patch.setattr(joined, "pose", Mock(side_effect=LimitError("too many steps")))
-            found = joined.joined_results(program.inquiry(semiring=spec))
+            patch.setattr(answering, "pose", None)
+            found = program.solve(spec)
         assert [(k, type(v)) for k, v in found.items()] == [(k, type(v)) for k, v in tabled.items()]
         assert found == pytest.approx(tabled)

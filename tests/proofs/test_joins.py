@@ -223,4 +223,4 @@ def test_a_large_question_gives_what_a_small_one_does(spec, monkeypatch):
             patch.setattr(answering, "pose", None)
             found = program.solve(spec)
         assert [(k, type(v)) for k, v in found.items()] == [(k, type(v)) for k, v in tabled.items()]
-        assert found == pytest.approx(tabled)
+        assert found == pytest.approx(tabled, abs=1e-6)

@@ -18,21 +18,35 @@ from nsprolog.limits import Budget
 @click.option(
     "-a", "--arg", "arguments", multiple=True, help="An atom for cmd_args/1. Can be repeated."
 )
+@click.option(
+    "--top", type=click.IntRange(1), metavar="K", help="Give only the K best answers, in order."
+)
 @click.option("--stats", is_flag=True, help="Report the time and size of each stage.")
-def run(output_format: str, arguments: tuple[str, ...], stats: bool, **given: Any) -> None:
+def run(
+    output_format: str, arguments: tuple[str, ...], top: int | None, stats: bool, **given: Any
+) -> None:
     """Answer the queries of the program in FILE."""
+    from nsprolog.inference.best import best_answers
+
     is_text = output_format == "text"
     with opened(**given, stream=sys.stdout if is_text else None) as (program, question):
         program.theory.arguments = list(arguments)
         try:
-            results = program.solve(**question)
+            results = (
+                program.solve(**question)
+                if top is None
+                else best_answers(program.inquiry(**question), top)
+            )
         except LimitError:
             if stats:
                 _print_stages(_stages(question["budget"]))
             raise
     stages = _stages(question["budget"])
-    more = {"stats": stages} if stats else {}
+    more: dict[str, Any] = {"stats": stages} if stats else {}
+    more |= {"proved_best": results.is_proved} if top else {}
     print_results(results, output_format, no_answers(program, given["queries"]), **more)
+    if not results.is_proved:
+        click.echo("these are the best answers found; they are not proved to be the best", err=True)
     if is_text and stats:
         _print_stages(stages)
 

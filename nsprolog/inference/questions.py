@@ -26,6 +26,7 @@ class Results(dict[str, Any]):
 
     `semiring` is the SPEC of the semiring that gave the values. If they are estimates, `intervals`
     has the 95% interval of each, and `disputed` those on which independent runs disagreed.
+    If they are the best answers, `is_proved` says whether it is certain that no other is better.
 
     >>> Results([("a", 0.3)], "probability")
     {'a': 0.3}
@@ -41,6 +42,7 @@ class Results(dict[str, Any]):
         self.terms: dict[str, Term] = {}
         self.intervals: dict[str, tuple[Any, Any]] = {}
         self.disputed: list[str] = []
+        self.is_proved = True
         for term, value in answers:
             text = show(term, operators)
             self.terms[text], self[text] = term, value

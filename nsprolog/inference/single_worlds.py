@@ -78,7 +78,7 @@ def is_worth_grounding(inquiry: Inquiry, worlds: int) -> bool:
         return True
     probes: list[Drawn] = []
     with suppress(LimitError), redirect_stdout(StringIO()):
-        for world in _worlds(inquiry, Random(0), _limited(inquiry.budget, _FIRST_STEPS)):
+        for world in drawn_worlds(inquiry, Random(0), _limited(inquiry.budget, _FIRST_STEPS)):
             probes.append(world)
             if len(probes) == _PROBES:
                 break
@@ -93,7 +93,7 @@ def is_worth_grounding(inquiry: Inquiry, worlds: int) -> bool:
 def fitting_worlds(inquiry: Inquiry, seed: int | None) -> Iterator[Drawn]:
     """Independent worlds that fit the evidence, without end."""
     rejected = 0
-    for world in _worlds(inquiry, Random(seed), inquiry.budget):
+    for world in drawn_worlds(inquiry, Random(seed), inquiry.budget):
         rejected = 0 if world.fits_evidence else rejected + 1
         if rejected > _MOST_REJECTIONS:
             raise EvidenceError(
@@ -137,7 +137,10 @@ def _output_unless_limited() -> Iterator[None]:
         sys.stdout.write(written.getvalue())
 
 
-def _worlds(inquiry: Inquiry, random: Random, budget: Budget) -> Iterator[Drawn]:
+def drawn_worlds(
+    inquiry: Inquiry, random: Random, budget: Budget, power: float = 1
+) -> Iterator[Drawn]:
+    """Independent worlds, in which an outcome's chance goes by its weight to some power."""
     known: dict[tuple[Any, ...], list[float]] = {}
     budget = copy(budget)
     budget.seconds, budget.sizes = {}, {}  # one world's sizes say nothing of the run
@@ -145,7 +148,8 @@ def _worlds(inquiry: Inquiry, random: Random, budget: Budget) -> Iterator[Drawn]
     def pick(choice: Choice) -> Picked:
         if (weights := known.get(key := (choice.clause, choice.weights))) is None:
             weights = known[key] = inquiry.labelling.weights([choice])[0]
-        return Picked(choice, weights, random.choices(range(len(weights)), weights)[0])
+        chances = weights if power == 1 else [weight**power for weight in weights]
+        return Picked(choice, weights, random.choices(range(len(weights)), chances)[0])
 
     while True:
         world = Drawn()

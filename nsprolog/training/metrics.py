@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import eq
 from pathlib import Path
 from typing import Any
 
 import torch
 from tqdm.auto import tqdm
 
+from nsprolog.errors import LimitError
+from nsprolog.evaluate.dispatch import is_normalised
+from nsprolog.inference.best import searched_answers
 from nsprolog.model import Goal, Model
+from nsprolog.model.best import best_instances
 from nsprolog.model.labelling import evaluation_mode
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
@@ -17,6 +22,8 @@ from nsprolog.training.losses import Loss
 from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes
 from nsprolog.training.ranking import loss_for
+
+_LISTING_STEPS = 5_000_000
 
 
 def evaluate(
@@ -60,6 +67,7 @@ class Measure:
     def __init__(self, model: Model, examples: Examples, loss: Loss, predict: int | None) -> None:
         loss.check(model.semiring, examples)
         self.model, self.examples, self.loss, self.predict = model, examples, loss, predict
+        self._lists_all = True
         if predict is not None:
             for index in range(len(examples)):
                 self._question(index)
@@ -86,11 +94,27 @@ class Measure:
         sums = {name: float(values.sum()) for name, values in figures.items()}
         if self.predict is not None:
             questions, answers = zip(*map(self._question, indices))
-            found = self.loss.merits(self.model, questions)
-            sums["accuracy"] = sum(
-                self._best(distribution) == answer for distribution, answer in zip(found, answers)
-            )
+            sums["accuracy"] = sum(map(eq, self._predictions(questions), answers))
         return sums
+
+    def _predictions(self, questions: Sequence[Goal]) -> list[Term | None]:
+        """The best value of each open argument: of all, until those prove too many to list."""
+        model, limits = self.model, self.model.limits
+        can_search = is_normalised(model.semiring) and not model.mode.sums_proofs
+        if self._lists_all:
+            if can_search:
+                model.limits = limits._replace(steps=min(limits.steps, _LISTING_STEPS))
+            try:
+                return list(map(self._best, self.loss.merits(model, questions)))
+            except LimitError:
+                if not can_search:
+                    raise
+                self._lists_all = False
+            finally:
+                model.limits = limits
+        found = (best_instances(model, goal, 1, searched_answers).terms for goal in questions)
+        terms: list[Any] = [next(iter(best.values()), None) for best in found]
+        return [term and term.args[self._place] for term in terms]
 
     def _question(self, index: int) -> tuple[Goal, Term]:
         """An example's goal with the predicted argument left open, and that argument."""

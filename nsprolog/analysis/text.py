@@ -6,7 +6,7 @@ from math import inf
 
 from nsprolog.analysis.names import show_operand
 from nsprolog.circuit import ZERO
-from nsprolog.errors import SemiringError
+from nsprolog.errors import SemiringError, TooHard
 from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
@@ -53,7 +53,10 @@ def directives(inquiry: Inquiry) -> Iterator[str]:
 
 
 def _possible_answers(inquiry: Inquiry, question: Question) -> list[Answer]:
-    """The answers that `solve` reports. Only those that no trial world bears out are compiled."""
+    """The answers that `solve` reports.
+
+    One that no trial world bears out is kept too, unless it is cheap to show that it never holds.
+    """
     doubted = [answer for answer in question.answers if not answer.asked]
     if not doubted:
         return question.answers
@@ -66,7 +69,10 @@ def _possible_answers(inquiry: Inquiry, question: Question) -> list[Answer]:
         return question.answers
     joint = [a._replace(literal=formula.add_node([(a.literal, evidence)])) for a in doubted]
     asked = question._replace(answers=joint, observations=[])
-    circuit = compile_question(asked, labelling, inquiry.budget).circuit
+    try:
+        circuit = compile_question(asked, labelling, inquiry.budget.cheap()).circuit
+    except TooHard:
+        return question.answers
     impossible = {answer.term for answer, root in zip(doubted, circuit.roots) if root == ZERO}
     return [answer for answer in question.answers if answer.term not in impossible]
 

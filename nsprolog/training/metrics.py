@@ -1,5 +1,6 @@
 """Measures a model on examples."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import eq
@@ -110,6 +111,8 @@ class Measure:
                 if not can_search:
                     raise
                 self._lists_all = False
+                note = "note: answers are too many to list, so predictions are not proved best"
+                logging.getLogger(__name__).warning(note)
             finally:
                 model.limits = limits
         found = (best_instances(model, goal, 1, searched_answers).terms for goal in questions)

@@ -109,6 +109,11 @@ def test_exact_inference_gives_up_with_a_reason(run, monkeypatch):
         assert part in result.stderr
 
 
+def test_ground_compiles_nothing_costly():
+    text = DENSE + "\nodd(X) :- between(2,3,X), apart, \\+any. any :- edge(_,_). query(odd(_))."
+    assert "query(odd(2))" in Program.from_string(text).ground(limits=Limits(timeout=60))
+
+
 def test_an_infinite_program_is_estimated_one_world_at_a_time():
     options = {"queries": ["late"], "evidence": {"ok(1)": False}}
     found = Program.from_string(RETRY).solve("log", method="approximate(error=0.03)", **options)

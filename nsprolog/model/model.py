@@ -24,6 +24,7 @@ from nsprolog.io.inputs import Inputs
 from nsprolog.limits import Budget, Limits
 from nsprolog.model import declarations
 from nsprolog.model.batches import evaluate_goals
+from nsprolog.model.best import best_instances
 from nsprolog.model.choices import LearnedLabels, LearnedShares
 from nsprolog.model.elements import ElementPairs, ElementTable
 from nsprolog.model.execution import Resources
@@ -105,7 +106,7 @@ class Model(nn.Module):
         finish_loading(theory)
         self.program, self.theory = program, theory
         self.mode = mode_of(theory, semantics, method)
-        self.limits = limits or theory.limits
+        self.limits = limits or theory.limits or Limits()
         self.cache = None if cache is None else Path(cache)
         networks, tensors = _by_name(networks, "networks"), _by_name(tensors, "tensors")
         spec, position = theory.settings.get("semiring", ("probability", None))
@@ -194,6 +195,15 @@ class Model(nn.Module):
         for at, goal in zip(rest, prepared):
             found[at] = dict(zip(goal.answers, values))
         return [dict(sorted(x.items(), key=lambda pair: standard_order(pair[0]))) for x in found]
+
+    def best(self, goals: Iterable[Goal | Term], top: int = 1) -> list[Results]:
+        """For each goal, its `top` best instances as from `solve`, even of too many to list.
+
+        `is_proved` on a result says whether it is certain that no other instance is better.
+        """
+        if isinstance(goals, str | Goal) or not isinstance(goals, Iterable):
+            raise ProgramError("expected a list of goals; put a single goal in a list")
+        return [best_instances(self, goal, top) for goal in goals]
 
     def layer(self, goal: Term, inputs: Sequence[str] = (), evidence: Evidence = ()) -> Layer:
         """A module from the tensors named in `inputs` to the values of all answers of `goal`."""

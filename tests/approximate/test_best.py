@@ -12,7 +12,6 @@ from nsprolog.cli.group import nsprolog
 from nsprolog.errors import SemiringError
 from nsprolog.inference.best import best_answers
 from nsprolog.model import Goal
-from nsprolog.model.best import best_instances
 
 READING = """nn(net,[X],D,[0,1,2,3,4,5,6,7,8,9])::digit(X,D).
 read(_,0,[]).
@@ -51,7 +50,7 @@ def test_ten_digits_are_predicted():
     texts = [str(row[::-1]).replace(" ", "") for row in digits.tolist()]
     program = Program.from_string(READING, limits=Limits(steps=40_000))
     model = Model(program, {"net": nn.Softmax(-1)}, tensors={"x": logits})
-    best = best_instances(model, Goal("read(G,10,_)", inputs={"G": logits[0]}), 1)
+    (best,) = model.best([Goal("read(G,10,_)", inputs={"G": logits[0]})])
     ((text, value),) = best.items()
     assert text.replace(" ", "").endswith(f"{texts[0]})") and not best.is_proved
     assert value == pytest.approx(logits[0, 0].softmax(0).max().item() ** 10, rel=1e-4)

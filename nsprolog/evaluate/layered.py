@@ -40,17 +40,17 @@ def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
     if semiring.reduction and batch * dim == 1:  # torch indexes a single axis much faster
         inboxes[0] = [torch.cat(inboxes[0]).view(-1)]
     for stage, inbox in zip(schedule.stages, inboxes):
-        values = _collect(inbox)
+        values = collect(inbox)
         for level in stage.levels:
             made = _compute(level, semiring, values)
             if seen is not None:
                 met += made
-            values = _collect([values, *made] if len(stage.levels) > 1 else made)
+            values = collect([values, *made] if len(stage.levels) > 1 else made)
         _send(values, stage, inboxes)
     if seen is not None:
         seen.record(met)
     return (
-        _collect(inboxes[-1]).index_select(0, schedule.outputs).view(-1, batch, dim).transpose(0, 1)
+        collect(inboxes[-1]).index_select(0, schedule.outputs).view(-1, batch, dim).transpose(0, 1)
     )
 
 
@@ -100,7 +100,7 @@ def _compute(level: Level, semiring: Semiring, values: Tensor) -> list[Tensor]:
     terms = [values.index_select(0, level.plain)] if len(level.plain) else []
     if count := len(level.factors) // 2:
         shape = count, *values.shape[1:]
-        products = _checked(semiring.products(values, level.factors), shape, "mul")
+        products = checked(semiring.products(values, level.factors), shape, "mul")
         if level.lone == count:
             made = [products]
         elif level.lone:
@@ -109,12 +109,13 @@ def _compute(level: Level, semiring: Semiring, values: Tensor) -> list[Tensor]:
         else:
             terms.insert(0, products)
     if level.sums:
-        sums = semiring.sum(_collect(terms), level.segments, level.sums)
-        made.append(_checked(sums, (level.sums, *values.shape[1:]), "add"))
+        sums = semiring.sum(collect(terms), level.segments, level.sums)
+        made.append(checked(sums, (level.sums, *values.shape[1:]), "add"))
     return made
 
 
-def _checked(result: Tensor, shape: tuple[int, ...], operation: str) -> Tensor:
+def checked(result: Tensor, shape: tuple[int, ...], operation: str) -> Tensor:
+    """The result of an operation, once it is seen to have the shape."""
     if getattr(result, "shape", None) != shape:
         got = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
         raise SemiringError(f"the semiring's {operation} returned {got}, not shape {list(shape)}")
@@ -129,7 +130,7 @@ def _send(values: Tensor, stage: Stage, inboxes: list[list[Tensor]]) -> None:
         inboxes[target].append(piece)
 
 
-def _collect(pieces: list[Tensor]) -> Tensor:
+def collect(pieces: list[Tensor]) -> Tensor:
     """The pieces as one tensor. The list is emptied, so that they can be freed."""
     whole = pieces[0] if len(pieces) == 1 else torch.cat(pieces)
     pieces.clear()

@@ -1,5 +1,6 @@
 """Least fixpoints, against Dijkstra, linear solves and closed forms."""
 
+import math
 import random
 
 import numpy as np
@@ -7,8 +8,8 @@ import pytest
 import torch
 from scipy.sparse.csgraph import dijkstra
 
-from nsprolog import Model, Program
-from nsprolog.errors import SemiringError
+from nsprolog import Limits, Model, Program
+from nsprolog.errors import LimitError, SemiringError
 from nsprolog.evaluate import dispatch
 from nsprolog.semirings import tensor_semiring
 from tests.proofs.algebras import Matrices, Signed
@@ -154,3 +155,30 @@ def test_a_semirings_own_parameters_learn_through_a_cycle():
     p = model.semiring.p
     (wanted,) = torch.autograd.grad(0.3 / (1 - 0.8**p) ** (1 / p), model.semiring.log_scale)
     torch.testing.assert_close(found, wanted)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_recursive_rules_agree_with_plain_iteration(seed):
+    rng, atoms = random.Random(seed), "abcde"
+    rules = [
+        (rng.choice(atoms), rng.randint(1, 3) / 10, rng.choices(atoms, k=n))
+        for n in [0, 0] + [1, 2] * 4
+    ]
+    text = "".join(
+        f"{w}::p({h}) :- {''.join(f'p({x}), ' for x in body)}true.\n" for h, w, body in rules
+    )
+    values = dict.fromkeys(atoms, 0.0)
+    for _ in range(500):
+        terms = [(head, w * math.prod(map(values.get, body))) for head, w, body in rules]
+        values = {atom: sum(term for head, term in terms if head == atom) for atom in atoms}
+    for found in every_way(text, "probability", "p(_)"):
+        assert found == pytest.approx([value for value in values.values() if value], rel=1e-12)
+
+
+def test_a_large_slow_sum_keeps_to_the_time_limit():
+    program = Program.from_string(random_edges(0, 400, 0.999)[1])
+    inquiry = program.inquiry(queries=["at(0)"], semantics="proofs")
+    assert inquiry.compiled.circuit.has_cycles
+    inquiry.budget.limits = Limits(timeout=1e-9)
+    with pytest.raises(LimitError, match="evaluating at/1|grounding|compiling"):
+        inquiry.results()

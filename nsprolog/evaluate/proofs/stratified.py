@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from nsprolog.evaluate.layered import _checked, _collect
+from nsprolog.evaluate.layered import checked, collect
 from nsprolog.evaluate.proofs.schedule import Delivery, Products, Step, make_schedule
 from nsprolog.proofs.graph import ProofGraph, Stratum
 from nsprolog.semirings.base import Semiring, constants
@@ -28,7 +28,7 @@ def run(graph: ProofGraph, semiring: Semiring, labels: Tensor) -> Tensor:
     seen = observer.get() if semiring.soft_laws else None
     for stratum, step, delivery, inbox in zip(graph.strata, schedule.steps, deliveries, inboxes):
         if delivery.readers:
-            rows = _collect(inbox)
+            rows = collect(inbox)
             if stratum.cycle:
                 values = _fixpoint(stratum, step, semiring, rows)
             else:
@@ -38,7 +38,7 @@ def run(graph: ProofGraph, semiring: Semiring, labels: Tensor) -> Tensor:
                 met.append(values)
     if seen is not None:
         seen.record(met)
-    return _collect(inboxes[-1]).index_select(0, schedule.roots).transpose(0, 1)
+    return collect(inboxes[-1]).index_select(0, schedule.roots).transpose(0, 1)
 
 
 def _fixpoint(stratum: Stratum, step: Step, semiring: Semiring, inputs: Tensor) -> Tensor:
@@ -59,11 +59,11 @@ def _fixpoint(stratum: Stratum, step: Step, semiring: Semiring, inputs: Tensor) 
 
 
 def _nodes(step: Step, semiring: Semiring, rows: Tensor) -> Tensor:
-    terms = _collect([_products(products, semiring, rows) for products in step.products])
+    terms = collect([_products(products, semiring, rows) for products in step.products])
     if step.sums:
         summed = terms if step.summed is None else terms.index_select(0, step.summed)
         sums = semiring.sum(summed, step.segments, step.sums)
-        _checked(sums, (step.sums, *rows.shape[1:]), "add")
+        checked(sums, (step.sums, *rows.shape[1:]), "add")
         if step.summed is None:
             return sums
         terms = torch.cat([terms, sums])
@@ -78,7 +78,7 @@ def _products(products: Products, semiring: Semiring, rows: Tensor) -> Tensor:
     for at in range(1, len(products.rows)):
         factor = rows.index_select(0, products.rows[at])
         result = semiring.mul(product, factor)
-        _checked(result, factor.shape, "mul")
+        checked(result, factor.shape, "mul")
         if (ones := products.ones) is not None:  # a learned one need not be neutral
             result = torch.where(ones[:at].all(0)[:, None, None], factor, result)
             result = torch.where(ones[at, :, None, None], product, result)

@@ -33,7 +33,6 @@ from nsprolog.semirings.base import Semiring, Standard, adapt, innermost, name_o
 from nsprolog.semirings.labels import encodes_alike, is_positive, tempered
 from nsprolog.semirings.laws import require_commutativity
 from nsprolog.semirings.numerics import reach, rescale
-from nsprolog.semirings.observation import observed_by, observer
 from nsprolog.semirings.product import factors_of
 from nsprolog.semirings.reuse import fixed_parameters
 
@@ -239,8 +238,9 @@ def _as_written(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: boo
             raise ZeroEvidence(error.example and error.example // semiring.dim) from None
         return lanes.unflatten(0, labels.shape[::2]).mT, None
     labels = _for_networks(labels, semiring)
-    if factors := factors_of(semiring):
-        return _by_factor(circuit, semiring, factors, labels, fused), None
+    if factors_of(semiring):
+        whole, part = partial(layered.run, circuit), partial(_as_written, circuit, fused=fused)
+        return layered.by_factor(semiring, labels, whole, part), None
     if not isinstance(inner := getattr(semiring, "inner", None), Semiring):
         return layered.run_in_range(circuit, semiring, labels)
     entered = semiring.enter(labels)
@@ -262,19 +262,6 @@ def _logs(circuit: Circuit, semiring: Any, labels: Tensor, fused: bool) -> Tenso
     if semiring.reduction.standard is Standard.MAX_PRODUCT:
         return standard.best_ratios(circuit, labels.squeeze(-1), True, fused).unsqueeze(-1)
     return powers.logs(circuit, semiring.reduction, labels, fused)
-
-
-def _by_factor(
-    circuit: Circuit, product: Semiring, factors: Sequence[Semiring], labels: Tensor, fused: bool
-) -> Tensor:
-    """A direct product's elements, with each factor in the evaluator that suits it."""
-    if product.soft_laws and observer.get() is not None:
-        with torch.no_grad():  # its laws are trained on whole elements
-            layered.run(circuit, product, labels)
-    parts = labels.split([factor.dim for factor in factors], -1)
-    with observed_by(None):
-        results = [_as_written(circuit, innermost(f), x, fused) for f, x in zip(factors, parts)]
-    return torch.cat([_plain(result).to(labels.dtype) for result in results], -1)
 
 
 def _without_evidence(circuit: Circuit) -> Circuit:

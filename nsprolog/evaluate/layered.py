@@ -1,5 +1,6 @@
 """The evaluator for any semiring, type and device: one ⊗ and one ⊕ call per level."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -10,9 +11,10 @@ from nsprolog.circuit import ZERO, Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.evaluate.schedule import Level, Stage, make_schedule
-from nsprolog.semirings.base import Semiring, constants
-from nsprolog.semirings.numerics import is_moderate
-from nsprolog.semirings.observation import observer
+from nsprolog.semirings.base import Semiring, constants, innermost
+from nsprolog.semirings.numerics import is_moderate, rescale
+from nsprolog.semirings.observation import observed_by, observer
+from nsprolog.semirings.product import factors_of
 
 # Elements, and if they had no room for some factors then the logarithms of those.
 Scaled: TypeAlias = tuple[Tensor, Tensor | None]
@@ -86,6 +88,21 @@ def run_in_range(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Scaled
     outputs = run(circuit, form, form.run_on(labels))
     roots = outputs[:, : len(circuit.roots)]
     return form.narrowed(conditioned(circuit, form, outputs) if semiring.divides else roots)
+
+
+def by_factor(
+    product: Semiring, labels: Tensor, whole: Callable[..., Tensor], part: Callable[..., Scaled]
+) -> Tensor:
+    """A direct product's elements, with each factor in the evaluator that `part` picks for it."""
+    if product.soft_laws and observer.get() is not None:
+        with torch.no_grad():  # its laws are trained on whole elements
+            whole(product, labels)
+    factors = factors_of(product)
+    parts = labels.split([factor.dim for factor in factors], -1)
+    with observed_by(None):
+        results = [part(innermost(factor), x) for factor, x in zip(factors, parts)]
+    plain = [x if excess is None else rescale(x, excess) for x, excess in results]
+    return torch.cat([x.to(labels.dtype) for x in plain], -1)
 
 
 def refuse_zero_evidence(zero: Tensor) -> None:

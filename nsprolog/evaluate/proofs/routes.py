@@ -1,16 +1,17 @@
 """`dispatch`'s case for proof graphs. Labels are [batch, labels, dim], and results are by root."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from nsprolog.circuit import ZERO
-from nsprolog.evaluate.layered import Scaled
+from nsprolog.evaluate.layered import Scaled, by_factor
 from nsprolog.evaluate.proofs import stratified
 from nsprolog.evaluate.standard import instance_of
 from nsprolog.proofs.graph import ProofGraph
-from nsprolog.semirings.base import Reduction, Semiring, Standard, innermost
+from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed.tensor import LogProbability, MaxTimes, Probability, Tropical
 from nsprolog.semirings.labels import is_positive
 from nsprolog.semirings.numerics import (
@@ -19,12 +20,10 @@ from nsprolog.semirings.numerics import (
     log_power,
     log_sum,
     reach,
-    rescale,
     root,
     safe_log,
     widest_dtype,
 )
-from nsprolog.semirings.observation import observed_by, observer
 from nsprolog.semirings.product import factors_of
 
 _PLAIN: dict[Standard, type[Semiring]] = {
@@ -42,15 +41,9 @@ def elements(graph: ProofGraph, semiring: Semiring, labels: Tensor, fused: bool)
             return root(logs(graph, reduction, labels, fused), p).to(labels.dtype), None
         kind = LogProbability if reduction.logarithmic else _PLAIN[reduction.standard]
         return _standard(graph, kind, labels, fused), None
-    if factors := factors_of(semiring):
-        if semiring.soft_laws and observer.get() is not None:
-            with torch.no_grad():  # its laws are trained on whole elements
-                stratified.run(graph, semiring, labels)
-        parts = labels.split([factor.dim for factor in factors], -1)
-        with observed_by(None):
-            results = [elements(graph, innermost(f), x, fused) for f, x in zip(factors, parts)]
-        plain = [x if excess is None else rescale(x, excess) for x, excess in results]
-        return torch.cat(plain, -1).to(labels.dtype), None
+    if factors_of(semiring):
+        whole, part = partial(stratified.run, graph), partial(elements, graph, fused=fused)
+        return by_factor(semiring, labels, whole, part), None
     if isinstance(inner := getattr(semiring, "inner", None), Semiring):
         return _within(graph, semiring, inner, semiring.enter(labels), fused)
     roots = stratified.run(graph, semiring, labels)

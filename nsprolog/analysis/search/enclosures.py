@@ -13,7 +13,9 @@ import numpy as np
 from nsprolog.analysis.search.blocks import EPSILON, Array, Block, TooMany, Tree, leaf_vectors
 from nsprolog.limits import Budget
 
-_GENERATORS = 64  # that are kept as they are; the others are put in a box
+# Generators beyond these are put in a box. Along a chain that error compounds, so more are kept.
+_GENERATORS, _FEW_GENERATORS = 2000, 64
+_MOST_NUMBERS = 150_000
 _UTILITY_SCALE = 0.2
 _NEGLIGIBLE = 1e-12
 _USELESS = 1e7
@@ -37,8 +39,7 @@ def outside_slopes(tree: Tree, offset: float | None, budget: Budget) -> dict[Blo
     for block in reversed(tree.blocks):
         budget.check("bounding")
         given = [insides[child] for child in block.children] or [_enclosed(leaf_vectors(block))]
-        _check_work(block, given)
-        rows = as_reals(block.inside(given))
+        rows = as_reals(block.inside(_fitted(block, given)))
         scales = _scales(block)
         spans[block] = _axes(rows[offset is None :] * scales)[0]
         insides[block] = _as_complex(_reduced(rows * scales) / scales)
@@ -47,9 +48,10 @@ def outside_slopes(tree: Tree, offset: float | None, budget: Budget) -> dict[Blo
         budget.check("bounding")
         given = [insides[child] for child in block.children]
         slopes = _as_complex(_swapped(found[block]))
+        found[block] = _reduced(found[block], 2 * _FEW_GENERATORS)
         for at, child in enumerate(block.children):
-            _check_work(child, [*given[:at], slopes, *given[at + 1 :]])
-            rows = _swapped(as_reals(block.outside(at, slopes, given)))
+            factors = _fitted(child, [*given[:at], slopes, *given[at + 1 :]])
+            rows = _swapped(as_reals(block.outside(at, factors[at], factors)))
             scales, span = _scales(child), spans[child]
             found[child] = _reduced(rows / scales @ span.T) @ span * scales
     return found
@@ -65,10 +67,11 @@ def _enclosed(points: Array) -> Array:
     return np.vstack([centre, (points - centre)[: 1 if len(points) == 2 else None]])
 
 
-def _reduced(rows: Array) -> Array:
+def _reduced(rows: Array, count: int | None = None) -> Array:
     """A zonotope with fewer generators that holds this one."""
     order = 1 + np.argsort(-np.linalg.norm(rows[1:], axis=1))
-    large, small = rows[order[:_GENERATORS]], rows[order[_GENERATORS:]]
+    count = count or max(_FEW_GENERATORS, min(_GENERATORS, _MOST_NUMBERS // (1 + rows.shape[1])))
+    large, small = rows[order[:count]], rows[order[count:]]
     axes, extents = _axes(small)
     return np.vstack([rows[:1], large[large.any(1)], axes * extents[:, None]])
 
@@ -82,10 +85,14 @@ def _axes(rows: Array) -> tuple[Array, Array]:
     return axes[extents > _NEGLIGIBLE], extents[extents > _NEGLIGIBLE]
 
 
-def _check_work(block: Block, factors: list[Array]) -> None:
+def _fitted(block: Block, factors: list[Array]) -> list[Array]:
+    """Zonotopes that are small enough to multiply."""
+    if sum(len(factor) > _FEW_GENERATORS // 4 for factor in factors) > 1:
+        factors = [_as_complex(_reduced(as_reals(x), _FEW_GENERATORS)) for x in factors]
     rows, columns = prod(map(len, factors)), 2 * len(block.outputs)
     if rows * columns * min(rows, columns) > _MOST_WORK:
         raise TooMany
+    return factors
 
 
 def _as_complex(rows: Array) -> Array:

@@ -40,7 +40,7 @@ def run(command, timeout, **options):
     seconds, fault = usage.ru_utime + usage.ru_stime, ""
     if process.returncode:
         # The kernel's limit and its account of the time differ by a few ticks.
-        is_late = seconds > timeout - 0.1
+        is_late = seconds > 0.95 * timeout - 0.1
         fault = f"over {timeout} s" if is_late else f"status {process.returncode} {cause}".strip()
     answers = {"".join(atom.split()): value for atom, _, value in lines}
     return Run(seconds, usage.ru_maxrss / 1024, answers, fault)

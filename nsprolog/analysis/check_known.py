@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsprolog.compile import Cnf, compile_cnf
+from nsprolog.compile.formats.dimacs import Cnf, compile_cnf
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.laws import in_float64
 from nsprolog.semirings.learnable.algebra import Algebra

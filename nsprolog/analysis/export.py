@@ -11,7 +11,7 @@ from pathlib import Path
 from nsprolog.analysis.names import head_names
 from nsprolog.analysis.over_proofs import text as over_proofs
 from nsprolog.analysis.text import ground_text
-from nsprolog.compile import sdd_texts
+from nsprolog.compile.sdd.export import sdd_texts
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground.formula import FALSE, TRUE, Body, Choice, Formula, Outcome
 from nsprolog.ground.relevance import reached_choices

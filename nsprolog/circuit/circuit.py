@@ -203,7 +203,8 @@ class Circuit:
 
         `vtree` is the file that goes with an .sdd file, and gives the number of variables.
         """
-        from nsprolog.compile import lower_sdd, read_sdd
+        from nsprolog.compile.formats.sdd_files import read_sdd
+        from nsprolog.compile.sdd.lowering import lower_sdd
 
         return read_sdd(nodes, vtree) if isinstance(nodes, str | PathLike) else lower_sdd(nodes)
 
@@ -212,7 +213,7 @@ class Circuit:
         path: str | PathLike[str], order: int | None = None, limits: Limits | None = None
     ) -> "Circuit":
         """Compile a CNF file. An integer `order` is the seed for another vtree."""
-        from nsprolog.compile import compile_cnf, read_dimacs
+        from nsprolog.compile.formats.dimacs import compile_cnf, read_dimacs
 
         return compile_cnf(read_dimacs(path), Budget(limits), order)
 

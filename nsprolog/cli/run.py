@@ -26,17 +26,16 @@ def run(
     output_format: str, arguments: tuple[str, ...], top: int | None, stats: bool, **given: Any
 ) -> None:
     """Answer the queries of the program in FILE."""
-    from nsprolog.inference.best import best_answers
-
     is_text = output_format == "text"
     with opened(**given, stream=sys.stdout if is_text else None) as (program, question):
         program.theory.arguments = list(arguments)
         try:
-            results = (
-                program.solve(**question)
-                if top is None
-                else best_answers(program.inquiry(**question), top)
-            )
+            if top is None:
+                results = program.solve(**question)
+            else:
+                from nsprolog.inference.best import best_answers
+
+                results = best_answers(program.inquiry(**question), top)
         except LimitError:
             if stats:
                 _print_stages(_stages(question["budget"]))

@@ -11,7 +11,6 @@ from nsprolog.compile.scopes import scope_totals
 from nsprolog.compile.strategy import solve_parts
 from nsprolog.errors import TooHard
 from nsprolog.ground.formula import FALSE, TRUE, Formula
-from nsprolog.ground.relevance import relevant
 from nsprolog.limits import Budget
 
 
@@ -55,6 +54,8 @@ def compile_formula(
     budget = budget or Budget()
     with budget.stage(STAGE) as sizes:
         if scoped:
+            from nsprolog.ground.relevance import relevant
+
             formula = relevant(formula, [*answers, *evidence])
         problem, choices = extract(formula, answers, evidence, outcome_count)
         counts = dict(zip(choices, map(len, problem.labels.values())))

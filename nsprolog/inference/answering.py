@@ -12,7 +12,6 @@ from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import TRUE
 from nsprolog.ground.grounder import Answer, Grounder, Observation
 from nsprolog.ground.theory import Theory
-from nsprolog.inference.joined import joined_results
 from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.questions import Compiled, Question, Request, Results, pose
 from nsprolog.limits import Budget, collection_paused
@@ -75,8 +74,11 @@ class Inquiry:
         """The value of each answer."""
         if (mode := self.labelling.mode).accuracy:
             return mode.module.estimate_answers(self)
-        if mode.sums_proofs and (joined := joined_results(self)) is not None:
-            return joined
+        if mode.sums_proofs:
+            from nsprolog.inference.joined import joined_results
+
+            if (joined := joined_results(self)) is not None:
+                return joined
         return answer(self.question, self.labelling, self.budget, self.compiled)
 
     def lent(self, grounder: Grounder) -> Grounder:

@@ -12,11 +12,9 @@ from typing import Any, TypeAlias
 from nsprolog.circuit import Circuit
 from nsprolog.errors import SemiringError
 from nsprolog.evaluate import scalar
-from nsprolog.evaluate.proofs import scalar as over_proofs
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import Labels, Learnable, term_of
 from nsprolog.inference.modes import Mode
-from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.fixed.definitions import PROBABILITY
 from nsprolog.semirings.fixed.scalar import FixedScalar, PNormScalar, ScalarSemiring
 from nsprolog.semirings.weighting import Weighting
@@ -139,7 +137,9 @@ class ScalarLabelling(Labelling):
 
     def values(self, circuit: Circuit, choices: Sequence[Choice]) -> list[Any]:
         rows, total_one = self._labels(choices)
-        if isinstance(circuit, ProofGraph):
+        if not isinstance(circuit, Circuit):
+            from nsprolog.evaluate.proofs import scalar as over_proofs
+
             return over_proofs.solve(circuit, self.semiring, chain.from_iterable(rows))
         return scalar.solve(circuit, self.semiring, rows, total_one)
 

@@ -1,14 +1,15 @@
 """A question's semantics and method. Each pair that works together has a module of its own."""
 
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nsprolog.approximate.accuracy import Accuracy, accuracy_of
 from nsprolog.errors import Error, ProgramError, suggestion
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.theory import Theory
-from nsprolog.proofs.solver import ProofSolver
 from nsprolog.syntax.printer import show
+
+if TYPE_CHECKING:
+    from nsprolog.approximate.accuracy import Accuracy
 
 # The module's `compile_answers` takes a question to its `Compiled` form. A method that estimates
 # also has `estimate_answers` for an inquiry, and `compile_or_simulate` for a model's batches.
@@ -31,9 +32,9 @@ class Mode(NamedTuple):
         return import_module(_MODULES[self.semantics, self.method.partition("(")[0]])
 
     @property
-    def accuracy(self) -> Accuracy | None:
+    def accuracy(self) -> "Accuracy | None":
         """What is asked of estimates, or `None` if the method is exact."""
-        return None if self.method == "exact" else accuracy_of(self.method)
+        return None if self.method == "exact" else _accuracy_of(self.method)
 
     @property
     def sums_proofs(self) -> bool:
@@ -49,7 +50,7 @@ class Mode(NamedTuple):
     @property
     def solver(self) -> type[Solver]:
         """The search that grounds questions in this mode."""
-        return ProofSolver if self.sums_proofs else Solver
+        return import_module("nsprolog.proofs.solver").ProofSolver if self.sums_proofs else Solver
 
 
 def mode_of(theory: Theory, semantics: str | None = None, method: str | None = None) -> Mode:
@@ -79,9 +80,15 @@ def mode_of(theory: Theory, semantics: str | None = None, method: str | None = N
 def _known(name: str, value: Any, known: list[str]) -> str:
     text = str(value).strip().lower()
     if name == "method" and text.partition("(")[0].rstrip() == "approximate":
-        return str(accuracy_of(text))
+        return str(_accuracy_of(text))
     if text not in known:
         listed = " or ".join(dict.fromkeys(known))
         hint = suggestion(text.partition("(")[0], set(known) - {"exact"} if "(" in text else known)
         raise ProgramError(f"unknown {name} {value}{hint or f'; it can be {listed}'}")
     return text
+
+
+def _accuracy_of(method: str) -> "Accuracy":
+    from nsprolog.approximate.accuracy import accuracy_of
+
+    return accuracy_of(method)

@@ -10,11 +10,9 @@ from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import Choice, Formula
 from nsprolog.ground.grounder import Answer, Grounder, Observation
-from nsprolog.ground.relevance import relevant
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_term
 from nsprolog.ground.weights import Weight, ground_weight
-from nsprolog.inference.reweighting import is_instance, reweighted
 from nsprolog.io.display import html_table
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
@@ -74,6 +72,8 @@ class Question(NamedTuple):
 
     def relevant(self) -> "Question":
         """The same question, with only the rules that give its answers their scopes."""
+        from nsprolog.ground.relevance import relevant
+
         return self._replace(formula=relevant(self.formula, self.literals))
 
 
@@ -157,12 +157,18 @@ def pose(grounder: Grounder, request: Request) -> Question:
     for answer in found:
         if answer.asked or answer.term not in answers:
             answers[answer.term] = answer
-    formula = reweighted(grounder, weights, has_own_evidence) if weights else grounder.formula
+    formula = grounder.formula
+    if weights:
+        from nsprolog.inference.reweighting import reweighted
+
+        formula = reweighted(grounder, weights, has_own_evidence)
     return Question(formula, list(answers.values()), observations, grounder.theory.operators)
 
 
 def _dropped(theory: Theory, goal: Term, observations: list[Observation]) -> list[Term]:
     """The observed instances of a goal. It need have none, but its predicate must exist."""
+    from nsprolog.inference.reweighting import is_instance
+
     found = [seen.term for seen in observations if is_instance(seen.term, goal)]
     name, args = callable_parts(goal)
     is_known = (key := (name, len(args))) in IN_PLACE or theory.resolve(key, theory.user)

@@ -1,6 +1,6 @@
 """The semantics of worlds, exactly: the ground program is compiled to a circuit."""
 
-from nsprolog.compile import compile_formula
+from nsprolog.compile.pipeline import compile_formula
 from nsprolog.errors import LimitError
 from nsprolog.inference.blame import blamed
 from nsprolog.inference.labelling import Labelling

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from nsprolog.circuit import Assumes, Circuit, side_by_side, smooth
-from nsprolog.compile import compile_cnf, read_dimacs, read_sdd
-from nsprolog.compile.formats.sdd_files import read_sdd_weights
+from nsprolog.compile.formats.dimacs import compile_cnf, read_dimacs
+from nsprolog.compile.formats.sdd_files import read_sdd, read_sdd_weights
 from nsprolog.errors import DataError, Error
 from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.ground.grounder import Answer

@@ -4,7 +4,7 @@ import pytest
 from pysdd.sdd import SddManager, Vtree
 
 from nsprolog import Circuit, Program
-from nsprolog.compile import read_dimacs
+from nsprolog.compile.formats.dimacs import read_dimacs
 from tests.analysis.random_worlds import weight
 from tests.oracle import RandomProgram, ground_instances, text
 

@@ -7,7 +7,11 @@ from pysdd.sdd import SddManager, Vtree
 
 from nsprolog import Circuit
 from nsprolog.circuit import ONE, ZERO, scope, smooth
-from nsprolog.compile import CompiledFormula, lower_sdd, read_dimacs, read_sdd, sdd_texts
+from nsprolog.compile.formats.dimacs import read_dimacs
+from nsprolog.compile.formats.sdd_files import read_sdd
+from nsprolog.compile.pipeline import CompiledFormula
+from nsprolog.compile.sdd.export import sdd_texts
+from nsprolog.compile.sdd.lowering import lower_sdd
 from nsprolog.errors import DataError
 from tests.compile.worlds import random_case
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nsprolog.compile import Cnf, compile_cnf
+from nsprolog.compile.formats.dimacs import Cnf, compile_cnf
 from nsprolog.compile.sdd import isolation
 from nsprolog.errors import LimitError
 from nsprolog.limits import Budget, Limits
@@ -87,7 +87,7 @@ def test_an_interrupt_leaves_no_child():
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_the_child_ends_with_a_killed_parent():
-    code = f"from nsprolog.compile import *; compile_cnf({hard_cnf()})"
+    code = f"from nsprolog.compile.formats.dimacs import *; compile_cnf({hard_cnf()})"
     with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[2]) as parent:
         try:
             while not (found := workers(psutil.Process(parent.pid))):

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from nsprolog.circuit import smooth
-from nsprolog.compile import compile_formula
+from nsprolog.compile.pipeline import compile_formula
 from nsprolog.ground.formula import FALSE, TRUE, Choice, Formula
 from tests.scopes import mentions
 

@@ -7,7 +7,7 @@ from itertools import product
 
 import torch
 
-from nsprolog.compile import Cnf
+from nsprolog.compile.formats.dimacs import Cnf
 from nsprolog.semirings import tensor_semiring
 
 

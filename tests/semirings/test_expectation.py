@@ -5,7 +5,7 @@ import torch
 
 from nsprolog import Error, Program
 from nsprolog.circuit import Circuit
-from nsprolog.compile import compile_cnf
+from nsprolog.compile.formats.dimacs import compile_cnf
 from nsprolog.errors import EvidenceError
 from nsprolog.evaluate.dispatch import evaluate
 from nsprolog.semirings import Entropy, Expectation, Product

@@ -9,7 +9,7 @@ from torch import nn
 
 from nsprolog import Error
 from nsprolog.circuit import Circuit
-from nsprolog.compile import compile_cnf
+from nsprolog.compile.formats.dimacs import compile_cnf
 from nsprolog.semirings import Algebra, DeepSet, Flow, Learned, tensor_semiring
 from nsprolog.semirings.labels import fact_labels
 from nsprolog.semirings.learnable.networks import Invertible

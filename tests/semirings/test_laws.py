@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from nsprolog import Circuit, Error, Program
-from nsprolog.compile import compile_cnf
+from nsprolog.compile.formats.dimacs import compile_cnf
 from nsprolog.semirings import (
     DeepSet,
     Flow,

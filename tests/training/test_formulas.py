@@ -6,7 +6,7 @@ from pysdd.sdd import SddManager
 from torch.utils.data import DataLoader
 
 from nsprolog import Error
-from nsprolog.compile import compile_cnf
+from nsprolog.compile.formats.dimacs import compile_cnf
 from nsprolog.semirings import Algebra, Flow, Learned, PNorm, Probability, check_laws
 from nsprolog.training.formulas import FormulaBatch, WeightedFormula
 from nsprolog.training.formulas_fit import fit_formulas

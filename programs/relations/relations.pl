@@ -10,13 +10,11 @@ embed(relation(R)) :: step(R) :- relation_name(R).
 
 % A walk of N edges has a proof for each way to bracket it.
 walk(G, X, Y, 1) :- edge(G, X, R, Y), step(R).
-walk(G, X, Z, N) :-
-    Most is N - 1, between(1, Most, First), Rest is N - First,
-    walk(G, X, Y, First), walk(G, Y, Z, Rest).
+walk(G, X, Z, N) :- walk(G, X, Y, A), walk(G, Y, Z, B), N is A + B, size(G, Most), N =< Most.
 
 % A graph may have cycles, so a walk takes no more steps than there are edges.
-related(G) :-
-    asked(G, X, Y), aggregate_all(count, edge(G, _, _, _), Edges),
-    between(1, Edges, N), walk(G, X, Y, N).
+size(G, Edges) :- aggregate_all(count, edge(G, _, _, _), Edges).
 
+% The end is left open, so that the walks from a node are found once, and not once for each end.
+related(G) :- asked(G, X, Y), walk(G, X, End, _), End == Y.
 answer(G, R) :- related(G), relation_name(R).

@@ -17,7 +17,7 @@ from nsprolog.inference.approximate import estimate_answers
 from tests.approximate.families import FAMILIES
 from tests.benchmarks import hard, processes
 
-SMALL = {"reach": 10, "grid": 4, "smokers": 8, "qmr": 10, "rare": 3, "rarepath": 10}
+SMALL = {"reach": 12, "grid": 4, "smokers": 6, "qmr": 14, "rare": 3, "rarepath": 10}
 
 
 def times(options):

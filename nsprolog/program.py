@@ -210,12 +210,11 @@ class Program:
         from nsprolog.analysis.sample import sample
 
         check_count("the number of samples", n)
-        inquiry, counts = self.inquiry(**options), Counter[int]()
-        for world in sample(inquiry, n, seed):
-            counts.update(at for at, holds in enumerate(world.queries.values()) if holds)
-        question = inquiry.question
-        shares = [(each.term, counts[at] / n) for at, each in enumerate(question.answers)]
-        return Results(shares, "probability", question.operators)
+        counts = Counter[str]()  # by text, since worlds run one by one have their own answers
+        for world in sample(self.inquiry(**options), n, seed):
+            counts.update({text: int(holds) for text, holds in world.queries.items()})
+        shares = [(self.theory.term(text), count / n) for text, count in counts.items()]
+        return Results(shares, "probability", self.theory.operators)
 
     def explain(self, top: int = 3, **options: Any) -> "dict[str, Explanation]":
         """Each answer's `top` best proofs and strongest influences. Options are as for `inquiry`.

@@ -131,6 +131,7 @@ def test_an_infinite_program_is_sampled_one_world_at_a_time():
         assert world.queries == {f"tries(1,{tries})": True}
         assert world.probability == pytest.approx(0.3 * 0.7 ** (tries - 1))
     assert list(map(repr, program.sample(9, seed=0))) == list(map(repr, worlds[:9]))
+    assert program.estimate(500, seed=0) == {f"tries(1,{k})": n / 500 for k, n in counts.items()}
 
 
 def test_a_huge_program_is_sampled_and_writes_once_a_world(run):

@@ -1,7 +1,7 @@
 """Choosing between SDDs and variable elimination for each independent part.
 
 Either can be exponentially better than the other, so they take turns with growing allowances.
-Every allowance counts work, not time, so the same formula always gives the same circuit.
+All but the last count work, not time, so the same formula always gives the same circuit.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,8 @@ _NARROW_ROWS_PER_RULE = 8
 _CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 400
 _MAX_ROWS = 5_000_000
 _CHEAP_BITS, _CHEAP_ELEMENTS, _MAX_ELEMENTS = 200, 150_000, 10_000_000
-_ELEMENTS_PER_RULE = 100  # so that size alone never makes a part too hard
+_MAX_SECONDS = 18
+_RULES_PER_ALLOWANCE = 20_000  # so that size alone never makes a part too hard
 
 
 def solve_parts(
@@ -60,10 +61,12 @@ def _attempts(
     yield _read_off(part, gates)
     if not (only_sdds or seed is not None or _is_small(part)):
         yield from _elimination_attempts(part, gates, budget)
-    if not budget.is_cheap:
-        # Whoever sets a limit on memory has said how far to go.
-        most = _MAX_ELEMENTS + _ELEMENTS_PER_RULE * part.rule_count
-        yield _task(part, seed, most if budget.limits.memory is None else inf)
+    if not budget.is_cheap and budget.limits.memory is not None:
+        yield _task(part, seed, inf)  # whoever sets that limit has said how far to go
+    elif not budget.is_cheap:
+        # Some operations run long and make few elements, so this last attempt has a clock too.
+        scale = 1 + part.rule_count / _RULES_PER_ALLOWANCE
+        yield _task(part, seed, _MAX_ELEMENTS * scale)._replace(seconds=_MAX_SECONDS * scale)
     elif part.bit_count <= _CHEAP_BITS:
         yield _task(part, seed, _CHEAP_ELEMENTS)
 

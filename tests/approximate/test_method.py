@@ -100,8 +100,9 @@ assert not {"numba", "numpy"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_exact_inference_gives_up_with_a_reason(run, monkeypatch):
-    for name in "_MAX_ELEMENTS", "_MAX_ROWS", "_CHEAP_ROWS", "_CHEAP_ROWS_PER_RULE":
+@pytest.mark.parametrize("last", ["_MAX_ELEMENTS", "_MAX_SECONDS"])
+def test_exact_inference_gives_up_with_a_reason(run, monkeypatch, last):
+    for name in last, "_MAX_ROWS", "_CHEAP_ROWS", "_CHEAP_ROWS_PER_RULE":
         monkeypatch.setattr(strategy, name, 1)
     result = run(DENSE, "--stats")
     assert result.exit_code == 1 and "grounding" in result.stderr and "compiling" in result.stderr

@@ -78,7 +78,7 @@ def _compile_apart(tasks: list[Task], gates: Builder, budget: Budget) -> list[An
     import subprocess
     import tempfile
 
-    allowed = budget.bytes_left()
+    allowed, seconds = budget.bytes_left(), sum(task.seconds for task in tasks)
     memory = _default_memory() if allowed is None else max(int(allowed), 0) + _START_UP_BYTES
     with tempfile.TemporaryFile() as request:
         pickle.dump((os.getpid(), memory, gates.next_node), request)
@@ -101,6 +101,8 @@ def _compile_apart(tasks: list[Task], gates: Builder, budget: Budget) -> list[An
                         break
                     except subprocess.TimeoutExpired:
                         budget.check(STAGE)
+                        if seconds < inf and _child_seconds(child.pid) > seconds:
+                            return [None] * len(tasks)
                         if allowed is not None and _child_bytes(child.pid) > allowed:
                             raise LimitError(_out_of_memory(budget)) from None
             finally:
@@ -143,6 +145,15 @@ def _child_bytes(pid: int) -> int:
 
     try:
         return resident_bytes(pid)
+    except psutil.Error:  # it has just ended
+        return 0
+
+
+def _child_seconds(pid: int) -> float:
+    import psutil
+
+    try:
+        return float(sum(psutil.Process(pid).cpu_times()[:2]))
     except psutil.Error:  # it has just ended
         return 0
 

@@ -13,7 +13,8 @@ class Task(NamedTuple):
 
     The result is a `Solution`; or with `as_text`, the vtree, the evidence and then each answer
     with the evidence, as the texts of files. `max_pairs` limits the product of the sizes of the
-    two SDDs in any one operation, which bounds the time and memory that it can take.
+    two SDDs in any one operation, which bounds the time and memory that it can take. In another
+    process it is also given up after `seconds` of CPU time.
     """
 
     problem: Problem
@@ -21,3 +22,4 @@ class Task(NamedTuple):
     limit: float
     as_text: bool = False
     max_pairs: float = inf
+    seconds: float = inf

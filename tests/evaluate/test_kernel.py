@@ -4,10 +4,10 @@ import numba
 import pytest
 import torch
 
+from nsprolog import jit
 from nsprolog.circuit import Builder
 from nsprolog.evaluate import layered
 from nsprolog.evaluate.dispatch import evaluate
-from nsprolog.evaluate.kernels import kernel
 from nsprolog.evaluate.kernels.fused import fuse
 from nsprolog.evaluate.kernels.modes import FROM_LOGS, TO_LOGS
 from nsprolog.semirings import LogProbability
@@ -43,7 +43,7 @@ def test_compiling_needs_no_writable_cache(monkeypatch):
     def double(x):
         return 2 * x
 
-    assert kernel._cached(double)(2) == 4
+    assert jit.cached(double)(2) == 4
 
 
 @pytest.mark.parametrize("stage_numbers", [1, 100])

@@ -33,7 +33,7 @@ def test_a_version_1_file_still_loads():
 def test_a_checkpoint_rebuilds_its_semiring(tmp_path, semiring):
     program = Program.from_string("t(_)::a. 0.6::b. q :- a. q :- b.")
     model = Model(program, semiring=semiring)
-    train(model, [("q", 0.2)], epochs=2, out=tmp_path / "a")
+    train(model, [("q", 0.2)], epochs=2, polish=0, out=tmp_path / "a")
     torch.testing.assert_close(load_model(program, tmp_path / "a")(["q"]), model(["q"]))
 
 

@@ -145,3 +145,24 @@ def test_each_key_needs_its_own_relation():
     assert semiring.embedding_start(noise, None, 1).tolist() == [0, 0, 1]
     with pytest.raises(SemiringError, match="more than 2 keys"):
         semiring.embedding_start(noise, None, 2)
+
+
+@pytest.mark.parametrize("stochastic", [False, True])
+def test_matrices_multiply_in_the_order_of_a_proof(stochastic):
+    text = """:- semantics(proofs). :- decoder(scored(K), key(K)).
+    embed(key(a))::a. embed(key(b))::b.
+    q :- a, b, b.
+    0.5::q :- b, a.
+    scored(a) :- q."""
+    model = Model(Program.from_string(text), semiring=Matrix(3, stochastic))
+    rows = model.elements.at([model.elements.places[f"key({name})"] for name in "ab"]).view(2, 3, 3)
+    a, b = rows.softmax(-1) if stochastic else rows
+    total = a @ b @ b + 0.5 * b @ a
+    score = (total[0] @ a[0]).log() if stochastic else (total * a).sum()
+    assert torch.allclose(model(["q", "scored(a)"]), torch.stack([total[0, 0], score]), atol=1e-6)
+
+
+@pytest.mark.parametrize("spec", ["matrix", "matrix(stochastic=true)", "bilinear"])
+def test_plain_weights_keep_their_values_round_a_cycle(spec):
+    program = Program.from_string(":- semantics(proofs). 0.3::q. 0.5::q :- q. query(q).")
+    assert Model(program, semiring=spec).solve()["q"] == pytest.approx(0.3 / (1 - 0.5), rel=1e-5)

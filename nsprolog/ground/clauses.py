@@ -136,9 +136,10 @@ def make_clause(term: Term, sentence: Sentence | None) -> Clause:
 def _check_head(head: Term) -> None:
     if type(head) is not Struct or type(negated(head) or head) not in (str, Struct):
         raise ProgramError(f"{brief(head)} cannot be the head of a clause")
-    if head.name == ":" and type(head.args[0]) is Real:
-        raise ProgramError("a weight is followed by two colons, as in 0.5::heads")
-    _refuse_cplint(head)
+    if head.name == ":":
+        if type(head.args[0]) is Real:
+            raise ProgramError("a weight is followed by two colons, as in 0.5::heads")
+        _refuse_cplint(head)
 
 
 def _refuse_cplint(head: Term) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.unify import Terms
-from nsprolog.syntax.terms import Struct, Term, Var, deref, is_fixed, is_ground
+from nsprolog.syntax.terms import Struct, Term, Var, deref, is_fixed
 
 Key: TypeAlias = tuple[str, int]
 # An argument's number, or that with the number of an argument within it.
@@ -124,10 +124,10 @@ class Predicate:
         heads = {rule.args for rule in rules}
         if len(heads) < len(rules):
             return True
-        if all(map(is_ground, chain.from_iterable(heads))):
+        if all(map(is_fixed, chain.from_iterable(heads))):
             return False
         places = ([rule.args[at] for rule in rules] for at in range(self.key[1]))
-        return not any(all(map(is_ground, x)) and len(set(x)) == len(rules) for x in places)
+        return not any(all(map(is_fixed, x)) and len(set(x)) == len(rules) for x in places)
 
     def replace(self, rules: Sequence[Rule]) -> None:
         """Hold just these rules."""

@@ -133,6 +133,8 @@ def needs_tensors(weight: Weight) -> bool:
 
 def _worked_out(term: Term) -> Term:
     if type(term) is Struct:
+        if term.name in ("embed", "nn", "tensor"):
+            return term
         if term.name == "t":
             return struct("t", (_number(term.args[0]), *term.args[1:]))
         if term.name == "labels":

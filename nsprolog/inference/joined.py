@@ -21,11 +21,10 @@ def joined_results(inquiry: Any) -> Results | None:
     if request.weights or request.evidence or "question" in vars(inquiry):
         return None
     inquiry.grounder.run_directives()
-    others = (module for module in theory.modules.values() if module is not theory.user)
-    has_evidence = theory.user.find(("evidence", 1)) or theory.user.find(("evidence", 2))
-    if has_evidence or not all(module.is_library for module in others):
-        return None
     purity = Purity(theory, frozenset())
+    others = (module for module in theory.modules.values() if module is not theory.user)
+    if purity.has_evidence or not all(module.is_library for module in others):
+        return None
     try:
         # Only a pure program may be started twice.
         queries = _stated(purity) if request.queries is None else request.queries

@@ -7,6 +7,7 @@ from nsprolog.errors import Error, ProgramError, suggestion
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.theory import Theory
 from nsprolog.syntax.printer import show
+from nsprolog.syntax.terms import arguments
 
 if TYPE_CHECKING:
     from nsprolog.approximate.accuracy import Accuracy
@@ -74,6 +75,9 @@ def mode_of(theory: Theory, semantics: str | None = None, method: str | None = N
         raise ProgramError(
             f"{cause}, whose values are exact at little cost", stated.position if stated else None
         )
+    for term, position in () if mode.sums_proofs else theory.declarations:
+        if arguments(term, "decoder", 2):
+            raise ProgramError("a decoder sees a key only under semantics(proofs)", position)
     return mode
 
 

@@ -53,7 +53,9 @@ class Joiner:
                 self._suits[kind] = False
                 purity = self._database.purity
                 predicate = purity.predicate(query, self._theory.user)
-                self._suits[kind] = purity.fact_count(predicate) >= MANY_FACTS
+                self._suits[kind] = (
+                    purity.fact_count(predicate) >= MANY_FACTS and not purity.has_evidence
+                )
         except Unsupported:
             return False
         return self._suits[kind]

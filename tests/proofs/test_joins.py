@@ -176,6 +176,8 @@ def test_each_kind_of_label_has_its_value_and_gradient(route):
         ("q(X) :- e(X,_), !.", 1),
         ("q(X) :- findall(Y, e(X,Y), L), member(_, L).", 2),
         ("0.5::a(_). q(X) :- e(X,Y), \\+ a(Y).", 1),
+        ("q(X) :- e(X,_), aggregate_all(count, r(1), 2). r(0). r(0). r(1) :- r(0).", 2),
+        (":- table t/1. t(X) :- e(X,_). q(X) :- aggregate_all(count, t(X), 1).", 1),
         ("any(_). q(X) :- e(X,_), any(Y), var(Y).", 2),
         ("q(X) :- e(X,_), down(5000). down(0). down(N) :- N > 0, M is N - 1, down(M).", 2),
     ],
@@ -224,3 +226,10 @@ def test_a_large_question_gives_what_a_small_one_does(spec, monkeypatch):
             found = program.solve(spec)
         assert [(k, type(v)) for k, v in found.items()] == [(k, type(v)) for k, v in tabled.items()]
         assert found == pytest.approx(tabled, abs=1e-6)
+
+
+def test_evidence_is_refused_beside_a_large_table():
+    program = Program.from_string(PROOFS + "0.5::q(X) :- e(X). evidence(q(1)).")
+    program.add_facts("e", range(joining.MANY_FACTS))
+    with pytest.raises(Error, match="no meaning under proofs"):
+        Model(program)(["q(2)"])

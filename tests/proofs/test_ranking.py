@@ -153,3 +153,14 @@ def test_ranked_examples_are_true_and_all_alike():
         evaluate(model, [("p(1)", 0)])
     with pytest.raises(DataError, match="no rank directive fits"):
         evaluate(model, ["p(1)", "q"])
+
+
+def test_a_decoder_needs_proofs_and_nothing_else():
+    program = Program.from_string("0.25::p(1). :- decoder(p(X), key(X)).")
+    with pytest.raises(ProgramError, match=":1:.*only under semantics"):
+        program.solve(queries=["p(1)"])
+    model = Model(program, semantics="proofs")
+    model.prepare(["p(1)"])
+    (raw,) = model.elements.parameters()
+    expected = raw.item() + math.exp(raw.item()) * math.log(0.25)
+    assert program.solve(queries=["p(1)"], semantics="proofs") == pytest.approx({"p(1)": expected})

@@ -244,6 +244,9 @@ class _Planner:
         for goals in _branches(goal, self.purity, self.rule):
             inner = _Planner(self.rule, self.purity, set(self.bound))
             inner.add_goals(goals)
+            calls = [step.predicate for step in inner.steps if isinstance(step, Call)]
+            if result and any(map(self.purity.merges_proofs, calls)):
+                raise Unsupported
             branches.append(inner.steps)
         self.receive(result, lambda outputs: Count([], outputs, branches))
 

@@ -102,6 +102,17 @@ class Purity:
             )
         return self._has_values[predicate]
 
+    def merges_proofs(self, predicate: Predicate) -> bool:
+        """Whether a count of its answers might not be the tabled grounder's."""
+        below = self.reached(predicate) | {predicate}
+        return self.has_values(predicate) or any(each.declared_tabled for each in below)
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether the program may observe anything, which the tabled grounder must refuse."""
+        modules = self.theory.modules.values()
+        return any(("evidence", n) in module.predicates for module in modules for n in (1, 2))
+
     def is_hidden(self, predicate: Predicate) -> bool:
         """Whether its answers depend on what an example hides."""
         return not self.hidden.isdisjoint(self.reached(predicate) | {predicate})

@@ -41,7 +41,8 @@ def _objection(model: Model, examples: Examples, loss: Loss) -> str | None:
     if targets != {1} or is_normalised(semiring):
         return None
     for indices in chunks(range(len(examples)), _CHUNK):
-        contests = model.contests(model.ready(examples.batch(indices)[0]))
+        goals = [getattr(goal, "goal", goal) for goal in model.ready(examples.batch(indices)[0])]
+        contests = model.contests(model.compiled(goals))
         if any(contest.has_rivals for (contest,) in contests):
             return None
     return (

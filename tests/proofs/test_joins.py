@@ -15,6 +15,7 @@ from nsprolog.inference import answering, joined
 from nsprolog.model import Goal, joining
 from nsprolog.semirings import Semiring
 from nsprolog.syntax.printer import show
+from nsprolog.training import train
 from tests.proofs.tables import RandomTables, atom
 
 SEEDS = int(os.environ.get("JOINS", 25))
@@ -233,3 +234,17 @@ def test_evidence_is_refused_beside_a_large_table():
     program.add_facts("e", range(joining.MANY_FACTS))
     with pytest.raises(Error, match="no meaning under proofs"):
         Model(program)(["q(2)"])
+
+
+def test_a_decoder_learns_from_true_goals_on_a_large_table():
+    program = Program.from_string(PROOFS + "embed(w(R))::w(R). q(X,Y) :- e(X,R,Y), w(R).")
+    program.add_facts("e", [(n // 3, "abc"[n % 3], n) for n in range(300)])
+    model, goals = (
+        Model(program, semiring="vector(dim=4)"),
+        [f"q({n},{3 * n + n // 50})" for n in range(100)],
+    )
+    for right, wrong in (goals[:50], goals[50:]), (goals[50:], goals[:50]):
+        train(model, right[:25], epochs=30, progress=False)
+        assert (
+            model.log_prob(right[25:]).exp().min() > 0.9 > 0.1 > model.log_prob(wrong).exp().max()
+        )

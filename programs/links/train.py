@@ -5,6 +5,7 @@ relation and a tail with tabs between them. The reasoning is in links.pl.
 """
 
 import argparse
+import csv
 import sys
 from pathlib import Path
 
@@ -21,10 +22,11 @@ def read_triples(folder: Path, *names: str) -> list[Triple]:
     """The distinct lines of some files."""
     triples = []
     for path in (folder / f"{name}.txt" for name in names):
-        for number, line in enumerate(read_source(path, DataError).text.splitlines(), 1):
-            if cells := tuple(
-                filter(None, map(str.strip, line.split("\t" if "\t" in line else None)))
-            ):
+        text = read_source(path, DataError).text
+        separator = next((mark for mark in "\t;," if mark in text), " ")
+        for number, line in enumerate(text.splitlines(), 1):
+            cells = tuple(filter(None, map(str.strip, *csv.reader([line], delimiter=separator))))
+            if cells and not line.startswith("# "):
                 if len(cells) != 3:
                     raise DataError(f"{path}:{number}: expected a head, a relation and a tail")
                 triples.append(cells)

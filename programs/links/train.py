@@ -12,6 +12,7 @@ from pathlib import Path
 from nsprolog import Model, Program
 from nsprolog.errors import DataError, Error
 from nsprolog.io.text import read_source
+from nsprolog.semirings.labels import is_positive
 from nsprolog.syntax.terms import Term, struct
 from nsprolog.training import evaluate, train
 
@@ -56,6 +57,7 @@ def main() -> None:
     parser.add_argument("--semiring", help="a SPEC, in place of the program's")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--lr", type=float, help="the peak learning rate")
     parser.add_argument("--validate", action="store_true", help="score FOLDER/valid.txt instead")
     given = parser.parse_args()
     edges = read_triples(given.folder, "train")
@@ -66,7 +68,9 @@ def main() -> None:
         test_edges, test = read_triples(unseen, "train"), read_triples(unseen, "valid", "test")
 
     model = model_of(edges, [], given.semiring)
-    train(model, goals(edges), epochs=given.epochs, batch_size=64, lr=0.02, seed=given.seed)
+    # Positive labels are learned as logarithms, which have further to go.
+    rate = given.lr or (0.3 if is_positive(model.semiring) else 0.02)
+    train(model, goals(edges), epochs=given.epochs, batch_size=64, lr=rate, seed=given.seed)
     tested = model_of(test_edges, test, given.semiring)
     tested.load_state_dict(model.state_dict())
     figures = evaluate(tested, goals(test))

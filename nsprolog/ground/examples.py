@@ -83,7 +83,7 @@ class ExampleDirectives:
 
     def ranking(self, query: Term) -> Ranking | None:
         """What an example is ranked against, if it is."""
-        if type(query) is not Struct or not (stated := self.ranks.get(key_of(query))):
+        if type(query) is not Struct or not (stated := self.ranks.get(name_and_arity(query))):
             return None
         directive, place, position = stated
         goal, *goals = directive.args
@@ -100,8 +100,8 @@ class ExampleDirectives:
 
     def _add_hide(self, term: Struct, theory: Theory, position: Position | None) -> None:
         goal, fact = term.args
-        key_of(goal)
-        table_of(theory, fact)
+        name_and_arity(goal)
+        predicate_of(theory, fact)
         if not set(variables(fact)) <= set(variables(goal)):
             raise ProgramError(f"{brief(fact)} has a variable that {brief(goal)} does not")
         self.hides.append(term)
@@ -112,25 +112,27 @@ class ExampleDirectives:
         if not shared:
             cause = "the candidates must give values to an argument of the goal"
             raise ProgramError(f"{cause}, as in rank(link(_, To), place(To))")
-        self.ranks[key_of(goal)] = term, shared[-1], position
+        self.ranks[name_and_arity(goal)] = term, shared[-1], position
 
     def _add_decoder(self, term: Struct, theory: Theory, position: Position | None) -> None:
         goal, key = _most_general(term.args[0], "decoder", self.decoders, theory), term.args[1]
         if not set(variables(key)) <= set(goal.args):
             raise ProgramError(f"{brief(key)} has a variable that {brief(goal)} does not")
-        self.decoders[key_of(goal)] = Clause((goal,), (struct("embed", (key,)),))
+        self.decoders[name_and_arity(goal)] = Clause((goal,), (struct("embed", (key,)),))
 
 
-def key_of(goal: Term) -> Key:
+def name_and_arity(goal: Term) -> Key:
     """The name and arity of a goal."""
     name, args = callable_parts(goal)
     return name, len(args)
 
 
-def table_of(theory: Theory, fact: Term) -> Predicate:
+def predicate_of(theory: Theory, fact: Term) -> Predicate:
     """The program's predicate that would hold a fact."""
-    if not isinstance(predicate := theory.user.find(key_of(fact)), Predicate):
-        raise ProgramError(f"the program has no facts of {indicator(*key_of(fact))} to hide")
+    if not isinstance(predicate := theory.user.find(name_and_arity(fact)), Predicate):
+        raise ProgramError(
+            f"the program has no facts of {indicator(*name_and_arity(fact))} to hide"
+        )
     return predicate
 
 
@@ -140,7 +142,7 @@ def hiding(theory: Theory, facts: Iterable[Term]) -> Iterator[None]:
     rules = []
     for fact in facts:
         args = callable_parts(fact)[1]
-        found = table_of(theory, fact).candidates(args)
+        found = predicate_of(theory, fact).candidates(args)
         rules += [x for x in found if x.args == args and x.clause.body == "true" and not x.erased]
     try:
         for rule in rules:
@@ -154,10 +156,12 @@ def hiding(theory: Theory, facts: Iterable[Term]) -> Iterator[None]:
 def _most_general(goal: Term, directive: str, stated: Iterable[Key], theory: Theory) -> Struct:
     if type(goal) is not Struct or variables(goal) != list(goal.args):
         raise ProgramError(f"the goal of {directive} has a variable of its own as each argument")
-    if key_of(goal) in stated:
-        raise ProgramError(f"{indicator(*key_of(goal))} has a {directive} directive already")
-    if theory.user.find(key_of(goal)) is None:
-        raise theory.unknown(key_of(goal))
+    if name_and_arity(goal) in stated:
+        raise ProgramError(
+            f"{indicator(*name_and_arity(goal))} has a {directive} directive already"
+        )
+    if theory.user.find(name_and_arity(goal)) is None:
+        raise theory.unknown(name_and_arity(goal))
     return goal
 
 

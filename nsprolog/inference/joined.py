@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from nsprolog.errors import LimitError
-from nsprolog.ground.examples import ExampleDirectives, key_of
+from nsprolog.ground.examples import ExampleDirectives, name_and_arity
 from nsprolog.ground.grounder import Grounder
 from nsprolog.inference.questions import Results, pose
 from nsprolog.proofs.joins.purity import Purity, Unsupported
@@ -63,7 +63,7 @@ def _results(inquiry: Any, queries: list[Term]) -> Results:
     database.budget, database.labels.outcome_count = budget, labelling.outcome_count
     groups: dict[Any, list[Term]] = {}
     for query in dict.fromkeys(queries):
-        groups.setdefault((key_of(query), pattern_of(query)), []).append(query)
+        groups.setdefault((name_and_arity(query), pattern_of(query)), []).append(query)
     found: dict[Term, list[tuple[Term, Any]]] = {query: [] for query in queries}
 
     def add(goals: list[Term], part: Any) -> None:
@@ -71,7 +71,7 @@ def _results(inquiry: Any, queries: list[Term]) -> Results:
         with budget.stage("evaluating"):
             values = labelling.values(part.graph, choices)
         for at, row, value in zip(part.goals, database.symbols.rows(part.arguments), values):
-            found[goals[at]].append((make_term(key_of(goals[0])[0], row), value))
+            found[goals[at]].append((make_term(name_and_arity(goals[0])[0], row), value))
 
     for (key, _), goals in groups.items():
         with budget.stage("grounding"):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nsprolog.circuit import ONE
 from nsprolog.errors import Error, Position
-from nsprolog.ground.examples import ExampleDirectives, Ranking, key_of
+from nsprolog.ground.examples import ExampleDirectives, Ranking, name_and_arity
 from nsprolog.limits import Budget
 from nsprolog.model.batches import evaluate_goals
 from nsprolog.model.goals import Goal, GoalReader, hidden_facts
@@ -76,7 +76,7 @@ class Deferrer:
             if type(query) is not Struct:  # as a query, an atom would be read again as text
                 return goal._replace(hide=hidden)
             goal, ranking = goal._replace(query=query, hide=hidden), self._directives.ranking(query)
-            group = kind_of(query) if self._is_joined(goal) else ranking and key_of(query)
+            group = kind_of(query) if self._is_joined(goal) else ranking and name_and_arity(query)
         except Error:  # preparing it says what is wrong
             return given
         return Deferred(goal, (group, not ranking, result_place(query)), ranking) if group else goal
@@ -122,7 +122,7 @@ class Deferrer:
         terms = [goal.answers if each else [asked.query] for goal, asked in zip(ready, goals)]
         places = np.repeat(np.arange(len(goals), dtype=np.int32), list(map(len, terms)))
         arguments = self.joiner.symbols.of_goals(
-            list(chain.from_iterable(terms)), key_of(goals[0].query)[1]
+            list(chain.from_iterable(terms)), name_and_arity(goals[0].query)[1]
         )
         return Answers(places, arguments, evaluate_goals(model.resources(), ready, log))
 
@@ -133,7 +133,7 @@ class Deferrer:
         parts = [found.values]
         if len(lacking):
             queries = [goals[place].query for place in lacking]
-            arguments = self.joiner.symbols.of_goals(queries, key_of(queries[0])[1])
+            arguments = self.joiner.symbols.of_goals(queries, name_and_arity(queries[0])[1])
             parts.append(
                 self.joiner.unproved(self._model.resources(), queries[0], arguments, False)
             )
@@ -183,7 +183,9 @@ class Deferrer:
         opened = _with_free_result(asked) if learns else []
         if (rivals := self._joined(opened, True) if opened else []) is None:
             model.make_parameters(model.compiled(asked))
-        arguments = self.joiner.symbols.of_goals([x.goal.query for x in goals], key_of(query)[1])
+        arguments = self.joiner.symbols.of_goals(
+            [x.goal.query for x in goals], name_and_arity(query)[1]
+        )
         graph = self.joiner.make_parameters(
             model.resources(), parts + (rivals or []), query, arguments
         )
@@ -222,6 +224,6 @@ def _with_free_result(goals: Sequence[Goal]) -> list[Goal]:
     """Goals of one group with their result left free; none if they have no result."""
     if (place := result_place(goals[0].query)) is None:
         return []
-    name, rows = key_of(goals[0].query)[0], [parts_of(goal.query) for goal in goals]
+    name, rows = name_and_arity(goals[0].query)[0], [parts_of(goal.query) for goal in goals]
     queries = [make_term(name, [*row[:place], Var(), *row[place + 1 :]]) for row in rows]
     return [goal._replace(query=query) for goal, query in zip(goals, queries)]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nsprolog.evaluate import dispatch
-from nsprolog.ground.examples import ExampleDirectives, key_of, table_of
+from nsprolog.ground.examples import ExampleDirectives, name_and_arity, predicate_of
 from nsprolog.ground.store import Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.limits import Budget
@@ -66,11 +66,16 @@ class Joiner:
         """The goals' answers, in parts if they are many; `None` if the joins cannot take them."""
         if not self.suits(queries[0]):
             return None
-        tables = {table_of(self._theory, fact) for facts in hidden for fact in facts}
+        tables = {predicate_of(self._theory, fact) for facts in hidden for fact in facts}
         if self._database.is_full or not tables <= self._hidden:
             self._hidden = self._hidden | tables
             self._renew()
-        decoder, parts, start, size = self._decoders.get(key_of(queries[0])), [], 0, len(queries)
+        decoder, parts, start, size = (
+            self._decoders.get(name_and_arity(queries[0])),
+            [],
+            0,
+            len(queries),
+        )
         while start < len(queries):
             self._database.budget, span = budget, slice(start, start + size)
             try:
@@ -122,7 +127,7 @@ class Joiner:
         return self._labels.make_parameters(model, labels)
 
     def _unproved(self, query: Term, arguments: Column) -> Joined:
-        return unproved(self._database, arguments, self._decoders.get(key_of(query)))
+        return unproved(self._database, arguments, self._decoders.get(name_and_arity(query)))
 
     def _renew(self) -> None:
         self._database = Database(self._theory, self._hidden)
@@ -132,4 +137,4 @@ class Joiner:
 
 def kind_of(query: Term) -> Any:
     """A goal's predicate, and which of its arguments are bound."""
-    return key_of(query), pattern_of(query)
+    return name_and_arity(query), pattern_of(query)

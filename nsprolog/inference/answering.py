@@ -71,14 +71,11 @@ class Inquiry:
         return compile_question(self.question, self.labelling, self.budget)
 
     def results(self) -> Results:
-        """The value of each answer."""
-        if (mode := self.labelling.mode).accuracy:
-            return mode.module.estimate_answers(self)
-        if mode.sums_proofs:
-            from nsprolog.inference.joined import joined_results
+        """The value of each answer, worked out as its mode sees fit."""
+        return self.labelling.mode.module.results_of(self)
 
-            if (joined := joined_results(self)) is not None:
-                return joined
+    def evaluated(self) -> Results:
+        """The value of each answer in the compiled question."""
         return answer(self.question, self.labelling, self.budget, self.compiled)
 
     def lent(self, grounder: Grounder) -> Grounder:

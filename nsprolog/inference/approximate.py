@@ -67,6 +67,9 @@ def estimate_answers(inquiry: Inquiry, shortcut: bool = True) -> Results:
     return results
 
 
+results_of = estimate_answers
+
+
 def compile_or_simulate(question: Question, labelling: Labelling, budget: Budget) -> Compiled:
     """A circuit if that is cheap, and otherwise a `Simulation` in its place."""
     with suppress(TooHard):

@@ -12,8 +12,8 @@ from nsprolog.syntax.terms import arguments
 if TYPE_CHECKING:
     from nsprolog.approximate.accuracy import Accuracy
 
-# The module's `compile_answers` takes a question to its `Compiled` form. A method that estimates
-# also has `estimate_answers` for an inquiry, and `compile_or_simulate` for a model's batches.
+# The module's `results_of` answers an inquiry, and its `compile_answers` takes a question to its
+# `Compiled` form. A method that estimates also has `compile_or_simulate` for a model's batches.
 _MODULES = {
     ("worlds", "exact"): "nsprolog.inference.worlds",
     ("worlds", "approximate"): "nsprolog.inference.approximate",
@@ -29,7 +29,7 @@ class Mode(NamedTuple):
 
     @property
     def module(self) -> Any:
-        """The module that compiles questions in this mode."""
+        """The module that answers questions in this mode."""
         return import_module(_MODULES[self.semantics, self.method.partition("(")[0]])
 
     @property

@@ -11,12 +11,20 @@ from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.store import Key
 from nsprolog.ground.weights import parse_weight
+from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.joined import joined_results
 from nsprolog.inference.labelling import Labelling
-from nsprolog.inference.questions import Compiled, Question
+from nsprolog.inference.questions import Compiled, Question, Results
 from nsprolog.limits import Budget
 from nsprolog.proofs.building import Reduced
 from nsprolog.proofs.solver import ProofFormula
 from nsprolog.syntax.terms import Struct, Term, parts_of, substitute
+
+
+def results_of(inquiry: Inquiry) -> Results:
+    """The value of each answer, by the joins if the question is large and they can take it."""
+    joined = joined_results(inquiry)
+    return inquiry.evaluated() if joined is None else joined
 
 
 def compile_answers(

@@ -2,10 +2,13 @@
 
 from nsprolog.compile.pipeline import compile_formula
 from nsprolog.errors import LimitError
+from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.blame import blamed
 from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.questions import Compiled, Question
 from nsprolog.limits import Budget
+
+results_of = Inquiry.evaluated
 
 
 def compile_answers(

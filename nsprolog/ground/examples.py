@@ -30,7 +30,7 @@ class Listing(NamedTuple):
     key: Term
 
 
-class Ranking(NamedTuple):
+class RankedGoal(NamedTuple):
     """A goal whose argument at `place` is `answer`, against the other values that it could have.
 
     question: the goal with that argument left free.
@@ -81,7 +81,7 @@ class ExampleDirectives:
                 found.append(fact)
         return tuple(found)
 
-    def ranking(self, query: Term) -> Ranking | None:
+    def ranking(self, query: Term) -> RankedGoal | None:
         """What an example is ranked against, if it is."""
         if type(query) is not Struct or not (stated := self.ranks.get(name_and_arity(query))):
             return None
@@ -96,7 +96,7 @@ class ExampleDirectives:
             _listing(substitute(term, lambda v: given.get(v, v)), variable)
             for term in (goal, *goals, "fail")[:3]
         )
-        return Ranking(question, candidates, known, place, answer, position)
+        return RankedGoal(question, candidates, known, place, answer, position)
 
     def _add_hide(self, term: Struct, theory: Theory, position: Position | None) -> None:
         goal, fact = term.args

@@ -2,26 +2,54 @@
 
 from copy import copy
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nsprolog.errors import LimitError
-from nsprolog.ground.examples import ExampleDirectives, name_and_arity
 from nsprolog.ground.grounder import Grounder
-from nsprolog.inference.questions import Results, pose
+from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.questions import Compiled, Results
 from nsprolog.proofs.joins.purity import Purity, Unsupported
-from nsprolog.syntax.terms import Term, is_fixed, make_term, standard_order
+from nsprolog.syntax.terms import Term, standard_order
+
+if TYPE_CHECKING:
+    from nsprolog.proofs.joins.batch import Joined
 
 # The tabled grounder takes this many steps in the time that it takes to load the joins.
 STEPS_BEFORE_JOINS = 100_000
 
 
-def joined_results(inquiry: Any) -> Results | None:
-    """An `Inquiry`'s results, or `None` if it is small or the joins cannot take it."""
-    theory, request, budget = inquiry.theory, inquiry.request, inquiry.budget
+def joined_results(inquiry: Inquiry) -> Results | None:
+    """An inquiry's results, or `None` if it is small or the joins cannot take it."""
+    if (parts := _parts(inquiry, Purity(inquiry.theory), each=True)) is None:
+        return None
+    found: dict[int, list[tuple[Term, Any]]] = {}
+    for part in parts:
+        with inquiry.budget.stage("evaluating"):
+            values = inquiry.labelling.values(part.graph, part.choices())  # type: ignore[arg-type]
+        for goal, term, value in zip(part.goals.tolist(), part.terms(), values):
+            found.setdefault(goal, []).append((term, value))
+    rows = (sorted(found[goal], key=lambda row: standard_order(row[0])) for goal in sorted(found))
+    return Results(chain.from_iterable(rows), inquiry.labelling.name, inquiry.theory.operators)
+
+
+def joined_graph(inquiry: Inquiry, purity: Purity, each: bool) -> Compiled | None:
+    """The same for an inquiry of one goal, compiled. Without `each`, its instances are summed."""
+    if (parts := _parts(inquiry, purity, each)) is None:
+        return None
+    (part,) = parts
+    graph: Any = part.graph
+    terms = part.terms() if each else list(inquiry.request.queries or ())
+    order = sorted(range(len(terms)), key=lambda at: standard_order(terms[at]))
+    graph.roots = graph.roots.take(order)
+    graph.keys = None if graph.keys is None else graph.keys.take(order)
+    return Compiled(graph, part.choices(), [terms[at] for at in order])
+
+
+def _parts(inquiry: Inquiry, purity: Purity, each: bool) -> "list[Joined] | None":
+    theory, request = inquiry.theory, inquiry.request
     if request.weights or request.evidence or "question" in vars(inquiry):
         return None
     inquiry.grounder.run_directives()
-    purity = Purity(theory, frozenset())
     others = (module for module in theory.modules.values() if module is not theory.user)
     if purity.has_evidence or not all(module.is_library for module in others):
         return None
@@ -32,18 +60,29 @@ def joined_results(inquiry: Any) -> Results | None:
             purity.has_values(purity.predicate(query, theory.user))
     except Unsupported:
         return None
-    if budget.limits.steps > STEPS_BEFORE_JOINS:
-        trial = copy(budget)
-        trial.limits = budget.limits._replace(steps=STEPS_BEFORE_JOINS)
-        try:
-            inquiry.question = pose(Grounder(theory, trial, kind=inquiry.grounder.kind), request)
-            return None
-        except LimitError:
-            budget.check("grounding")
-    try:
-        return _results(inquiry, queries)
-    except Unsupported:
+    if _is_small(inquiry):
         return None
+    from nsprolog.proofs.joins.joiner import Joiner  # numba is slow to import
+
+    joiner = Joiner(theory, inquiry.labelling.outcome_count)
+    return joiner.ground(list(dict.fromkeys(queries)), inquiry.budget, each)
+
+
+def _is_small(inquiry: Inquiry) -> bool:
+    """Whether the tabled grounder has posed the question within its few steps."""
+    budget = inquiry.budget
+    if budget.limits.steps <= STEPS_BEFORE_JOINS:
+        return False
+    inquiry.grounder.budget = trial = copy(budget)
+    trial.limits = budget.limits._replace(steps=STEPS_BEFORE_JOINS)
+    try:
+        return inquiry.question is not None
+    except LimitError:
+        budget.check("grounding")
+        inquiry.grounder = Grounder(inquiry.theory, kind=inquiry.grounder.kind)
+        return False
+    finally:
+        inquiry.lent(inquiry.grounder)
 
 
 def _stated(purity: Purity) -> list[Term]:
@@ -52,33 +91,3 @@ def _stated(purity: Purity) -> list[Term]:
     if any(rule.clause.body != "true" or rule.clause.weights for rule in rules):
         raise Unsupported
     return [rule.args[0] for rule in rules]
-
-
-def _results(inquiry: Any, queries: list[Term]) -> Results:
-    from nsprolog.proofs.joins.batch import join, pattern_of, unproved  # numba is slow to import
-    from nsprolog.proofs.joins.database import Database
-
-    theory, labelling, budget = inquiry.theory, inquiry.labelling, inquiry.budget
-    database, decoders = Database(theory), ExampleDirectives(theory).decoders
-    database.budget, database.labels.outcome_count = budget, labelling.outcome_count
-    groups: dict[Any, list[Term]] = {}
-    for query in dict.fromkeys(queries):
-        groups.setdefault((name_and_arity(query), pattern_of(query)), []).append(query)
-    found: dict[Term, list[tuple[Term, Any]]] = {query: [] for query in queries}
-
-    def add(goals: list[Term], part: Any) -> None:
-        choices = [database.labels.choices[number][0] for number in part.labels.tolist()]
-        with budget.stage("evaluating"):
-            values = labelling.values(part.graph, choices)
-        for at, row, value in zip(part.goals, database.symbols.rows(part.arguments), values):
-            found[goals[at]].append((make_term(name_and_arity(goals[0])[0], row), value))
-
-    for (key, _), goals in groups.items():
-        with budget.stage("grounding"):
-            part = join(database, goals, [()] * len(goals), True, decoders.get(key))
-        add(goals, part)
-        if lacking := [goal for goal in goals if is_fixed(goal) and not found[goal]]:
-            arguments = database.symbols.of_goals(lacking, key[1])
-            add(lacking, unproved(database, arguments, decoders.get(key)))
-    ordered = (sorted(own, key=lambda pair: standard_order(pair[0])) for own in found.values())
-    return Results(chain.from_iterable(ordered), labelling.name, theory.operators)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, chain
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import Circuit
 from nsprolog.evaluate import dispatch
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.model.choices import ChoiceOperation
@@ -42,7 +42,7 @@ def evaluate_template(
     """The values, or scores if `log`, of all roots of one template: [batch, roots, ...]."""
     execution = Execution(model, template.graph, columns, batch)
     table = choice_table(execution, template.nodes, template.outcome_counts)
-    return _evaluate(execution, template.circuit, table, log)
+    return evaluate_table(execution, template.circuit, table, log)
 
 
 def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Tensor:
@@ -70,10 +70,11 @@ def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Te
         raise
 
 
-def _evaluate(
-    execution: Execution, circuits: Circuit | list[Circuit], table: Tensor, log: bool
-) -> Tensor:
-    """Results in the model's type, though never in half precision, which small values outrun."""
+def evaluate_table(execution: Execution, circuits: Any, table: Tensor, log: bool) -> Tensor:
+    """The roots of one or more circuits, from the `table` of their weights or labels.
+
+    They are in the model's type, though never in half precision, which small values outrun.
+    """
     evaluate = dispatch.log_scores if log else dispatch.values
     values = evaluate(circuits, execution.model.semiring, table)
     wide = torch.promote_types(execution.dtype, torch.float32)
@@ -130,10 +131,10 @@ def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> T
     for members, piece in zip(calls, pieces):
         circuit = goals[members[0]].template.circuit
         piece = piece[0].unflatten(0, (len(members), circuit.label_count))
-        results.append(_evaluate(execution, circuit, piece, log).flatten(0, 1))
+        results.append(evaluate_table(execution, circuit, piece, log).flatten(0, 1))
     if rest:
         circuits = [goals[number].template.circuit for number in rest]
-        results.append(_evaluate(execution, circuits, remainder, log)[0])
+        results.append(evaluate_table(execution, circuits, remainder, log)[0])
     first = dict(zip(order, accumulate((len(t.circuit.roots) for t in templates), initial=0)))
     places = [first[number] + root for number, goal in enumerate(goals) for root in goal.roots]
     return select(results, places, 0)

@@ -168,7 +168,7 @@ class NeuralLabels(ChoiceOperation):
 
 @dataclass(frozen=True)
 class LearnedLabels(ChoiceOperation):
-    """``embed(Key)``. The detail has each head's `Key`."""
+    """``embed(Key)``. The detail has each head's `ElementKey`."""
 
     gives_labels = True
 

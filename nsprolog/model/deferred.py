@@ -8,20 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsprolog.circuit import ONE
+from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Error, Position
-from nsprolog.ground.examples import ExampleDirectives, Ranking, name_and_arity
-from nsprolog.limits import Budget
+from nsprolog.ground.examples import ExampleDirectives, RankedGoal, name_and_arity
 from nsprolog.model.batches import evaluate_goals
 from nsprolog.model.goals import Goal, GoalReader, hidden_facts
 from nsprolog.model.graph import select
-from nsprolog.model.joining import Answers, Joiner, kind_of
-from nsprolog.model.ranking import Ranked, Ranker
+from nsprolog.model.joining import Answers, ModelJoins
+from nsprolog.model.likelihood import log_shares
+from nsprolog.model.ranking import GoalRanker, Ranked
 from nsprolog.model.sharing.proof_rivals import result_place
 from nsprolog.model.templates import Prepared
-from nsprolog.proofs.joins.batch import Joined
+from nsprolog.proofs.joins.joiner import kind_of
 from nsprolog.semirings.numerics import log_sum_segments
-from nsprolog.syntax.terms import Struct, Term, Var, is_fixed, make_term, parts_of
+from nsprolog.syntax.terms import Struct, Term, Var, make_term, parts_of
 
 _GOALS_PER_JOIN = 128
 
@@ -35,7 +35,7 @@ class Deferred(NamedTuple):
 
     goal: Goal
     group: Any
-    ranking: Ranking | None
+    ranking: RankedGoal | None
     possible: bool = True
     certain: bool = False
 
@@ -56,9 +56,8 @@ class Deferrer:
     def __init__(self, model: Any, directives: ExampleDirectives) -> None:
         self._model, self._directives, theory = model, directives, model.theory
         self._reader = GoalReader(theory.operators, theory.term)
-        self._can_join = model.mode.sums_proofs
-        self.joiner = Joiner(theory, directives, model.labelling().translator)
-        self._ranker = Ranker(model, self.joiner, directives.decoders)
+        self.joins = ModelJoins(model)
+        self._ranker = GoalRanker(model, self.joins, directives.decoders)
 
     @staticmethod
     def has(goal: Any) -> bool:
@@ -76,7 +75,7 @@ class Deferrer:
             if type(query) is not Struct:  # as a query, an atom would be read again as text
                 return goal._replace(hide=hidden)
             goal, ranking = goal._replace(query=query, hide=hidden), self._directives.ranking(query)
-            group = kind_of(query) if self._is_joined(goal) else ranking and name_and_arity(query)
+            group = kind_of(query) if self.joins.suit(goal) else ranking and name_and_arity(query)
         except Error:  # preparing it says what is wrong
             return given
         return Deferred(goal, (group, not ranking, result_place(query)), ranking) if group else goal
@@ -111,105 +110,90 @@ class Deferrer:
     def answers(self, goals: Sequence[Goal], each: bool, log: bool) -> Answers:
         """The values, or scores if `log`, of the answers of goals that are of one group.
 
-        Without `each` there is at most one for a goal.
+        Without `each` there is one for each goal.
         """
-        model = self._model
-        if (parts := self._joined(goals, each)) is not None:
-            values = [self.joiner.values(model.resources(), part, log) for part in parts]
-            places, arguments = (np.concatenate(x, -1) for x in list(zip(*parts))[2:])
-            return Answers(places, arguments, values[0] if len(parts) == 1 else torch.cat(values))
-        ready = model.compiled(goals, each)
+        if (found := self.joins.answers(goals, each, log)) is not None:
+            return found
+        ready = self._model.compiled(goals, each)
         terms = [goal.answers if each else [asked.query] for goal, asked in zip(ready, goals)]
         places = np.repeat(np.arange(len(goals), dtype=np.int32), list(map(len, terms)))
-        arguments = self.joiner.symbols.of_goals(
+        arguments = self.joins.symbols.of_goals(
             list(chain.from_iterable(terms)), name_and_arity(goals[0].query)[1]
         )
-        return Answers(places, arguments, evaluate_goals(model.resources(), ready, log))
+        return Answers(places, arguments, evaluate_goals(self._model.resources(), ready, log))
 
     def values(self, goals: Sequence[Goal]) -> Tensor:
         """The value of each goal of one group, [goals, ...]."""
         found = self.answers(goals, each=False, log=False)
-        lacking = np.setdiff1d(np.arange(len(goals)), found.goals)
-        parts = [found.values]
-        if len(lacking):
-            queries = [goals[place].query for place in lacking]
-            arguments = self.joiner.symbols.of_goals(queries, name_and_arity(queries[0])[1])
-            parts.append(
-                self.joiner.unproved(self._model.resources(), queries[0], arguments, False)
-            )
-        return select(parts, np.argsort(np.concatenate([found.goals, lacking])).tolist(), 0)
+        return select([found.values], np.argsort(found.goals).tolist(), 0)
 
     def log_prob(self, goals: Sequence[Goal]) -> Tensor:
         """The log-probability of each goal of one group, against the other values of its result."""
         model, parts, places = self._model, [], np.empty(0, np.intp)
-        if (opened := _with_free_result(goals)) and self._is_joined(opened[0]):
-            found = self.answers(opened, each=True, log=True)
-            asked = self.joiner.symbols.of_goals([x.query for x in goals], len(found.arguments))
-            has_rivals = np.bincount(found.goals, minlength=len(goals)) > 1
-            is_own = (found.arguments == asked[:, found.goals]).all(0) & has_rivals[found.goals]
-            owners = torch.as_tensor(found.goals, dtype=torch.long, device=found.values.device)
-            totals = log_sum_segments(found.values, owners, len(goals)).nan_to_num(neginf=0)
-            logs = (found.values - totals[owners]).clamp(max=0)
-            parts, places = (
-                [select([logs], np.flatnonzero(is_own).tolist(), 0)],
-                found.goals[is_own],
-            )
+        opened = _with_free_result(goals)
+        if opened and (found := self.joins.answers(opened, each=True, log=True)):
+            asked = self.joins.symbols.of_goals([x.query for x in goals], len(found.arguments))
+            places = np.flatnonzero(np.bincount(found.goals, minlength=len(goals)) > 1)
+            is_own = (found.arguments == asked[:, found.goals]).all(0)
+            contests, is_own, entered = found.as_indices(found.goals, is_own.nonzero()[0], places)
+            own = log_sum_segments(found.values[is_own], contests[is_own], len(goals))
+            parts = [log_shares(own[entered], entered, found.values, contests, len(goals))]
         if len(rest := np.setdiff1d(np.arange(len(goals)), places)):
             parts.append(model.evaluate(model.compiled([goals[at] for at in rest]), log=True))
         return select(parts, np.argsort(np.concatenate([places, rest])).tolist(), 0)
 
-    def distributions(self, goals: Sequence[Any]) -> list[dict[Term, Tensor] | None]:
-        """For each deferred goal, its answers with their values."""
-        results: list[Any] = [{} if self.has(goal) else None for goal in goals]
+    def distributions(self, goals: Sequence[Any], log: bool) -> list[dict[Term, Tensor] | None]:
+        """For each goal that can be joined, its answers with their values or log-probabilities."""
+        results: list[Any] = [None] * len(goals)
         for places in filter(lambda places: self.has(goals[places[0]]), _groups(goals)):
             asked = [goals[place].goal for place in places]
-            found, name = self.answers(asked, each=True, log=False), asked[0].query.name
-            rows = self.joiner.symbols.rows(found.arguments)
-            for at, row, value in zip(found.goals, rows, found.values):
-                results[places[at]][make_term(name, row)] = value
-            for place, goal in zip(places, asked):
-                if is_fixed(goal.query) and not results[place]:
-                    results[place] = None  # it has its one answer even without a proof
+            if (found := self.joins.answers(asked, each=True, log=log)) is None:
+                continue
+            values, own = found.values, [dict[Term, Tensor]() for _ in places]
+            if log:
+                (contests,) = found.as_indices(found.goals)
+                values = log_shares(values, contests, values, contests, len(asked))
+            rows = self.joins.symbols.rows(found.arguments)
+            for at, row, value in zip(found.goals, rows, values):
+                own[at][make_term(asked[0].query.name, row)] = value
+            if log:
+                self._normalise_only_answers(asked, own)
+            for place, answers in zip(places, own):
+                results[place] = answers
         return results
+
+    def _normalise_only_answers(self, goals: list[Goal], found: list[dict[Term, Tensor]]) -> None:
+        """A goal's only answer has the log-probability that it would have if it were asked for."""
+        groups: dict[int | None, list[int]] = {}
+        for at, answers in enumerate(found):
+            if len(answers) == 1:
+                groups.setdefault(result_place(*answers), []).append(at)
+        for places in groups.values():
+            asked = [goals[at]._replace(query=next(iter(found[at]))) for at in places]
+            for at, goal, value in zip(places, asked, self.log_prob(asked)):
+                found[at][goal.query] = value
 
     def _prepared(self, goals: list[Deferred]) -> list[Deferred]:
         model, is_ranked = self._model, goals[0].ranking is not None
         asked = [each.opened() if is_ranked else each.goal for each in goals]
-        if (parts := self._joined(asked, is_ranked)) is None:
+        if (parts := self.joins.ground(asked, is_ranked)) is None:
             model.make_parameters(ready := model.compiled(asked, is_ranked))
             return goals if is_ranked else ready
-        query = goals[0].goal.query
-        learns = not is_ranked and self.joiner.has_parameters(parts)
-        opened = _with_free_result(asked) if learns else []
-        if (rivals := self._joined(opened, True) if opened else []) is None:
-            model.make_parameters(model.compiled(asked))
-        arguments = self.joiner.symbols.of_goals(
-            [x.goal.query for x in goals], name_and_arity(query)[1]
-        )
-        graph = self.joiner.make_parameters(
-            model.resources(), parts + (rivals or []), query, arguments
-        )
-        model.make_graph_parameters([graph])
+        learns = self.joins.make_parameters(parts, [each.goal.query for each in goals])
         if is_ranked:
             return goals
+        if learns and (opened := _with_free_result(asked)):
+            if (rivals := self.joins.ground(opened, True)) is None:
+                model.make_parameters(model.compiled(asked))
+            else:
+                self.joins.make_parameters(rivals)
         roots = {
             at: root for p in parts for at, root in zip(p.goals.tolist(), p.graph.roots.tolist())
         }
         return [
-            x._replace(possible=at in roots, certain=roots.get(at) == ONE)
+            x._replace(possible=roots[at] != ZERO, certain=roots[at] == ONE)
             for at, x in enumerate(goals)
         ]
-
-    def _is_joined(self, goal: Goal) -> bool:
-        return (
-            self._can_join and not (goal.inputs or goal.evidence) and self.joiner.suits(goal.query)
-        )
-
-    def _joined(self, goals: Sequence[Goal], each: bool) -> list[Joined] | None:
-        if not all(map(self._is_joined, goals)):
-            return None
-        queries, hidden = [goal.query for goal in goals], [goal.hide for goal in goals]
-        return self.joiner.ground(queries, hidden, each, Budget(self._model.limits))
 
 
 def _groups(goals: Sequence[Any]) -> list[list[int]]:

@@ -17,7 +17,7 @@ from nsprolog.semirings.weighting import number_of
 from nsprolog.syntax.terms import Struct
 
 
-class Key(NamedTuple):
+class ElementKey(NamedTuple):
     """The name of a learned element, the `kind` of its term, and the weight at which it starts."""
 
     name: str
@@ -25,7 +25,7 @@ class Key(NamedTuple):
     start: float | None
 
     @classmethod
-    def of(cls, weight: Embedded) -> "Key":
+    def of(cls, weight: Embedded) -> "ElementKey":
         """The key of a ground weight."""
         key, start = weight.key, None if weight.start is None else number_of(weight.start)
         return cls(key_of(key), f"{key.name}/{len(key.args)}" if type(key) is Struct else "", start)
@@ -34,17 +34,17 @@ class Key(NamedTuple):
 class ElementPairs(Parameters):
     """Under worlds: a parameter [2, dim] for each key, for true and for false."""
 
-    def make(self, semiring: Semiring, keys: Iterable[Key]) -> None:
+    def make(self, semiring: Semiring, keys: Iterable[ElementKey]) -> None:
         """Make the parameters that are new."""
         for key in keys:
             if key.name not in self:
                 self.add(key.name, self._start(semiring, key))
 
-    def rows(self, semiring: Semiring, keys: Sequence[Key]) -> Tensor:
+    def rows(self, semiring: Semiring, keys: Sequence[ElementKey]) -> Tensor:
         """The numbers [keys, 2, dim] that give the elements."""
         return torch.stack([self.existing(k.name, partial(self._start, semiring, k)) for k in keys])
 
-    def _start(self, semiring: Semiring, key: Key) -> Tensor:
+    def _start(self, semiring: Semiring, key: ElementKey) -> Tensor:
         true, false = seeded_noise(key.name, 2, semiring.dim)
         rest = None if key.start is None else (1 - key.start) * semiring.weighting.complement
         pairs, number = [(true, key.start), (false, rest)], len(self._parameters)
@@ -63,13 +63,13 @@ class ElementTable(Parameters):
         self.places: dict[str, int] = {}
         self._kinds: Counter[str] = Counter()
 
-    def make(self, semiring: Semiring, keys: Iterable[Key]) -> None:
+    def make(self, semiring: Semiring, keys: Iterable[ElementKey]) -> None:
         """Make the rows that are new."""
         if new := list({key.name: key for key in keys if key.name not in self.places}.values()):
             self.add(f"rows{len(self._parameters)}", self._starts(semiring, new, self._kinds))
             self.places.update((key.name, at) for at, key in enumerate(new, len(self.places)))
 
-    def rows(self, semiring: Semiring, keys: Sequence[Key]) -> Tensor:
+    def rows(self, semiring: Semiring, keys: Sequence[ElementKey]) -> Tensor:
         """The numbers [keys, 2, dim] that give the elements. Proofs never read the second."""
         new = {key.name: key for key in keys if key.name not in self.places}
         parts = []
@@ -110,7 +110,7 @@ class ElementTable(Parameters):
         self._parameters = dict(sorted(self._parameters.items(), key=lambda x: int(x[0][4:])))
 
     @staticmethod
-    def _starts(semiring: Semiring, keys: Sequence[Key], kinds: Counter[str]) -> Tensor:
+    def _starts(semiring: Semiring, keys: Sequence[ElementKey], kinds: Counter[str]) -> Tensor:
         rows, nothing = [], torch.zeros(semiring.dim)
         for key in keys:
             noise = nothing if key.start == 0 else seeded_noise(key.name, semiring.dim)

@@ -7,21 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nsprolog.evaluate import dispatch
-from nsprolog.ground.examples import ExampleDirectives, name_and_arity, predicate_of
-from nsprolog.ground.store import Predicate
-from nsprolog.ground.theory import Theory
 from nsprolog.limits import Budget
-from nsprolog.model.execution import Resources
-from nsprolog.model.graph import Graph
+from nsprolog.model.goals import Goal
 from nsprolog.model.joined_labels import JoinedLabels
-from nsprolog.model.translation import Translator
-from nsprolog.proofs.joins.batch import Joined, join, pattern_of, unproved
-from nsprolog.proofs.joins.database import Database
-from nsprolog.proofs.joins.engine import TooLarge
+from nsprolog.proofs.joins.batch import Joined
 from nsprolog.proofs.joins.indexes import Column
-from nsprolog.proofs.joins.purity import Unsupported
-from nsprolog.syntax.terms import Term
+from nsprolog.proofs.joins.joiner import Joiner
+from nsprolog.proofs.joins.symbols import Symbols
+from nsprolog.syntax.terms import Term, parts_of
 
 # With fewer facts, a template for each shape of goal is quicker.
 MANY_FACTS = 200
@@ -34,107 +27,67 @@ class Answers(NamedTuple):
     arguments: Column
     values: Tensor
 
+    def as_indices(self, *arrays: Any) -> list[Tensor]:
+        """Some arrays of places, as tensors that can index the values."""
+        return [torch.as_tensor(x, dtype=torch.long, device=self.values.device) for x in arrays]
 
-class Joiner:
-    """The joins of one version of a program. Each call takes goals of one `kind_of`."""
 
-    def __init__(
-        self, theory: Theory, directives: ExampleDirectives, translator: Translator
-    ) -> None:
-        self._theory, self._decoders, self._translator = theory, directives.decoders, translator
-        self._hidden: set[Predicate] = set()
-        self._suits: dict[Any, bool] = {}
-        self._renew()
+class ModelJoins:
+    """A model's `Joiner`, with the tensors that label its graphs. Goals are of one `kind_of`."""
 
-    def suits(self, query: Term) -> bool:
+    def __init__(self, model: Any) -> None:
+        self._model, self._joiner = model, Joiner(model.theory)
+        self._translator = model.labelling().translator
+        self._labels = JoinedLabels(self._joiner.catalog, self._translator)
+
+    @property
+    def symbols(self) -> Symbols:
+        """The numbers of terms, until goals are next grounded."""
+        return self._joiner.catalog.symbols
+
+    def suit(self, goal: Goal) -> bool:
         """Whether the joins are likely to take a goal, and to gain."""
-        try:
-            if (kind := kind_of(query)) not in self._suits:
-                self._suits[kind] = False
-                purity = self._database.purity
-                predicate = purity.predicate(query, self._theory.user)
-                self._suits[kind] = (
-                    purity.fact_count(predicate) >= MANY_FACTS and not purity.has_evidence
-                )
-        except Unsupported:
+        if not self._model.mode.sums_proofs or goal.inputs or goal.evidence:
             return False
-        return self._suits[kind]
+        count = self._joiner.fact_count(goal.query)
+        return count is not None and count >= MANY_FACTS
 
-    def ground(
-        self, queries: Sequence[Term], hidden: Sequence[Sequence[Term]], each: bool, budget: Budget
-    ) -> list[Joined] | None:
-        """The goals' answers, in parts if they are many; `None` if the joins cannot take them."""
-        if not self.suits(queries[0]):
+    def ground(self, goals: Sequence[Goal], each: bool) -> list[Joined] | None:
+        """As `Joiner.ground`."""
+        if not self.suit(goals[0]) or any(goal.inputs or goal.evidence for goal in goals):
             return None
-        tables = {predicate_of(self._theory, fact) for facts in hidden for fact in facts}
-        if self._database.is_full or not tables <= self._hidden:
-            self._hidden = self._hidden | tables
-            self._renew()
-        decoder, parts, start, size = (
-            self._decoders.get(name_and_arity(queries[0])),
-            [],
-            0,
-            len(queries),
-        )
-        while start < len(queries):
-            self._database.budget, span = budget, slice(start, start + size)
-            try:
-                with budget.stage("grounding"):
-                    part = join(self._database, queries[span], hidden[span], each, decoder)
-            except TooLarge:
-                self._database.tables.clear()
-                if not (size := size // 2):
-                    return None
-            except Unsupported:
-                self._suits[kind_of(queries[0])] = False
-                self._renew()
-                return None
-            except BaseException:
-                self._renew()
-                raise
-            else:
-                parts.append(part._replace(goals=part.goals + np.int32(start)))
-                start += size
-        return parts
+        queries, hidden = [goal.query for goal in goals], [goal.hide for goal in goals]
+        return self._joiner.ground(queries, Budget(self._model.limits), each, hidden)
 
-    def unproved(self, model: Resources, query: Term, arguments: Column, log: bool) -> Tensor:
-        """`values` for goals like `query`, with these arguments, if they have no proof."""
-        return self.values(model, self._unproved(query, arguments), log)
-
-    def values(self, model: Resources, part: Joined, log: bool) -> Tensor:
-        """The values [answers, ...], or the scores if `log`."""
-        table = self._labels.table(model, part.labels)
-        values = (dispatch.log_scores if log else dispatch.values)(
-            part.graph, model.semiring, table
-        )
-        wide = torch.promote_types(model.like.dtype, torch.float32)
-        return values[0].to(wide) if values.is_floating_point() else values[0]
-
-    def has_parameters(self, parts: Sequence[Joined]) -> bool:
-        """Whether some answers have labels other than numbers."""
-        choices = self._database.labels.choices
-        labels = np.unique(np.concatenate([part.labels for part in parts])).tolist()
-        return not all(
-            isinstance(weight, float) for at in labels for weight in choices[at][0].weights
+    def answers(self, goals: Sequence[Goal], each: bool, log: bool) -> Answers | None:
+        """The values, or scores if `log`, of what `ground` finds."""
+        if (parts := self.ground(goals, each)) is None:
+            return None
+        values = [self._labels_of(x).values(self._model.resources(), x, log) for x in parts]
+        return Answers(
+            np.concatenate([part.goals for part in parts]),
+            np.hstack([part.arguments for part in parts]),
+            values[0] if len(parts) == 1 else torch.cat(values),
         )
 
-    def make_parameters(
-        self, model: Resources, parts: Sequence[Joined], query: Term, arguments: Column
-    ) -> Graph:
-        """As `JoinedLabels.make_parameters`, for some answers and for goals without any."""
-        parts = [*parts, self._unproved(query, arguments)]
-        labels = np.unique(np.concatenate([part.labels for part in parts]))
-        return self._labels.make_parameters(model, labels)
+    def unproved_scores(self, query: Term, arguments: Column) -> Tensor:
+        """The scores of goals like `query`, with these arguments, if they have no proof."""
+        part = self._joiner.unproved(query, arguments)
+        return self._labels_of(part).values(self._model.resources(), part, log=True)
 
-    def _unproved(self, query: Term, arguments: Column) -> Joined:
-        return unproved(self._database, arguments, self._decoders.get(name_and_arity(query)))
+    def make_parameters(self, parts: Sequence[Joined], queries: Sequence[Term] = ()) -> bool:
+        """Make those of some answers, and of `queries` should they have none.
 
-    def _renew(self) -> None:
-        self._database = Database(self._theory, self._hidden)
-        self.symbols = self._database.symbols
-        self._labels = JoinedLabels(self._database.labels.choices, self._translator)
+        It tells whether the answers have labels other than numbers.
+        """
+        if queries:
+            arguments = self.symbols.of_goals(queries, len(parts_of(queries[0])))
+            parts = [*parts, self._joiner.unproved(queries[0], arguments)]
+        own, labels = self._labels_of(parts[0]), np.concatenate([part.labels for part in parts])
+        self._model.make_graph_parameters([own.make_parameters(self._model.resources(), labels)])
+        return not own.are_numbers(labels)
 
-
-def kind_of(query: Term) -> Any:
-    """A goal's predicate, and which of its arguments are bound."""
-    return name_and_arity(query), pattern_of(query)
+    def _labels_of(self, part: Joined) -> JoinedLabels:
+        if part.catalog is not self._labels.catalog:
+            self._labels = JoinedLabels(part.catalog, self._translator)
+        return self._labels

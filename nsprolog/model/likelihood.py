@@ -40,22 +40,37 @@ def normalised(
         )
     sizes = [len(entry.roots) for entry in entries]
     starts = list(accumulate(sizes, initial=0))
-    totals = _log_sums(scores, sizes)
     own_scores = select([scores], [starts[entry] + at for entry, own in owns for at in own], 0)
-    shares = _log_sums(own_scores, [len(own) for _, own in owns])
-    totals = select([totals], [entry for entry, _ in owns], 0)
-    if any(alone := [contest.is_probability for own in contests for contest in own]):
-        totals = totals.index_fill(0, torch.tensor(alone, device=totals.device).nonzero()[:, 0], 0)
-        if (excess := (shares - totals).detach().nan_to_num(0)).max() > _ROUNDING:
-            place = int(excess.flatten().argmax()) // excess[0].numel()
-            raise SemiringError(
-                f"a goal's proofs sum to {excess.max().exp():.6g}, which is not a probability, and "
-                "it has no result over whose values to normalise; ask for its value instead",
-                entries[owns[place][0]].position,
-            )
-    return (shares - totals.nan_to_num(neginf=0)).clamp(max=0)
+    own = log_sum_segments(own_scores, _owners([len(own) for _, own in owns], scores), len(owns))
+    entered = torch.tensor([entry for entry, _ in owns], dtype=torch.long, device=scores.device)
+    logs = log_shares(own, entered, scores, _owners(sizes, scores), len(sizes))
+    if not any(alone := [contest.is_probability for own in contests for contest in own]):
+        return logs
+    is_alone = torch.tensor(alone, device=own.device).view(-1, *[1] * (own.dim() - 1))
+    if (excess := own.detach().masked_fill(~is_alone, 0)).max() > _ROUNDING:
+        place = int(excess.flatten().argmax()) // excess[0].numel()
+        raise SemiringError(
+            f"a goal's proofs sum to {excess.max().exp():.6g}, which is not a probability, and "
+            "it has no result over whose values to normalise; ask for its value instead",
+            entries[owns[place][0]].position,
+        )
+    return torch.where(is_alone, own.clamp(max=0), logs)
 
 
-def _log_sums(scores: Tensor, sizes: list[int]) -> Tensor:
-    index = torch.repeat_interleave(torch.tensor(sizes, dtype=torch.long)).to(scores.device)
-    return log_sum_segments(scores, index, len(sizes))
+def log_shares(
+    own: Tensor, entered: Tensor, scores: Tensor, contests: Tensor, count: int
+) -> Tensor:
+    """The softmax over rivals: the log of the share of each of `own` in the contest it `entered`.
+
+    `scores` has all that compete, each in one of `count` `contests`.
+
+    >>> scores, contests = torch.tensor([1.0, 3.0, 5.0]).log(), torch.tensor([0, 0, 1])
+    >>> log_shares(scores, contests, scores, contests, 2).exp()
+    tensor([0.2500, 0.7500, 1.0000])
+    """
+    totals = log_sum_segments(scores, contests, count).nan_to_num(torch.nan, neginf=0)
+    return (own - totals.index_select(0, entered)).clamp(max=0)
+
+
+def _owners(sizes: list[int], like: Tensor) -> Tensor:
+    return torch.repeat_interleave(torch.tensor(sizes, dtype=torch.long)).to(like.device)

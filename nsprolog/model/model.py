@@ -187,8 +187,9 @@ class Model(nn.Module):
         """For each goal, its ground instances in standard order, with values or `log_prob`."""
         ready = self.ready(goals, each=True)
         found: list[Any] = [None] * len(ready)
-        if not log and any(type(goal) is not Prepared for goal in ready):
-            found = self._deferrer().distributions(ready)
+        if any(type(goal) is not Prepared for goal in ready):
+            with self.observed():
+                found = self._deferrer().distributions(ready, log)
         rest = {at: getattr(x, "goal", x) for at, x in enumerate(ready) if found[at] is None}
         prepared = self.compiled(list(rest.values()), each=True)
         values = iter(self.evaluate(prepared, log))

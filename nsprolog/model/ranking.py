@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from nsprolog.errors import Error, Position, ProgramError
-from nsprolog.ground.examples import Listing, Ranking
+from nsprolog.ground.examples import Listing, RankedGoal
 from nsprolog.ground.faults import brief
 from nsprolog.ground.grounder import Grounder
 from nsprolog.limits import Budget
-from nsprolog.model.joining import Answers, Joiner
+from nsprolog.model.joining import Answers, ModelJoins
+from nsprolog.model.likelihood import log_shares
 from nsprolog.proofs.joins.indexes import Numbering, block
-from nsprolog.semirings.numerics import log_sum_segments
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.terms import (
     Term,
@@ -40,18 +40,18 @@ class Ranked(NamedTuple):
     sizes: Tensor
 
 
-class Ranker:
+class GoalRanker:
     """Ranks goals. Candidates without a proof share a score, so they cost nothing each."""
 
-    def __init__(self, model: Any, joiner: Joiner, decoders: Mapping[Any, Any]) -> None:
-        self._model, self._joiner, self._decoders = model, joiner, decoders
+    def __init__(self, model: Any, joins: ModelJoins, decoders: Mapping[Any, Any]) -> None:
+        self._model, self._joins, self._decoders = model, joins, decoders
         self._values: dict[Any, dict[Term, None]] = {}
         self._symbols: Any = None
 
     def rank(
         self,
         goals: Sequence[Term],
-        rankings: Sequence[Ranking],
+        rankings: Sequence[RankedGoal],
         found: Answers,
         known: Mapping[Any, Set[Term]],
     ) -> Ranked:
@@ -59,7 +59,7 @@ class Ranker:
 
         `known` has more answers to leave out, by their question's key.
         """
-        symbols, place, count = self._joiner.symbols, rankings[0].place, len(goals)
+        symbols, place, count = self._joins.symbols, rankings[0].place, len(goals)
         candidates = self._solutions([each.candidates for each in rankings], rankings[0].position)
         stated = self._solutions([each.known for each in rankings], rankings[0].position)
         # What is no rival: the goal's own answer, and the other known ones.
@@ -90,9 +90,7 @@ class Ranker:
             stand_ins, others = rows[:, pairs.find(rows) < 0]
             columns, shares = asked[:, stand_ins], np.ones(len(others))
             columns[place] = others
-        zeros = self._joiner.unproved(
-            self._model.resources(), goals[0], np.hstack([asked, columns]), True
-        )
+        zeros = self._joins.unproved_scores(goals[0], np.hstack([asked, columns]))
 
         own = np.arange(count) + len(values)
         is_own = np.flatnonzero(values == asked[place].take(found.goals))
@@ -104,14 +102,14 @@ class Ranker:
         picked, index = (torch.as_tensor(x, device=scores.device) for x in (entries, owners))
         return _compared(scores.index_select(0, picked), index, scores.new_tensor(weights), count)
 
-    def _decoder_sees(self, ranking: Ranking) -> bool:
+    def _decoder_sees(self, ranking: RankedGoal) -> bool:
         question: Any = ranking.question.goal
         clause: Any = self._decoders.get((question.name, len(question.args)))
         return bool(clause) and clause.heads[0].args[ranking.place] in variables(clause.weights[0])
 
     def _set_number(self, candidates: dict[Term, None]) -> int:
         """The number under which `_members` has the symbols of some candidates."""
-        if self._symbols is not (symbols := self._joiner.symbols):
+        if self._symbols is not (symbols := self._joins.symbols):
             self._symbols, self._members = symbols, Numbering(2)
             self._sets: dict[int, tuple[int, Any]] = {}
         if id(candidates) not in self._sets:
@@ -148,7 +146,7 @@ class Ranker:
 def _compared(scores: Tensor, owners: Tensor, weights: Tensor, count: int) -> Ranked:
     """The first `count` scores are the goals' own. Each score stands for `weights` candidates."""
     own = scores[:count]
-    totals = log_sum_segments(scores + weights.log(), owners, count)
+    logs = log_shares(own, owners[:count], scores + weights.log(), owners, count)
     with torch.no_grad():
         mine, slack = own[owners], _TIE * torch.finfo(scores.dtype).eps
         is_tied = torch.isclose(scores, mine, slack, slack)
@@ -156,4 +154,4 @@ def _compared(scores: Tensor, owners: Tensor, weights: Tensor, count: int) -> Ra
         ahead = torch.where(is_tied, 0.5, ~(scores < mine)) * weights
         ranks = own.new_full((count,), 0.5).index_add_(0, owners, ahead)
         sizes = own.new_zeros(count).index_add_(0, owners, weights)
-    return Ranked((own - totals.nan_to_num(neginf=0)).clamp(max=0), ranks, sizes)
+    return Ranked(logs, ranks, sizes)

@@ -15,7 +15,7 @@ from nsprolog.ground.weights import (
     term_of,
 )
 from nsprolog.model import choices
-from nsprolog.model.elements import Key
+from nsprolog.model.elements import ElementKey
 from nsprolog.model.execution import Resources
 from nsprolog.model.graph import Graph
 from nsprolog.model.networks import IDENTITY, Elements, unknown_network
@@ -84,7 +84,7 @@ class Translator:
             if len(keys) < len(weights):
                 raise SemiringError("if one head of a disjunction has embed(Key), all must")
             _instance(make_list(weight.key for weight in keys))
-            return terms.add(choices.LearnedLabels(*shape), detail=tuple(map(Key.of, keys)))
+            return terms.add(choices.LearnedLabels(*shape), detail=tuple(map(ElementKey.of, keys)))
         if isinstance(first, Neural) and (choice.exhaustive or len(weights) == 1):
             name, reads = str(first.network), [self._output(first, terms)]
             if self.gives_labels(choice):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from torch.utils.data import IterableDataset
 
 from nsprolog.errors import DataError, Error
-from nsprolog.ground.examples import Ranking
+from nsprolog.ground.examples import RankedGoal
 from nsprolog.io.python import users_code
 from nsprolog.model import Goal, Model
 from nsprolog.syntax.printer import show
@@ -84,7 +84,7 @@ class Examples:
         self.targets: list[Target | None] = []
         self.possible: list[bool] = []
         self.certain: list[int] = []
-        self.rankings: list[Ranking | None] = []
+        self.rankings: list[RankedGoal | None] = []
         digest = hashlib.sha256(str(len(data)).encode())
         self.contents = ""
         for indices in chunks(range(len(data)), _CHUNK):

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from nsprolog import Limits, Model, Program
 from nsprolog.errors import Error, LimitError, ProgramError
-from nsprolog.inference import answering, joined
+from nsprolog.inference import answering
 from nsprolog.model import Goal, joining
 from nsprolog.semirings import Semiring
 from nsprolog.syntax.printer import show
@@ -222,11 +222,45 @@ def test_a_large_question_gives_what_a_small_one_does(spec, monkeypatch):
         program = Program.from_string(PROOFS + RandomTables(seed).text() + extra)
         tabled = program.solve(spec)
         with monkeypatch.context() as patch:
-            patch.setattr(joined, "pose", Mock(side_effect=LimitError("too many steps")))
-            patch.setattr(answering, "pose", None)
+            patch.setattr(answering, "pose", Mock(side_effect=LimitError("too many steps")))
             found = program.solve(spec)
         assert [(k, type(v)) for k, v in found.items()] == [(k, type(v)) for k, v in tabled.items()]
         assert found == pytest.approx(tabled, abs=1e-6)
+
+
+def test_distributions_are_shares_of_the_answers_or_of_the_results(route):
+    text = """0.2::e(1,a). 0.6::e(1,b). 0.3::e(2,a). 0.1::e(2,c). 0.5::e(3,c). 0.4::e(3,d).
+        q(X,Y) :- e(X,Y)."""
+    goals = ["q(1,_)", "q(_,c)", "q(_,b)", "q(2,a)", "q(2,b)", "q(4,_)"]
+    expected = [[1 / 4, 3 / 4], [1 / 6, 5 / 6], [3 / 4], [3 / 4], [0], []]
+    found = Model(Program.from_string(PROOFS + text)).distributions(goals, log=True)
+    for own, shares in zip(found, expected, strict=True):
+        assert [x.exp().item() for x in own.values()] == pytest.approx(shares)
+
+
+def test_a_large_layer_and_goals_with_tensors_are_joined(monkeypatch, tmp_path):
+    text = """e(a,0,b). e(a,1,c). e(b,2,c). nn(net, [Cell])::pay(Cell). t(0.5, Y)::stop(Y).
+        at(_, a).  at(Map, Y) :- at(Map, X), e(X,N,Y), tensor_index(Map, N, Cell), pay(Cell).
+        end(Map, Y) :- at(Map, Y), stop(Y)."""
+    maps, pose = torch.rand(2, 3), answering.pose
+    expected = torch.stack([torch.ones(2), maps[:, 0], maps[:, 1] + maps[:, 0] * maps[:, 2]], 1) / 2
+
+    def too_large(grounder, request):
+        if request.queries:
+            raise LimitError("too many steps")
+        return pose(grounder, request)
+
+    monkeypatch.setattr(answering, "pose", too_large)
+    for _ in "compiled", "from the cache":
+        model = Model(Program.from_string(PROOFS + text), {"net": lambda x: x}, cache=tmp_path)
+        layer = model.layer("end(Map, Y)", ["Map"])
+        assert layer.answers == ["end(Map,a)", "end(Map,b)", "end(Map,c)"]
+        torch.testing.assert_close(layer(maps), expected)
+        torch.testing.assert_close(layer.log_prob(maps).exp(), expected / expected.sum(1, True))
+        goals = [Goal(f"end(Map, {y})", inputs={"Map": maps[0]}) for y in "c_d"]
+        torch.testing.assert_close(
+            model(goals), torch.tensor([expected[0, 2], expected[0].sum(), 0])
+        )
 
 
 def test_evidence_is_refused_beside_a_large_table():

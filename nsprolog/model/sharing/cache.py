@@ -63,7 +63,9 @@ class Cache:
         circuit: Any = compiled.circuit
         fields = self._graph_fields(circuit) if type(circuit) is ProofGraph else _fields(circuit)
         entry = [fields, choices, answers]
-        body, path = json.dumps(entry, separators=(",", ":")).encode(), self._path(key)
+        # A graph from the joins holds arrays.
+        text = json.dumps(entry, separators=(",", ":"), default=lambda array: array.tolist())
+        body, path = text.encode(), self._path(key)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as fault:

@@ -14,6 +14,7 @@ from nsprolog.ground.formula import FALSE
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry, compile_question
+from nsprolog.inference.joined import joined_graph
 from nsprolog.inference.questions import Compiled, Question, Request
 from nsprolog.limits import Budget
 from nsprolog.model.goals import Shape
@@ -21,6 +22,7 @@ from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.sharing.cache import Cache
 from nsprolog.model.sharing.results import ResultArguments
 from nsprolog.model.templates import Origin, Template
+from nsprolog.proofs.joins.purity import Purity
 from nsprolog.syntax.terms import Term, is_ground, standard_order
 
 Place: TypeAlias = tuple[Template, range]
@@ -47,6 +49,7 @@ class Compiler:
         self._origin, self._cache = origin, cache
         # Without the laws a value depends on its circuit, so other goals must not shape that.
         self._may_share = labelling.has_laws or labelling.mode.sums_proofs
+        self._purity = Purity(theory) if labelling.mode.sums_proofs else None
         self._loads = len(theory.loaded_by_goals)
         self._grounder: Grounder | None = None
         self._seconds_kept = 0.0
@@ -68,7 +71,7 @@ class Compiler:
                 missing = [shape for shape in missing if shape not in self._places]
             for done, shape in enumerate(missing, 1):
                 try:
-                    pick = (lambda question: question.answers) if shape.each else any_instance
+                    pick = each_instance if shape.each else any_instance
                     template = self.template(shape, "", pick, budget)
                 except Error as error:
                     return {shape: error}
@@ -106,6 +109,9 @@ class Compiler:
         started = time.process_time()
         try:
             with hiding(self.theory, shape.hidden):
+                purity = self._purity if pick in (each_instance, any_instance) else None
+                if purity and (joined := joined_graph(inquiry, purity, pick is each_instance)):
+                    return joined
                 question = inquiry.question._replace(answers=pick(inquiry.question))
             compiled = self._circuit_or_simulation(question, budget)
         except LimitError:
@@ -153,6 +159,11 @@ class Compiler:
                 for root, answer in enumerate(template.answers):
                     answered[answer] = template, range(root, root + 1)
             self._places |= {members[q]: answered[q] for q in members if q in answered}
+
+
+def each_instance(question: Question) -> list[Answer]:
+    """All the answers."""
+    return question.answers
 
 
 def any_instance(question: Question) -> list[Answer]:

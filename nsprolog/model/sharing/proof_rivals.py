@@ -14,9 +14,9 @@ from nsprolog.ground.grounder import Answer
 from nsprolog.inference.questions import Question
 from nsprolog.limits import Budget
 from nsprolog.model.goals import Shape
-from nsprolog.model.sharing.compiler import any_instance
+from nsprolog.model.sharing.compiler import any_instance, each_instance
 from nsprolog.model.sharing.rivals import Rivals
-from nsprolog.model.templates import Contest
+from nsprolog.model.templates import Contest, Template
 from nsprolog.syntax.terms import NIL, Struct, Term, is_ground
 
 
@@ -46,11 +46,11 @@ class ProofRivals(Rivals):
             return Contest(template, (0,), (0,), False, is_probability=True)
         return Contest(template, (0, 1), (0,) if template.circuit.roots[0] != ZERO else (), False)
 
-    def _partition(self, budget: Budget, question: Question) -> list[Answer]:
-        answers = question.answers
-        if len(answers) < 2 or not all(is_ground(answer.term) for answer in answers):
+    def _rivals_of(self, shape: Shape, budget: Budget) -> Template:
+        template = self._compiler.template(shape, "", each_instance, budget)
+        if len(template.answers) < 2 or not all(map(is_ground, template.answers)):
             raise Error("there are too few answers")
-        return answers
+        return template
 
 
 def result_place(query: Term) -> int | None:

@@ -84,14 +84,16 @@ class Rivals:
         trial.limits = limits._replace(ground_size=size, steps=steps)
         found = None
         with suppress(Error):
-            pick = partial(self._partition, trial)
-            template = self._compiler.template(shape, "rivals", pick, trial)
+            template = self._rivals_of(shape, trial)
             roots = _possible(template)
             found = template, roots, {template.answers[root]: at for at, root in enumerate(roots)}
         budget.check("compiling")
         if found is None or found[0].origin.setting is not None:
             self._families[shape] = found
         return found
+
+    def _rivals_of(self, shape: Shape, budget: Budget) -> Template:
+        return self._compiler.template(shape, "rivals", partial(self._partition, budget), budget)
 
     def _partition(self, budget: Budget, question: Question) -> list[Answer]:
         """Each answer, and then "none of them", all over the same scope."""

@@ -9,8 +9,9 @@ from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.faults import callable_parts
+from nsprolog.ground.formula import Choice
 from nsprolog.proofs.graph import ProofGraph
-from nsprolog.proofs.joins.database import Database
+from nsprolog.proofs.joins.catalog import Catalog
 from nsprolog.proofs.joins.engine import Engine
 from nsprolog.proofs.joins.frames import Frame
 from nsprolog.proofs.joins.hidden import hidden_atoms
@@ -25,20 +26,30 @@ from nsprolog.proofs.joins.plans import (
 )
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.proofs.joins.strata import stratify
-from nsprolog.syntax.terms import Term, Var, is_fixed
+from nsprolog.syntax.terms import Term, Var, is_fixed, make_term
 
 
 class Joined(NamedTuple):
     """A graph with a root for each answer.
 
-    labels: for each of the graph's labels, its number in the database's.
+    labels: for each of the graph's labels, its number in the `catalog`.
     goals: for each answer, the place of its goal. arguments: their symbols, [arity, answers].
     """
 
     graph: ProofGraph
     labels: Column
     goals: Column
+    name: str
     arguments: Column
+    catalog: Catalog
+
+    def terms(self) -> list[Term]:
+        """The answers."""
+        return [make_term(self.name, row) for row in self.catalog.symbols.rows(self.arguments)]
+
+    def choices(self) -> list[Choice]:
+        """The choice behind each of `labels`."""
+        return [self.catalog.labels.choices[number][0] for number in self.labels.tolist()]
 
 
 def pattern_of(goal: Term) -> Pattern:
@@ -50,7 +61,7 @@ def pattern_of(goal: Term) -> Pattern:
 
 
 def join(
-    database: Database,
+    catalog: Catalog,
     goals: Sequence[Term],
     hidden: Sequence[Sequence[Term]],
     each: bool = True,
@@ -58,16 +69,12 @@ def join(
 ) -> Joined:
     """Ground goals of one predicate and pattern, each without the facts that it hides.
 
-    Without `each`, a goal's instances are summed in one answer, whose free arguments are -1. After
-    `Unsupported`, the database must not be used again.
-
-    >>> from nsprolog import Program
-    >>> theory = Program.from_string("0.5::e(a,b). 0.5::e(b,c). p(X,Z) :- e(X,Y), e(Y,Z).").theory
-    >>> join(Database(theory), [theory.term("p(a,Z)"), theory.term("p(b,Z)")], [(), ()]).graph
-    <ProofGraph: 1 choices, 1 atoms, 1 rules, 1 roots>
+    Without `each`, a goal's instances are summed in one answer, whose free arguments are -1. A
+    ground goal, too, has its one answer even without a proof. After `Unsupported`, the catalog
+    must not be used again.
     """
     try:
-        return _join(database, goals, hidden, each, decoder)
+        return _join(catalog, goals, hidden, each, decoder)
     except LimitError:
         raise
     except (Error, ArithmeticError, ValueError, TypeError, RecursionError):
@@ -75,29 +82,30 @@ def join(
 
 
 def _join(
-    database: Database,
+    catalog: Catalog,
     goals: Sequence[Term],
     hidden: Sequence[Sequence[Term]],
     each: bool,
     decoder: Clause | None,
 ) -> Joined:
-    predicate = database.purity.predicate(goals[0], database.theory.user)
+    predicate = catalog.purity.predicate(goals[0], catalog.theory.user)
     pattern = pattern_of(goals[0])
     numbers: dict[Sequence[Term], int] = {}
     examples = np.array([numbers.setdefault(tuple(x), len(numbers)) for x in hidden], np.int32)
-    engine = Engine(database, hidden_atoms(database, list(numbers)))
+    engine = Engine(catalog, hidden_atoms(catalog, list(numbers)))
     names, node = [Var() for _ in pattern], Var()
     bound = [name for name, is_bound in zip(names, pattern) if is_bound]
     free = [name for name, is_bound in zip(names, pattern) if not is_bound]
     by_place = zip(zip(*(callable_parts(goal)[1] for goal in goals)), pattern)
-    given = [database.symbols.of(args) for args, is_bound in by_place if is_bound]
+    given = [catalog.symbols.of(args) for args, is_bound in by_place if is_bound]
     frame = Frame({CALL: np.arange(len(goals), dtype=np.int32), EXAMPLE: examples}, len(goals))
-    has_values = database.purity.has_values(predicate)
+    has_values = catalog.purity.has_values(predicate)
     step = Call(bound, free + [node] * has_values, predicate, pattern)
     step.kept = {CALL, node, *names}
     results: list[Frame] = []
-    engine.call(step, frame.adding(bound, given), results.append)
+    engine.call(step, frame := frame.adding(bound, given), results.append)
     (found,) = results
+    unbound = [np.full(len(goals), -1, np.int32)] * len(free)
     if not each:
         found = found.adding(free, [np.full(found.size, -1, np.int32)] * len(free))
     rows, roots = found.block([CALL, *names]), found.columns.get(node)
@@ -109,17 +117,28 @@ def _join(
             summed.take(places), [np.full_like(places, ONE) if roots is None else roots]
         )
         roots = summed
-    return _finished(engine, roots, rows[0], rows[1:], decoder)
+    if not (free and each):
+        lacking = np.bincount(rows[0], minlength=len(goals)) == 0
+        rows = np.hstack([rows, frame.adding(free, unbound).block([CALL, *names])[:, lacking]])
+        roots = np.concatenate([roots, np.full(lacking.sum(), ZERO, np.int32)])
+    return _finished(engine, roots, rows[0], predicate.key[0], rows[1:], decoder)
 
 
-def unproved(database: Database, arguments: Column, decoder: Clause | None) -> Joined:
+def unproved(catalog: Catalog, name: str, arguments: Column, decoder: Clause | None) -> Joined:
     """Answers with these arguments whose element is zero."""
     goals = np.arange(arguments.shape[1], dtype=np.int32)
-    return _finished(Engine(database, {}), np.full_like(goals, ZERO), goals, arguments, decoder)
+    return _finished(
+        Engine(catalog, {}), np.full_like(goals, ZERO), goals, name, arguments, decoder
+    )
 
 
 def _finished(
-    engine: Engine, roots: Column, goals: Column, arguments: Column, decoder: Clause | None
+    engine: Engine,
+    roots: Column,
+    goals: Column,
+    name: str,
+    arguments: Column,
+    decoder: Clause | None,
 ) -> Joined:
     keys = None
     if decoder is not None:
@@ -127,9 +146,10 @@ def _finished(
         seen = arguments[[head.index(variable) for variable in weight_variables(decoder)]]
         if seen.min(initial=0) < 0:
             raise Unsupported
-        keys = engine.labels.add(engine.database.labels.of(decoder, 0, seen)[None])
+        keys = engine.labels.add(engine.catalog.labels.of(decoder, 0, seen)[None])
     labels = engine.labels.rows()[0]
-    counts, nodes = engine.database.labels.layout(labels)
+    counts, nodes = engine.catalog.labels.layout(labels)
     graph = stratify(engine.rules, engine.node_count, counts, nodes, roots, engine.blame)
+    graph.budget = engine.catalog.budget
     graph.keys = None if keys is None else nodes.take(keys)
-    return Joined(graph, labels, goals, arguments)
+    return Joined(graph, labels, goals, name, arguments, engine.catalog)

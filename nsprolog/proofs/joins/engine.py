@@ -16,7 +16,7 @@ from nsprolog.ground.arithmetic import COMPARISONS
 from nsprolog.ground.faults import indicator
 from nsprolog.ground.store import Predicate
 from nsprolog.proofs.graph import Rules
-from nsprolog.proofs.joins.database import NO_LABEL, Database
+from nsprolog.proofs.joins.catalog import NO_LABEL, Catalog
 from nsprolog.proofs.joins.frames import Frame
 from nsprolog.proofs.joins.hidden import Hidden
 from nsprolog.proofs.joins.indexes import Column, Groups, Numbering, Places, block, grown
@@ -47,15 +47,15 @@ class TooLarge(Unsupported):
     """A batch is past the limits, though its goals may not be."""
 
 
-class Table:
+class CallTable:
     """The calls of a predicate in one pattern, each with its answers.
 
     calls: their bound arguments, and the example if it hides anything that they read.
     rows: for each call, the free arguments of each answer, and then its node if it has a value.
     """
 
-    def __init__(self, predicate: Predicate, pattern: Pattern, database: Database) -> None:
-        purity, free = database.purity, pattern.count(False)
+    def __init__(self, predicate: Predicate, pattern: Pattern, catalog: Catalog) -> None:
+        purity, free = catalog.purity, pattern.count(False)
         self.predicate, self.pattern = predicate, pattern
         self.has_values, self.is_hidden = purity.has_values(predicate), purity.is_hidden(predicate)
         self.component = purity.component(predicate)
@@ -71,18 +71,18 @@ class Engine:
     hidden: for some predicates, the atoms that each example hides.
     """
 
-    def __init__(self, database: Database, hidden: dict[Predicate, Hidden]) -> None:
-        self.database, self.symbols, self.hidden = database, database.symbols, hidden
+    def __init__(self, catalog: Catalog, hidden: dict[Predicate, Hidden]) -> None:
+        self.catalog, self.symbols, self.hidden = catalog, catalog.symbols, hidden
         self.rules: list[Rules] = []
         self.labels = Numbering(1)
         self.node_count = FIRST_LABEL
-        self._tables: dict[tuple[Predicate, Pattern], Table] = {}
+        self._tables: dict[tuple[Predicate, Pattern], CallTable] = {}
         self._running: set[Predicate] = set()
         self._rows = self._rounds = 0
 
     def call(self, step: Call, frame: Frame, then: Then) -> None:
         """Join each row with its call's answers. Within a recursion, `then` may run many times."""
-        purity = self.database.purity
+        purity = self.catalog.purity
         if purity.is_table(step.predicate) and not purity.has_values(step.predicate):
             keys = frame.block(step.inputs)
             asking, found, columns = self._facts(step.predicate, step.pattern, keys, frame)
@@ -109,19 +109,19 @@ class Engine:
         table = next(t for t in self._tables.values() if node in t.nodes[: t.answers.count])
         return indicator(*table.predicate.key), table.predicate.living()[-1].clause.position
 
-    def _calls(self, step: Call, frame: Frame) -> tuple[Table, Column]:
+    def _calls(self, step: Call, frame: Frame) -> tuple[CallTable, Column]:
         """A step's table and each row's call there, which is finished unless it is running."""
-        key, database = (step.predicate, step.pattern), self.database
-        table = self._tables.get(key) or database.tables.get(key)
+        key, catalog = (step.predicate, step.pattern), self.catalog
+        table = self._tables.get(key) or catalog.tables.get(key)
         if table is None:
-            table = Table(*key, database)
-            (self._tables if table.has_values or table.is_hidden else database.tables)[key] = table
+            table = CallTable(*key, catalog)
+            (self._tables if table.has_values or table.is_hidden else catalog.tables)[key] = table
         calls = table.calls.add(frame.block([*step.inputs, *[EXAMPLE] * table.is_hidden]))
         if table.started < table.calls.count and step.predicate not in self._running:
             self._finish(table)
         return table, calls
 
-    def _finish(self, table: Table) -> None:
+    def _finish(self, table: CallTable) -> None:
         if not table.component:
             self._start(table)
             self._publish(table)
@@ -132,14 +132,14 @@ class Engine:
             # Answers wait until no call is new, so that as many as possible go on together.
             if any(list(map(self._start, tables))) or any(list(map(self._publish, tables))):
                 self._rounds += 1
-                self.database.budget.check("grounding", indicator(*table.predicate.key))
+                self.catalog.budget.check("grounding", indicator(*table.predicate.key))
                 if self._rounds > _FREE_ROUNDS + self._rows / _ROWS_PER_ROUND:
                     raise Unsupported
             else:
                 break
         self._running -= table.component
 
-    def _start(self, table: Table) -> bool:
+    def _start(self, table: CallTable) -> bool:
         """Run a table's clauses on its new calls, and tell whether it had any."""
         first, table.started = table.started, table.calls.count
         if first == table.started:
@@ -147,22 +147,22 @@ class Engine:
         keys, numbers = table.calls.rows(first), np.arange(first, table.started, dtype=np.int32)
         frame = Frame({CALL: numbers}, len(numbers)).adding([EXAMPLE] * table.is_hidden, keys[::-1])
         name = table.predicate, table.pattern
-        if self.database.facts(*name).rows.count:
+        if self.catalog.facts(*name).rows.count:
             asking, found, columns = self._facts(*name, keys[: sum(table.pattern)], frame)
             *free, _, labels = columns.take(found, 1)
             factors = [self._nodes_of(labels)] if table.has_values else []
             self._answer(table, numbers.take(asking), free, factors)
-        for plan in self.database.plans(*name):
+        for plan in self.catalog.plans(*name):
             conclude = partial(self._conclude, table, plan)
             self._run(plan.steps, conclude, frame.adding(plan.bound, keys))
         return True
 
-    def _conclude(self, table: Table, plan: Plan, frame: Frame) -> None:
+    def _conclude(self, table: CallTable, plan: Plan, frame: Frame) -> None:
         free, factors = ([frame.columns[name] for name in each] for each in plan[2:])
         self._answer(table, frame.columns[CALL], free, factors)
 
     def _answer(
-        self, table: Table, calls: Column, free: list[Column], factors: list[Column]
+        self, table: CallTable, calls: Column, free: list[Column], factors: list[Column]
     ) -> None:
         if not table.has_values:
             table.rows.add(calls, free)
@@ -173,7 +173,7 @@ class Engine:
         table.nodes[first : table.answers.count] = self.new_nodes(table.answers.count - first)
         self.add_rules(table.nodes.take(answers), factors)
 
-    def _publish(self, table: Table) -> bool:
+    def _publish(self, table: CallTable) -> bool:
         """Give a table's new answers to the rows that wait, and tell whether it had any."""
         first = table.rows.count
         if not table.has_values or first == table.answers.count:
@@ -210,7 +210,7 @@ class Engine:
             case Compare():
                 return _where((inputs[0] == inputs[1]) == step.same, frame, step)
             case Label():
-                labels = self.database.labels.of(step.clause, step.head, frame.block(step.inputs))
+                labels = self.catalog.labels.of(step.clause, step.head, frame.block(step.inputs))
                 return frame.adding(step.outputs, [self._nodes_of(labels)])
             case Count():
                 counts = sum(self._counts(branch, step, frame) for branch in step.branches)
@@ -227,7 +227,7 @@ class Engine:
                     if is_assignment
                     else _where(result, frame, step)
                 )
-        memo = self.database.memo(step)
+        memo = self.catalog.memo(step)
         return self._joined(step, frame, memo.solutions, memo.groups(frame.block(step.inputs)))
 
     def _counts(self, steps: list[Step], step: Count, frame: Frame) -> Places:
@@ -243,7 +243,7 @@ class Engine:
         self, predicate: Predicate, pattern: Pattern, keys: Column, frame: Frame
     ) -> tuple[Places, Places, Column]:
         """Each row and fact that match, unless that row hides it; and all facts' columns."""
-        facts = self.database.facts(predicate, pattern)
+        facts = self.catalog.facts(predicate, pattern)
         asking, found = self._match(facts.rows, facts.keys.find(keys))
         if hidden := self.hidden.get(predicate):
             visible = hidden.visible(
@@ -263,7 +263,7 @@ class Engine:
     ) -> tuple[Places, Places]:
         sizes = rows.sizes(groups) if sizes is None else sizes
         self._rows += int(sizes.sum(dtype=np.intp))
-        limits = self.database.budget.limits
+        limits = self.catalog.budget.limits
         if self._rows > limits.steps or self.node_count > limits.ground_size:
             raise TooLarge
         return rows.match(groups, sizes)

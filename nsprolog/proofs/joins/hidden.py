@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nsprolog.ground.store import Predicate
-from nsprolog.proofs.joins.database import Database
+from nsprolog.proofs.joins.catalog import Catalog
 from nsprolog.proofs.joins.indexes import Column, Numbering, Places, block
 from nsprolog.syntax.terms import Term
 
@@ -32,15 +32,15 @@ class Hidden:
         return visible
 
 
-def hidden_atoms(database: Database, hidden: Sequence[Sequence[Term]]) -> dict[Predicate, Hidden]:
+def hidden_atoms(catalog: Catalog, hidden: Sequence[Sequence[Term]]) -> dict[Predicate, Hidden]:
     """What is hidden of each predicate, given the facts that each example hides."""
     facts: dict[Predicate, list[tuple[int, Term]]] = {}
     for example, terms in enumerate(hidden):
         for fact in terms:
-            predicate = database.purity.predicate(fact, database.theory.user)
+            predicate = catalog.purity.predicate(fact, catalog.theory.user)
             facts.setdefault(predicate, []).append((example, fact))
     found = {}
     for predicate, pairs in facts.items():
-        args = database.symbols.of_goals([fact for _, fact in pairs], predicate.key[1])
-        found[predicate] = Hidden([x for x, _ in pairs], database.atoms(predicate, args))
+        args = catalog.symbols.of_goals([fact for _, fact in pairs], predicate.key[1])
+        found[predicate] = Hidden([x for x, _ in pairs], catalog.atoms(predicate, args))
     return found

@@ -16,7 +16,7 @@ from nsprolog.proofs.joins.symbols import Memo, Symbols
 from nsprolog.syntax.terms import Term, substitute
 
 
-class Labels:
+class LabelCatalog:
     """`choices` has, for each label, a choice with its weights and the head that it is for.
 
     A graph has one label for each, unless `outcome_count` says how many its choice has.

@@ -14,7 +14,8 @@ _PURE = {
     *"""true fail false = is == \\== \\= @< @=< @> @>= =.. compare arg functor atom atomic number
     integer float compound is_list between succ plus numlist atom_concat atom_length atom_chars
     atom_number length member memberchk append nth0 nth1 last reverse select sum_list max_list
-    min_list msort sort""".split(),
+    min_list msort sort embed add mul dot rbf sigmoid max mean stack cat list_to_tensor one_hot
+    tensor_index""".split(),
 }
 _CONNECTIVES = {(",", 2), (";", 2), ("->", 2), ("\\+", 1)}
 _DEEPEST = 100
@@ -46,7 +47,7 @@ class Purity:
     `hidden` are the predicates of which an example may hide facts.
     """
 
-    def __init__(self, theory: Theory, hidden: Set[Predicate]) -> None:
+    def __init__(self, theory: Theory, hidden: Set[Predicate] = frozenset()) -> None:
         self.theory, self.hidden = theory, hidden
         self._traits: dict[Predicate, _Traits] = {}
         self._reached: dict[Predicate, set[Predicate]] = {}

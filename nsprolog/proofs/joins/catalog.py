@@ -13,7 +13,7 @@ from nsprolog.ground.theory import Theory
 from nsprolog.ground.unify import fresh_copy, unify
 from nsprolog.limits import Budget
 from nsprolog.proofs.joins.indexes import Column, Groups, Numbering, block
-from nsprolog.proofs.joins.labels import Labels
+from nsprolog.proofs.joins.labels import LabelCatalog
 from nsprolog.proofs.joins.plans import Builtin, Pattern, Plan, plans, weight_variables
 from nsprolog.proofs.joins.purity import Purity, Unsupported, is_fact
 from nsprolog.proofs.joins.symbols import Memo, Symbols, memo_of
@@ -33,7 +33,7 @@ NO_LABEL = -1
 _MOST_KEPT = 3_000_000
 
 
-class Facts(NamedTuple):
+class FactIndex(NamedTuple):
     """A predicate's facts by their bound arguments.
 
     A row has the other arguments, the number of its atom, and its label or `NO_LABEL`.
@@ -43,7 +43,7 @@ class Facts(NamedTuple):
     rows: Groups
 
 
-class Database:
+class Catalog:
     """The indexes, plans and memos of one version of a program.
 
     hidden: the predicates of which examples may hide facts.
@@ -53,12 +53,12 @@ class Database:
     def __init__(self, theory: Theory, hidden: Set[Predicate] = frozenset()) -> None:
         self.theory, self.purity = theory, Purity(theory, hidden)
         self.symbols = Symbols()
-        self.labels = Labels(self.symbols)
+        self.labels = LabelCatalog(self.symbols)
         self.tables: dict[tuple[Predicate, Pattern], Any] = {}
         self.budget = Budget(theory.limits)
         self._plans: dict[tuple[Predicate, Pattern], list[Plan]] = {}
         self._columns: dict[Predicate, tuple[Column, Numbering]] = {}
-        self._facts: dict[tuple[Predicate, Pattern], Facts] = {}
+        self._facts: dict[tuple[Predicate, Pattern], FactIndex] = {}
         self._memos: dict[Builtin, Memo] = {}
 
     @property
@@ -77,11 +77,11 @@ class Database:
             self._plans[predicate, pattern] = found
         return self._plans[predicate, pattern]
 
-    def facts(self, predicate: Predicate, pattern: Pattern) -> Facts:
+    def facts(self, predicate: Predicate, pattern: Pattern) -> FactIndex:
         """The index of a predicate's facts for one pattern of call."""
         if (predicate, pattern) not in self._facts:
             columns, is_key = self._table(predicate)[0], np.array([*pattern, False, False])
-            facts = Facts(Numbering(sum(pattern)), Groups(len(is_key) - sum(pattern)))
+            facts = FactIndex(Numbering(sum(pattern)), Groups(len(is_key) - sum(pattern)))
             facts.rows.add(facts.keys.add(columns[is_key]), columns[~is_key])
             self._facts[predicate, pattern] = facts
         return self._facts[predicate, pattern]

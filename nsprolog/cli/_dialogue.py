@@ -78,6 +78,7 @@ class Dialogue:
         if re.fullmatch(r":\w*", typed):
             return typed, [f":{name}" for name in _COMMANDS if name.startswith(typed[1:])]
         start = re.split(r"\W", typed)[-1]
+        self._program.theory.read_runs()
         predicates = {
             name for name, _ in self._program.theory.user.predicates if name.isidentifier()
         }
@@ -93,6 +94,7 @@ class Dialogue:
         return f"{self._labelling.name}{' | given ' * bool(seen)}{seen}"
 
     def _defines(self, line: str) -> bool:
+        self._program.theory.read_runs()
         return (line.removesuffix("."), 0) in self._program.theory.user.predicates
 
     def _goal(self, goal: Term) -> None:

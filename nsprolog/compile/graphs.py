@@ -60,9 +60,10 @@ def _farthest(graph: Graph, start: int) -> int:
     return min(layer, key=lambda vertex: (len(graph[vertex]), vertex))
 
 
-def min_fill(graph: Graph) -> list[int] | None:
+def min_fill(graph: Graph, states: Mapping[int, int] | None = None) -> list[int] | None:
     """Always eliminate the vertex whose neighbours lack the fewest edges between them.
 
+    With each vertex's number of `states`, an edge counts as the product of those of its ends.
     Gives up once every vertex that is left has more than `_MAX_DEGREE` neighbours.
     """
     graph = {vertex: set(neighbours) for vertex, neighbours in graph.items()}
@@ -71,6 +72,9 @@ def min_fill(graph: Graph) -> list[int] | None:
         near = graph[vertex]
         if len(near) > _MAX_DEGREE:
             return inf, 0, vertex
+        if states:
+            lacking = (states[a] * states[b] for a, b in combinations(near, 2) if b not in graph[a])
+            return sum(lacking), prod(map(states.__getitem__, near)), vertex
         return sum(b not in graph[a] for a, b in combinations(near, 2)), len(near), vertex
 
     costs = {vertex: cost(vertex) for vertex in graph}

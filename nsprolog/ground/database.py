@@ -10,11 +10,13 @@ from nsprolog.ground.clauses import Clause, negated
 from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import callable_parts, indicator, iso_error
 from nsprolog.ground.store import Key, Module, Predicate, Rule
+from nsprolog.limits import Budget
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.terms import Struct, Term, Var, make_term, struct, subterms
 
 # A predicate with negated heads keeps its two kinds of rules under names with these prefixes.
 GIVEN, DENIED = "$given ", "$denied "
+RESERVED = IN_PLACE | {("call", 1)}
 # What a goal has changed: each predicate's earlier rules, or None if the goal made it.
 Journal = dict[Predicate, list[Rule] | None]
 
@@ -57,10 +59,14 @@ class Database(ABC):
     def unknown(self, key: Key) -> ProgramError:
         """The error for a call of a predicate that does not exist."""
 
+    @abstractmethod
+    def read_runs(self, budget: Budget | None = None) -> None:
+        """Make clauses of all that was put aside while reading."""
+
     def declare(self, key: Key, module: Module, journal: Journal | None = None) -> Predicate:
         """The predicate that `module` itself has under `key`, made if it is new."""
         predicate = module.predicates.get(key)
-        if predicate is None and key not in IN_PLACE and key != ("call", 1):
+        if predicate is None and key not in RESERVED:
             predicate = module.predicates[key] = Predicate(key, module)
             self.generation += 1
             if journal is not None:
@@ -147,6 +153,7 @@ class Database(ABC):
         return self._uncertain_names
 
     def _find_uncertain_names(self) -> set[str]:
+        self.read_runs()
         callers: dict[str, set[str]] = {}
         pending = []
         for module in self.modules.values():

@@ -3,25 +3,28 @@
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import partial
 from itertools import repeat
+from operator import attrgetter
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from nsprolog.errors import DataError, Error, LimitError, Position, ProgramError, Source
 from nsprolog.ground.builtins.kinds import atom, integer, items, natural
 from nsprolog.ground.builtins.text import text_of
-from nsprolog.ground.clauses import Clause, TableRow, make_clause
-from nsprolog.ground.database import Database, MustLoad
+from nsprolog.ground.clauses import Clause, TableRow, make_clause, negated
+from nsprolog.ground.database import RESERVED, Database, MustLoad
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.rows import read_facts
-from nsprolog.ground.store import Key, Module
+from nsprolog.ground.store import Key, Module, Predicate
 from nsprolog.ground.unify import Terms
 from nsprolog.ground.values import to_term
 from nsprolog.io.inputs import Inputs
 from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
 from nsprolog.syntax.operators import joined
-from nsprolog.syntax.reader import Sentence, read_terms
+from nsprolog.syntax.reader import Sentence, read_program, read_run
+from nsprolog.syntax.runs import GroundRun
 from nsprolog.syntax.terms import (
     CONS,
     NIL,
@@ -41,6 +44,8 @@ OWN_LIBRARY = Path(__file__).parent / "library"
 # Libraries whose predicates need no import.
 _BUILT_IN = {"apply", "assert", "builtin", "db", "lists", "pairs", "tabling", "tensors", "yall"}
 _SENTENCES_BETWEEN_CHECKS = 5000
+_SETTINGS = "semiring", "semantics", "method"
+_READING_RUNS = Lock()
 
 
 class Declaration(NamedTuple):
@@ -69,6 +74,14 @@ class Loaders(NamedTuple):
     library_path: Callable[[str], Path | None]
     load_python: Callable[[Path, Any], None]
     foreign_term: Callable[[Any], Term | None]
+
+
+class Unread(NamedTuple):
+    """A run of ground rules that are not clauses yet, and the number that the first will have."""
+
+    run: GroundRun
+    source: Source
+    first: int
 
 
 class _Place(NamedTuple):
@@ -114,14 +127,19 @@ def _term(value: Any) -> Term:
 
 
 class Loader(Database):
-    """A database that is filled from text."""
+    """A database that is filled from text.
+
+    The program's own clauses are those in `made`, and those in `unread` runs of ground rules. A
+    run becomes clauses when they are first needed, since tables can be had from it as it is.
+    """
 
     def __init__(self, loaders: Loaders, allow_python: bool, limits: Limits | None) -> None:
         super().__init__()
         self.loaders = loaders
         self.allow_python = allow_python
         self.limits = limits
-        self.clauses: list[Clause] = []
+        self.made: list[Clause] = []
+        self.unread: list[Unread] = []
         self.settings: dict[str, Declaration] = {}
         self.declarations: list[Declaration] = []
         self.directives: list[Directive] = []
@@ -130,6 +148,56 @@ class Loader(Database):
         self.table_keys: set[Key] = set()  # the predicates that only a database has named
         self.inputs = Inputs()
         self.stated: list[Term] = []  # every directive, as it was read
+
+    @property
+    def clauses(self) -> list[Clause]:
+        """The program's own clauses, in order."""
+        self.read_runs()
+        return self.made
+
+    def read_runs(self, budget: Budget | None = None) -> None:
+        if not self.unread:
+            return
+        with _READING_RUNS, (budget := budget or Budget()).stage("reading"), collection_paused():
+            new = []
+            for run, source, first in self.unread:
+                for number, sentence in enumerate(read_run(run, source, self.operators), first):
+                    new.append((number, make_clause(sentence.term, sentence)))
+                    if number % _SENTENCES_BETWEEN_CHECKS == 0:
+                        budget.check("reading", position=sentence.position)
+            count, version = self.clause_count, self.version
+            for self.clause_count, clause in new:
+                self.add(clause, self.user)
+                self.made.append(clause)
+            self.made.sort(key=attrgetter("number"))
+            for predicate in self.user.predicates.values():
+                rules = getattr(predicate, "rules", [])
+                if (ordered := sorted(rules, key=attrgetter("clause.number"))) != rules:
+                    predicate.replace(ordered)
+            self.clause_count, self.version, self.unread = count, version, []
+
+    def _take_run(self, run: GroundRun, source: Source) -> None:
+        """Put a run aside, unless a clause of it could be refused or mean more than it says."""
+        heads = {head for terms in run.terms.values() for head in terms}
+        keys = {(name, len(args)) for name, args in map(callable_parts, heads)}
+        if (
+            self.place.module is self.user
+            and self.has_only_settings
+            and not any(map(negated, heads))
+            and all(isinstance(self.user.predicates.get(key), Predicate | None) for key in keys)
+            and keys.isdisjoint(RESERVED)
+        ):
+            self.unread.append(Unread(run, source, self.clause_count))
+            self.clause_count += len(run.heads)
+            self.version += 1
+        else:
+            for sentence in read_run(run, source, self.operators):
+                self.take(sentence.term, sentence)
+
+    @property
+    def has_only_settings(self) -> bool:
+        """Whether no directive has said more than the semiring, the semantics and the method."""
+        return all(any(arguments(goal, name, 1) for name in _SETTINGS) for goal in self.stated)
 
     def add_facts(
         self, name: str, rows: Iterable[Any], weights: Iterable[float] | None = None
@@ -164,7 +232,7 @@ class Loader(Database):
         kind = Clause if is_named else TableRow
         facts = list(map(kind, zip(heads), labels, repeat("true"), sentences))
         self.add_ground((name, arity), facts)
-        self.clauses += facts
+        self.made += facts
 
     def read(self, source: Source, module: Module, directory: Path) -> Module:
         """Add a text's sentences. Returns `module`, or the one that the text declares."""
@@ -173,7 +241,10 @@ class Loader(Database):
         budget = Budget(self.limits)
         try:
             with collection_paused():
-                for number, sentence in enumerate(read_terms(source, self.operators), 1):
+                for number, sentence in enumerate(read_program(source, self.operators), 1):
+                    if isinstance(sentence, GroundRun):
+                        self._take_run(sentence, source)
+                        continue
                     self.take(sentence.term, sentence)
                     if number % _SENTENCES_BETWEEN_CHECKS == 0:
                         budget.check("reading", position=sentence.position)
@@ -205,7 +276,7 @@ class Loader(Database):
                 parts = map(callable_parts, clause.heads)
                 self.table_keys -= {(name, len(args)) for name, args in parts}
             if not self.place.module.is_library:
-                self.clauses.append(clause)
+                self.made.append(clause)
         except RecursionError:
             raise LimitError("this is nested too deeply", sentence and sentence.position) from None
         except Error as error:
@@ -229,6 +300,8 @@ class Loader(Database):
             self.take(struct("query", (goal,)), sentence)
             return
         self.stated += [] if self.place.module.is_library else [goal]
+        if self.unread and not self.has_only_settings:
+            self.read_runs()
         parts = operands(goal, ",")
         while parts and (handler := self.handler(parts[0], sentence)):
             handler(*callable_parts(parts.pop(0))[1])

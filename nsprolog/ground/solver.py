@@ -75,6 +75,7 @@ class Solver(Machine):
 
         Errors point at `site` until a clause is entered. Changes to clauses are undone at the end.
         """
+        self.database.read_runs(self.budget)
         if self._looping[FIRST]:  # another goal may find its first solution before any loop
             self._looping[FIRST].clear()
             self._policies[FIRST].clear()

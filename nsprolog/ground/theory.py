@@ -133,6 +133,7 @@ class Theory(Loader):
 
     def add_foreign(self, name: str, arity: int, solve: Callable[[Terms], Iterable[Terms]]) -> None:
         """Define a predicate by a function from its arguments to all of their solutions."""
+        self.read_runs()
         predicates = self.place.module.predicates
         if (name, arity) in IN_PLACE or getattr(predicates.get((name, arity)), "rules", None):
             raise ProgramError(f"{indicator(name, arity)} is already defined")
@@ -142,6 +143,7 @@ class Theory(Loader):
 
     def resolve(self, key: Key, module: Module, is_meta: bool = False) -> Any:
         """The predicate or builtin that a goal in `module` calls, or `None`."""
+        self.read_runs()
         found = next(filter(None, self._meanings(key, module, is_meta)), None)
         if key in self.table_keys and found is self.user.predicates[key]:
             standard = self._standard(key)

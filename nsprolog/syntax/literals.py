@@ -44,6 +44,13 @@ def read_number(text: str) -> int | Real:
     return value
 
 
+def simple_constant(text: str) -> Term:
+    """A name, a short number, or a quoted atom without escapes, which the grammar has checked."""
+    if text[0] == "'":
+        return text[1:-1]
+    return text if text[0] > "9" else Real(text) if "." in text else int(text)
+
+
 def _integer(digits: str, radix: int) -> int:
     if not 2 <= radix <= 36:
         raise ParseError(f"the base of a number is from 2 to 36, not {radix}")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from lark import Token
 
 from nsprolog.errors import Error, ParseError, Position, Source
-from nsprolog.syntax.literals import names_variable, read_number, read_quoted
+from nsprolog.syntax.literals import names_variable, read_number, read_quoted, simple_constant
 from nsprolog.syntax.operators import MAX_PRIORITY, Operator, Operators
 from nsprolog.syntax.terms import NIL, Real, Term, Var, make_list, struct
 
@@ -80,15 +80,9 @@ class Builder:
 
     def _simple(self, part: str) -> Term:
         text = part.lstrip()
-        first = text[0]
-        term: Term = text
-        if first == "'":
-            term = text[1:-1]
-        elif first <= "9":
-            term = Real(text) if "." in text else int(text)
-        elif first <= "_":
+        if "9" < text[0] <= "_":
             return self._variable(text)
-        self._constants[part] = term
+        term = self._constants[part] = simple_constant(text)
         return term
 
     def _variable(self, name: str) -> Var:

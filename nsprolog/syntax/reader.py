@@ -12,11 +12,12 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from nsprolog.errors import Error, LimitError, ParseError, Position, Source
 from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators, joined
 from nsprolog.syntax.precedence import Builder, Group
+from nsprolog.syntax.runs import WEIGHT, GroundRun, ground_runs
 from nsprolog.syntax.terms import MAX_DEPTH, Real, Struct, Term, Var, struct, subterms
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # These take apart the clauses that the grammar's END token has already checked.
-_LITERAL = r"(?:([\d.]+) ?:: ?)?(\w+)(?:\(([^)]+)\))?"
+_LITERAL = rf"(?:({WEIGHT}) ?:: ?)?(\w+)(?:\(([^)]+)\))?"
 _CLAUSE = rf"(?:\s|%.*+)++(){_LITERAL}((?:[^(.]++|\([^)]+\)|\.\d)*+)\."
 _NEXT_LITERAL = rf"(;|:-|,)\s*(\\\+)? ?{_LITERAL}"
 
@@ -65,6 +66,16 @@ def read_terms(source: Source, operators: Operators) -> Iterator[Sentence]:
     return _read(Builder(source, operators), needs_stop=True)
 
 
+def read_program(source: Source, operators: Operators) -> Iterator[Sentence | GroundRun]:
+    """As `read_terms`, but with each long run of ground rules as one item."""
+    return _read(Builder(source, operators), needs_stop=True, with_runs=True)
+
+
+def read_run(run: GroundRun, source: Source, operators: Operators) -> Iterator[Sentence]:
+    """The sentences that a run of a source stands for."""
+    return _plain_clauses(Builder(source, operators), run.start, run.end)
+
+
 def read_term(text: str, operators: Operators | None = None, name: str = "<goal>") -> Term:
     """The one term in `text`, whose final full stop is optional.
 
@@ -90,7 +101,7 @@ def _parser() -> Lark:
     return Lark.open(path, start="sentence", parser="lalr", lexer="basic", tree_class=Group)
 
 
-def _read(builder: Builder, needs_stop: bool) -> Iterator[Sentence]:
+def _read(builder: Builder, needs_stop: bool, with_runs: bool = False) -> Iterator[Any]:
     source = builder.source
     parser = _parser().parse_interactive(source.text)
     tokens = parser.lexer_thread.lex(parser.parser_state)
@@ -99,12 +110,17 @@ def _read(builder: Builder, needs_stop: bool) -> Iterator[Sentence]:
         position = Position(source, group.start_pos)
         yield Sentence(builder.sentence(group), position, stop.start_pos + 1, builder.operators)
         if len(stop) > 1:
-            yield from _plain_clauses(builder, stop)
+            start, end = stop.start_pos + 1, stop.end_pos
+            for run in ground_runs(source.text, start, end, _CLAUSE) if with_runs else ():
+                yield from _plain_clauses(builder, start, run.start)
+                yield run
+                start = run.end
+            yield from _plain_clauses(builder, start, end)
 
 
-def _plain_clauses(builder: Builder, stop: Any) -> Iterator[Sentence]:
+def _plain_clauses(builder: Builder, start: int, end: int) -> Iterator[Sentence]:
     source, operators = builder.source, builder.operators
-    for match in re.compile(_CLAUSE).finditer(source.text, stop.start_pos + 1, stop.end_pos):
+    for match in re.compile(_CLAUSE).finditer(source.text, start, end):
         _, weight, name, arguments, rest = match.groups()
         builder.variables.clear()
         term = _literal(builder, weight, name, arguments)

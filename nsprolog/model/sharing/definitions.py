@@ -12,6 +12,7 @@ class Definitions:
 
     def __init__(self, theory: Theory) -> None:
         self._theory = theory
+        theory.read_runs()
         self._predicates = theory.user.predicates
         self._modules = [m for m in dict.fromkeys(theory.modules.values()) if not m.is_library]
         self.has_modules = len(self._modules) > 1 or theory.has_ambiguous_tables

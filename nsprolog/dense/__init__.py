@@ -1,0 +1,1 @@
+"""Bayesian networks: ground rules that fill tables, which are contracted whole."""

@@ -40,7 +40,7 @@ class Network:
     ([[1], [2, 3]], Table(scope=(0, 1), shape=(2, 2), entries=[1.0, 0.0, 0.0, 1.0]))
     """
 
-    def __init__(self, rules: list[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
         self.atoms: list[list[int]] = []
         self.parents: list[tuple[int, ...]] = []
@@ -182,7 +182,7 @@ class Network:
         return map(rows, bodies)
 
 
-def _by_shared_heads(rules: list[Rule]) -> list[tuple[list[int], list[Rule]]]:
+def _by_shared_heads(rules: Sequence[Rule]) -> list[tuple[list[int], list[Rule]]]:
     """Groups of atoms that disjunctions tie together, each with its rules, in order."""
     by_heads: dict[tuple[int, ...], list[Rule]] = {}
     for rule in rules:

@@ -104,7 +104,7 @@ class AtomFinder(Grounder):
         return [Answer(head, program.atoms[head]) for head in found]
 
 
-def rules_of(problem: Problem, chances: dict[int, Sequence[float]]) -> list[Rule]:
+def rules_of(problem: Problem, chances: dict[int, list[float]]) -> list[Rule]:
     """The rules of a problem whose variables' outcomes have these chances.
 
     A variable whose outcomes serve only beside one body is that rule's own. Any other has a rule.

@@ -95,10 +95,24 @@ def test_bounds_discard_no_best_strategy_on_a_graph(seed, monkeypatch):
     monkeypatch.setattr(strategies, "_FEW_NUMBERS", 0)
     found = program.dt(evidence=evidence)
     monkeypatch.setattr(strategies, "_FEW_NUMBERS", math.inf)
-    monkeypatch.setattr(strategies, "_without_lesser_twins", lambda _, rows: range(len(rows)))
+    monkeypatch.setattr(strategies, "without_lesser_twins", lambda _, rows: range(len(rows)))
     assert found.utility == pytest.approx(program.dt(evidence=evidence).utility)
     expected = utility_by_solving(marketing(count, edges), found.strategy, evidence)
     assert found.utility == pytest.approx(expected)
+
+
+def test_the_best_strategy_may_make_an_observed_buyer_very_unlikely():
+    """With an offer to the last person only, everyone down to the buyer must have bought."""
+    program = Program.from_string(marketing(24, itertools.pairwise(range(1, 25))))
+    found = program.dt(evidence={"buys(3)": True})
+    assert [name for name, taken in found.strategy.items() if taken] == ["offer(24)"]
+    assert found.utility == pytest.approx(5 * (22 + 0.4 + 0.4**2) - 2.5)
+
+
+def test_a_utility_that_needs_every_decision_is_found():
+    source = marketing(14, itertools.pairwise(range(1, 15)))
+    source += "utility(all, 30). all :- " + ", ".join(f"offer({at})" for at in range(1, 15)) + "."
+    assert all(Program.from_string(source).dt().strategy.values())
 
 
 def test_fifty_people_in_a_row():

@@ -95,7 +95,7 @@ def test_a_large_picture_is_cut_short():
 
 def test_what_needs_worlds_says_so(tmp_path):
     program = Program.from_string(LOOP)
-    calls = [program.mpe, program.sample, lambda: program.ground("dimacs")]
+    calls = [program.mpe, program.map, program.dt, program.sample, lambda: program.ground("dimacs")]
     for call in [*calls, lambda: program.save_sdds(tmp_path / "q.sdd")]:
         with pytest.raises(Error, match="needs possible worlds"):
             call()

@@ -110,6 +110,7 @@ class Tree:
         self, distribution: Distribution, variables: Sequence[int], utilities: dict[int, float]
     ) -> None:
         self._distribution, self._count = distribution, len(variables)
+        self.budget = distribution.budget
         index = {distribution.place[number]: at for at, number in enumerate(variables)}
         gains = {(distribution.place[number], 0): gain for number, gain in utilities.items()}
         self._masks, self._means = {ONE: 0}, {ONE: 0.0}
@@ -135,19 +136,34 @@ class Tree:
         It raises `TooMany` if a block's candidates take more than `most` numbers. With `rescale`
         the values are right only up to a common factor, and cannot overflow.
         """
-        vectors: dict[Block, Array] = {}
-        origins: dict[Block, tuple[Array, ...]] = {}
-        for block in reversed(self.blocks):
-            self._distribution.budget.check("searching")
-            given = [vectors.pop(child) for child in block.children] or [leaf_vectors(block)]
+
+        def extend(block: Block, given: list[Array]) -> tuple[Array, Array]:
             if prod(map(len, given)) * len(block.outputs) > most:
                 raise TooMany
             found = block.inside(given)
             kept = np.flatnonzero(found.real.any(1))
             kept = kept[prune(block, found[kept])]
-            vectors[block] = found[kept] / (found.real.max() if rescale else 1)
+            return found[kept] / (found.real.max() if rescale else 1), kept
+
+        values, outcomes = self.carry(extend)
+        return values[:, 0], outcomes
+
+    def carry(
+        self, extend: Callable[[Block, list[Array]], tuple[Array, Array]]
+    ) -> tuple[Array, list[list[int]]]:
+        """The vectors of the candidates that reach the root, and their outcome of each variable.
+
+        From the vectors of a block's children, `extend` gives those of the combinations that stay,
+        and their places among all combinations.
+        """
+        vectors: dict[Block, Array] = {}
+        origins: dict[Block, tuple[Array, ...]] = {}
+        for block in reversed(self.blocks):
+            self.budget.check("searching")
+            given = [vectors.pop(child) for child in block.children] or [leaf_vectors(block)]
+            vectors[block], kept = extend(block, given)
             origins[block] = np.unravel_index(kept, tuple(map(len, given)))
-        values = vectors[self.blocks[0]][:, 0]
+        values = vectors[self.blocks[0]]
         rows = {self.blocks[0]: np.arange(len(values))}
         outcomes = np.empty((len(values), self._count), int)
         for block in self.blocks:
@@ -198,6 +214,11 @@ class Tree:
         if not inputs:
             block.variable = masks[block.outputs[0]].bit_length() - 1
             block.labels = self._labels[block.variable]
+
+
+def as_reals(vectors: Array) -> Array:
+    """The probabilities and then the utilities [rows, 2 * outputs] of complex vectors."""
+    return np.hstack([vectors.real, vectors.imag / EPSILON])
 
 
 def leaf_vectors(block: Block) -> Array:

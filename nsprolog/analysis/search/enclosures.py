@@ -1,105 +1,79 @@
-"""Bounds on what the rest of a circuit can make of a block's outputs.
+"""Convex sets that hold all the vectors that some decisions can give.
 
-The root is linear in those outputs, with slopes that depend on the variables outside the block.
-All these slopes are enclosed in a zonotope: a centre, plus each generator times a number from -1
-to 1. That keeps their correlations, so the bound on the *difference* between two candidates
-shrinks as the variables in which they differ recede. Both are stored as rows, the centre first.
+A multilinear map takes such sets to another. They keep correlations, so the bound on the
+*difference* between two candidates shrinks as the decisions in which they differ recede.
 """
 
+from collections.abc import Sequence
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from nsprolog.analysis.search.blocks import EPSILON, Array, Block, TooMany, Tree, leaf_vectors
-from nsprolog.limits import Budget
+from nsprolog.analysis.search.blocks import Array, TooMany
 
-# Generators beyond these are put in a box. Along a chain that error compounds, so more are kept.
-_GENERATORS, _FEW_GENERATORS = 2000, 64
-_MOST_NUMBERS = 150_000
-_UTILITY_SCALE = 0.2
-_NEGLIGIBLE = 1e-12
 _USELESS = 1e7
-_MOST_WORK = 3e9
+_MOST_WORK = 2e10
+_FLOOR = 1e-3  # of a metric, or an enclosure could grow without end where that is blind
 
 
-def as_reals(vectors: Array) -> Array:
-    """The probabilities and then the utilities [rows, 2 * outputs] of complex vectors."""
-    return np.hstack([vectors.real, vectors.imag / EPSILON])
+class Enclosure(NamedTuple):
+    """A centre, plus a zonotope, plus an ellipsoid.
 
-
-def outside_slopes(tree: Tree, offset: float | None, budget: Budget) -> dict[Block, Array]:
-    """For each block, the zonotope of the slopes of ``utility - offset * probability``.
-
-    Without an `offset`, the root's probability must be the same for all candidates. The slopes
-    then hold only for differences between them, and are much tighter.
-    Its rows go with `as_reals`. It raises `TooMany` where the blocks are too wide.
+    rows: the centre; then `segments` generators, each times a number from -1 to 1; then generators
+        whose numbers lie in the unit ball. A box in its place would grow with each rotation.
     """
-    insides: dict[Block, Array] = {}
-    spans = {}
-    for block in reversed(tree.blocks):
-        budget.check("bounding")
-        given = [insides[child] for child in block.children] or [_enclosed(leaf_vectors(block))]
-        rows = as_reals(block.inside(_fitted(block, given)))
-        scales = _scales(block)
-        spans[block] = _axes(rows[offset is None :] * scales)[0]
-        insides[block] = _as_complex(_reduced(rows * scales) / scales)
-    found = {tree.blocks[0]: np.array([[-(offset or 0), 1.0]])}
-    for block in tree.blocks:
-        budget.check("bounding")
-        given = [insides[child] for child in block.children]
-        slopes = _as_complex(_swapped(found[block]))
-        found[block] = _reduced(found[block], 2 * _FEW_GENERATORS)
-        for at, child in enumerate(block.children):
-            factors = _fitted(child, [*given[:at], slopes, *given[at + 1 :]])
-            rows = _swapped(as_reals(block.outside(at, factors[at], factors)))
-            scales, span = _scales(child), spans[child]
-            found[child] = _reduced(rows / scales @ span.T) @ span * scales
-    return found
+
+    rows: Array
+    segments: int = 0
+
+    def least(self, scores: Array) -> Array:
+        """The least product with any member, from the products [vectors, rows] with the rows."""
+        flat, round_ = np.hsplit(scores[:, 1:], [self.segments])
+        return scores[:, 0] - np.abs(flat).sum(1) - np.linalg.norm(round_, axis=1)
 
 
-def _scales(block: Block) -> Array:
-    """Probabilities feed utilities. Equal scales would let boxes feed the error back, to grow."""
-    return np.repeat([1, _UTILITY_SCALE], len(block.outputs))
-
-
-def _enclosed(points: Array) -> Array:
+def enclosing(points: Array) -> Enclosure:
+    """An enclosure of a few points [count, size]."""
     centre = points.mean(0)
-    return np.vstack([centre, (points - centre)[: 1 if len(points) == 2 else None]])
+    if len(points) == 2:
+        return Enclosure(np.vstack([centre, points[0] - centre]), 1)
+    return Enclosure(np.vstack([centre, points - centre]))
 
 
-def _reduced(rows: Array, count: int | None = None) -> Array:
-    """A zonotope with fewer generators that holds this one."""
-    order = 1 + np.argsort(-np.linalg.norm(rows[1:], axis=1))
-    count = count or max(_FEW_GENERATORS, min(_GENERATORS, _MOST_NUMBERS // (1 + rows.shape[1])))
-    large, small = rows[order[:count]], rows[order[count:]]
-    axes, extents = _axes(small)
-    return np.vstack([rows[:1], large[large.any(1)], axes * extents[:, None]])
+def contracted(core: Array, factors: Sequence[Array]) -> Array:
+    """A multilinear map [sizes..., size] of each combination of the factors' rows."""
+    for rows in factors:
+        core = np.tensordot(core, rows, (0, 1))
+    return core.reshape(len(core), prod(map(len, factors))).T
 
 
-def _axes(rows: Array) -> tuple[Array, Array]:
-    """The principal axes along which generators reach, and how far they do."""
+def image(
+    core: Array, factors: Sequence[Enclosure], metric: Array | None = None, segments: int = 0
+) -> Enclosure:
+    """An enclosure of what a multilinear map makes of some others.
+
+    It is tightest along the rows of `metric`, and keeps the largest `segments` generators apart.
+    """
+    count, size = prod(len(factor.rows) for factor in factors), core.shape[-1]
+    if count * size * min(count, size + 100) > _MOST_WORK:
+        raise TooMany
+    rows = contracted(core, [factor.rows for factor in factors])
     if not np.abs(rows).max(initial=0) < _USELESS:
         raise TooMany
-    axes = np.linalg.svd(rows, full_matrices=False)[2]
-    extents = np.abs(rows @ axes.T).sum(0)
-    return axes[extents > _NEGLIGIBLE], extents[extents > _NEGLIGIBLE]
-
-
-def _fitted(block: Block, factors: list[Array]) -> list[Array]:
-    """Zonotopes that are small enough to multiply."""
-    if sum(len(factor) > _FEW_GENERATORS // 4 for factor in factors) > 1:
-        factors = [_as_complex(_reduced(as_reals(x), _FEW_GENERATORS)) for x in factors]
-    rows, columns = prod(map(len, factors)), 2 * len(block.outputs)
-    if rows * columns * min(rows, columns) > _MOST_WORK:
-        raise TooMany
-    return factors
-
-
-def _as_complex(rows: Array) -> Array:
-    probabilities, utilities = np.hsplit(rows, 2)
-    return probabilities + 1j * EPSILON * utilities
-
-
-def _swapped(rows: Array) -> Array:
-    """In a product, it is the slope's probability that meets a vector's utility."""
-    return np.hstack(np.hsplit(rows, 2)[::-1])
+    terms = np.zeros(1, int)  # of the Minkowski sum: each is a segment or an ellipsoid
+    for factor in factors:
+        own = np.minimum(np.arange(len(factor.rows)), factor.segments + 1)
+        terms = np.add.outer(terms * (factor.segments + 2), own).ravel()
+    squares = np.square(rows).sum(1)
+    if metric is not None:
+        squares = np.square(rows @ metric.T).sum(1) + _FLOOR**2 * squares
+    radii, counts = np.sqrt(np.bincount(terms, squares))[terms] + 1e-18, np.bincount(terms)[terms]
+    alone = 1 + np.flatnonzero(counts[1:] == 1)
+    apart = [0, *alone[np.argsort(-radii[alone])[:segments]]]
+    rest = np.delete(np.arange(count), apart)
+    # Of the ellipsoids that hold a sum of ellipsoids, this one has the least trace.
+    round_ = rows[rest] * np.sqrt((radii / counts)[rest].sum() / radii[rest])[:, None]
+    if len(round_) > size:
+        round_ = np.linalg.qr(round_, "r")
+    return Enclosure(np.vstack([rows[apart], round_]), len(apart) - 1)

@@ -1,21 +1,23 @@
 """The strategy of the highest expected utility, exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from math import inf, prod
 
 import numpy as np
 
 from nsprolog.analysis.distribution import Distribution
-from nsprolog.analysis.search.blocks import EPSILON, Array, Block, TooMany, Tree, undominated
-from nsprolog.analysis.search.enclosures import as_reals, outside_slopes
+from nsprolog.analysis.search.blocks import EPSILON, Array, Block, TooMany, Tree, leaf_vectors
+from nsprolog.analysis.search.cores import Cores, allowed_outcomes
+from nsprolog.analysis.search.dominance import ROUNDING, promising, without_lesser_twins
+from nsprolog.analysis.search.enclosures import contracted
 from nsprolog.errors import LimitError
-from nsprolog.limits import Budget
 
 _FEW_NUMBERS, _MOST_NUMBERS = 4_000, 20_000_000
-_ROUNDING = 1e-12  # as a share of the largest utility
-_MARGIN = 1e-9
-_COMPARISONS = 2e8  # of numbers, in one block
+_AT_ONCE, _MOST_CANDIDATES, _MOST_COMBINATIONS = 50_000, 300_000, 10_000_000
+_TOLERANCE = 1e-10  # as a share of the smallest utility
+_LEAST_PROBABILITY = 0.02  # in one case, as a share of the mean
+_CASES_PER_VARIABLE = 100
 
 
 def best_outcomes(
@@ -24,75 +26,127 @@ def best_outcomes(
     utilities: dict[int, float],
     affects_evidence: bool,
 ) -> list[int]:
-    """The outcome of each variable in a best strategy. The arguments are those of `Tree`.
-
-    Where decisions affect the evidence, expected utility is a ratio U / P. It is maximised by
-    Dinkelbach's method: a strategy beats the utility u just if U - u P is positive.
-    """
+    """The outcome of each variable in a best strategy. The arguments are those of `Tree`."""
     scale = max(map(abs, utilities.values()), default=0) or 1
-    tree = Tree(distribution, variables, {at: gain / scale for at, gain in utilities.items()})
+    gains = {at: gain / scale for at, gain in utilities.items()}
+    tree = Tree(distribution, variables, gains)
     with suppress(TooMany):
-        return _best(*tree.search(_without_lesser_twins, _FEW_NUMBERS))[1]
-    utility, budget = tree.mean_utility, distribution.budget
-    try:
-        while True:
-            try:
-                slopes = outside_slopes(tree, utility if affects_evidence else None, budget)
-            except TooMany:
-                return _best(*tree.search(_without_lesser_twins, _MOST_NUMBERS))[1]
-            # Where the evidence is unlikely, a lead within rounding can be a large one.
-            prune = partial(_promising, slopes, _MARGIN if affects_evidence else -_ROUNDING, budget)
-            reached, outcomes = _best(*tree.search(prune, _MOST_NUMBERS))
-            if not affects_evidence or reached <= utility + _ROUNDING:
-                return outcomes
-            utility = reached
-    except TooMany:
-        cause = f"these {len(variables)} decisions interact too much for an exact search"
-        raise LimitError(f"{cause}; try the method approximate") from None
+        return _by_twins(tree, _FEW_NUMBERS)
+    smallest = min(map(abs, [tree.mean_utility, *filter(None, gains.values())]))
+    tolerance = max(ROUNDING / 10, _TOLERANCE * smallest)
+    with suppress(TooMany):
+        if affects_evidence:
+            return _by_cases(tree, tolerance, _CASES_PER_VARIABLE * len(variables))
+        return _by_dominance(Cores(tree, {}, None, tolerance), None, 10 * tolerance)[1]
+    with suppress(TooMany):
+        return _by_twins(tree, _MOST_NUMBERS)
+    cause = f"these {len(variables)} decisions interact too much for an exact search"
+    raise LimitError(f"{cause}; try the method approximate")
 
 
-def _best(values: Array, outcomes: list[list[int]]) -> tuple[float, list[int]]:
-    utilities = values.imag / values.real / EPSILON
-    best = int(np.argmax(utilities >= utilities.max() - _ROUNDING))
+def _by_twins(tree: Tree, most: float) -> list[int]:
+    values, outcomes = tree.search(without_lesser_twins, most)
+    return _best(values.imag / values.real / EPSILON, outcomes, ROUNDING)[1]
+
+
+def _best(utilities: Array, outcomes: list[list[int]], slack: float) -> tuple[float, list[int]]:
+    best = int(np.argmax(utilities >= utilities.max() - slack))
     return float(utilities[best]), outcomes[best]
 
 
-def _without_lesser_twins(_block: Block, vectors: Array) -> Array:
-    """Among candidates with proportional probabilities, drop those with no higher utility."""
-    probabilities, utilities = np.hsplit(as_reals(vectors) / vectors.real.max(1)[:, None], 2)
-    utilities = np.divide(utilities, probabilities, out=utilities, where=probabilities > 0)
-    fractions, exponents = np.frexp(probabilities * (1 + 1 / 7))  # away from the powers of two
-    twins: dict[bytes, list[int]] = {}
-    for at, key in enumerate(np.ldexp(fractions.round(12), exponents) + 0.0):
-        twins.setdefault(key.tobytes(), []).append(at)
+def _by_dominance(cores: Cores, offset: float | None, slack: float) -> tuple[float, list[int]]:
+    """A strategy and its utility: the best; or given an `offset`, one above it if there is any.
 
-    def beats(one: int, others: Array) -> Array:
-        return (utilities[others] <= utilities[one] + _ROUNDING).all(1)
+    Where decisions affect the evidence, expected utility is a ratio U / P. It beats the offset u
+    just if U - u P is positive (Dinkelbach), and scaling a candidate keeps that sign.
+    """
+    slopes = cores.outsides(np.array([[-(offset or 0), 1.0]]))
+    totals = {} if offset is None else cores.mean_slopes()
 
-    totals, kept = utilities.sum(1).round(11), []
-    for rows in twins.values():
-        if 1 < len(rows) < (_COMPARISONS / utilities.shape[1]) ** 0.5 or utilities.shape[1] == 1:
-            rows = list(
-                undominated(np.array(rows)[np.argsort(-totals[rows], kind="stable")], beats)
-            )
-        kept += rows
-    return np.sort(kept)
+    def extend(block: Block, given: list[Array]) -> tuple[Array, Array]:
+        if not block.children:
+            kept = cores.outcomes[block].argmax(1)
+            return cores.cores[block][kept], kept
+        if (count := prod(map(len, given))) > _MOST_COMBINATIONS:
+            raise TooMany
+        first, others = given[0], given[1:]
+        step, stride = max(1, _AT_ONCE * len(first) // count), count // len(first)
+        found, kept = np.empty((0, cores.cores[block].shape[-1])), np.empty(0, int)
+        for start in range(0, len(first), step):
+            cores.tree.budget.check("searching")
+            more = contracted(cores.cores[block], [first[start : start + step], *others])
+            found = np.vstack([found, more / (more @ totals[block].T) if totals else more])
+            kept = np.concatenate([kept, start * stride + np.arange(len(more))])
+            rows = promising(found, slopes[block], slack)
+            found, kept = found[rows], kept[rows]
+            if len(kept) > _MOST_CANDIDATES:
+                raise TooMany
+        return found, kept
+
+    values, outcomes = cores.tree.carry(extend)
+    return _best(values[:, 1] / values[:, 0], outcomes, slack)
 
 
-def _promising(
-    slopes: dict[Block, Array], margin: float, budget: Budget, block: Block, vectors: Array
-) -> Array:
-    """Drop each candidate that another leads by `margin`, whatever is decided elsewhere."""
-    kept = _without_lesser_twins(block, vectors)
-    scores = as_reals(vectors[kept]) @ slopes[block].T
-    work = 0
+def _by_cases(tree: Tree, tolerance: float, most: int) -> list[int]:
+    best: tuple[float, list[int]] = -inf, []
+    slack = 10 * tolerance / _LEAST_PROBABILITY
+    for cores in _cases(tree, tolerance, most):
+        root = cores.insides[cores.root]
+        offset = max(best[0], root.rows[0, 1])
+        while not best[1] or root.least(np.array([[best[0], -1]]) @ root.rows.T)[0] < 0:
+            reached, outcomes = _by_dominance(cores, offset, slack)
+            if reached > best[0] + slack:
+                best = reached, outcomes
+            if reached <= offset + slack:
+                break
+            offset = reached
+    return best[1]
 
-    def beats(one: int, others: Array) -> Array:
-        nonlocal work
-        if (work := work + len(others) * scores.shape[1]) > _COMPARISONS:
-            return np.zeros(len(others), bool)
-        budget.check("searching")
-        leads = scores[one] - scores[others]
-        return leads[:, 0] - np.abs(leads[:, 1:]).sum(1) > margin
 
-    return np.sort(kept[undominated(np.argsort(-scores[:, 0].round(11), kind="stable"), beats)])
+def _cases(tree: Tree, tolerance: float, most: int) -> Iterator[Cores]:
+    """Fix decisions until, in each case, all strategies make the evidence about equally likely.
+
+    The bounds are absolute, so they could not tell apart those that make it very unlikely. These
+    can be the best: that someone bought though only a far stranger had an offer is good news.
+    """
+    pending: list[dict[Block, int]] = [{}]
+    for _ in range(most):
+        if not pending:
+            return
+        mean, by_outcome = _probabilities(tree, fixed := pending.pop())
+        if not mean:
+            continue
+        worst = fixed | {block: int(row.argmin()) for block, row in by_outcome.items()}
+        if _means(tree, worst)[tree.blocks[0]][0, 0] > 2 * _LEAST_PROBABILITY * mean:
+            cores = Cores(tree, fixed, mean, tolerance)
+            root = cores.insides[cores.root]
+            if root.least(root.rows.T[:1])[0] > _LEAST_PROBABILITY:
+                yield cores
+                continue
+        block = min(by_outcome, key=lambda block: by_outcome[block].min())
+        pending += [fixed | {block: int(row)} for row in np.argsort(-by_outcome[block])]
+    if pending:
+        raise TooMany
+
+
+def _means(tree: Tree, fixed: dict[Block, int]) -> dict[Block, Array]:
+    """The probabilities [1, outputs] of each block, where the other variables are uniform."""
+    tree.budget.check("searching")
+    means: dict[Block, Array] = {}
+    for block in reversed(tree.blocks):
+        given = [means[child] for child in block.children]
+        given = given or [allowed_outcomes(block, fixed).mean(0)[None] @ leaf_vectors(block)]
+        means[block] = block.inside(given).real
+    return means
+
+
+def _probabilities(tree: Tree, fixed: dict[Block, int]) -> tuple[float, dict[Block, Array]]:
+    """The evidence's mean probability, and its mean given each outcome of each free variable."""
+    means, slopes, by_outcome = _means(tree, fixed), {tree.blocks[0]: np.ones((1, 1))}, {}
+    for block in tree.blocks:
+        given = [means[child] for child in block.children]
+        for at, child in enumerate(block.children):
+            slopes[child] = block.outside(at, slopes[block], given).real
+        if not block.children and block not in fixed:
+            by_outcome[block] = block.inside([leaf_vectors(block)]).real @ slopes[block][0]
+    return float(means[tree.blocks[0]][0, 0]), by_outcome

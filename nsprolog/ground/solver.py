@@ -42,7 +42,7 @@ from nsprolog.syntax.terms import Term, Var, make_term, variables
 Subquery: TypeAlias = Callable[[Term, list[Term]], dict[Term, float]]
 
 # Which calls of a predicate are tabled.
-_NEVER, _IF_GROUND, _IF_LOOPING, _ALWAYS = range(4)
+_NEVER, _IF_GROUND, _IF_LOOPING, ALWAYS = range(4)
 
 
 class _Restart(Exception):
@@ -193,7 +193,7 @@ class Solver(Machine):
             key, args, unbound = variant(args, self.trail)
             if policy == _IF_LOOPING:
                 return self._probe(predicate, key, args, unbound, (then, caller), mode)
-            if not unbound or (policy == _ALWAYS and self._may_table(predicate, args)):
+            if not unbound or (policy == ALWAYS and self._may_table(predicate, args)):
                 self.env = caller
                 take = tabling.consume if mode == TABLED else tabling.take_finished
                 return self._call_tabled(predicate, key, args, unbound, then, take)
@@ -253,7 +253,7 @@ class Solver(Machine):
 
     def _policy(self, predicate: Predicate, mode: int) -> int:
         if predicate.declared_tabled or (mode == TABLED and self._needs_table(predicate)):
-            return _ALWAYS
+            return ALWAYS
         if predicate in self._looping[mode]:
             return _IF_LOOPING
         # Facts need no table, unless it merges several into the one goal that a scope speaks of.
@@ -268,7 +268,7 @@ class Solver(Machine):
             return _NEVER
         if (mode == FIRST or self._has_effects) and not self.database.seems_uncertain(predicate):
             return _NEVER
-        return _IF_GROUND if mode == FIRST else _ALWAYS
+        return _IF_GROUND if mode == FIRST else ALWAYS
 
     def _may_table(self, predicate: Predicate, args: Terms) -> bool:
         if not tabling.is_large(args) or self._needs_table(predicate):

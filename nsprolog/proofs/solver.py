@@ -11,7 +11,7 @@ from nsprolog.ground import tabling
 from nsprolog.ground.faults import indicator
 from nsprolog.ground.formula import FALSE, TRUE, Body, Formula, Outcome
 from nsprolog.ground.machine import FIRST, MODE, RETURN, TABLED, Frame, Machine, Site, Step
-from nsprolog.ground.solver import Solver
+from nsprolog.ground.solver import ALWAYS, Solver
 from nsprolog.ground.store import Predicate
 from nsprolog.ground.unify import Terms
 from nsprolog.syntax.terms import Struct, Var, deref, operands, subterms
@@ -145,6 +145,14 @@ class ProofSolver(Solver):
     def forget_tables(self) -> None:
         super().forget_tables()
         self._has_weights.clear()
+
+    def _policy(self, predicate: Predicate, mode: int) -> int:
+        # A fact that is stated twice is one atom with two proofs, which a mean can tell.
+        if mode == TABLED and predicate.only_facts and not self._has_effects:
+            is_own = not (predicate.module.needs_no_tables or predicate in self._untabled)
+            if is_own and len({rule.args for rule in predicate.rules}) < len(predicate.rules):
+                return ALWAYS
+        return super()._policy(predicate, mode)
 
     def _call_untabled(
         self, predicate: Predicate, args: Terms, then: Step, caller: Frame, mode: int

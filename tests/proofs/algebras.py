@@ -4,6 +4,7 @@ import torch
 
 from nsprolog.semirings import Semiring
 from nsprolog.semirings.base import Reduction, Standard
+from nsprolog.semirings.learnable.bilinear import Bilinear
 from nsprolog.semirings.numerics import reduce_segments
 
 
@@ -31,6 +32,17 @@ class Cross(Matrices):
         vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:]
         vector = vector + torch.linalg.cross(a[..., 1:], b[..., 1:])
         return torch.cat([a[..., :1] * b[..., :1], vector], -1)
+
+
+class Relations(Bilinear):
+    """A bilinear product with random constants, in which a weight supports every relation."""
+
+    def __init__(self, saturation=0):
+        super().__init__(2, saturation)
+        self.logits.data.normal_(generator=torch.Generator().manual_seed(0))
+
+    def encode(self, w):
+        return torch.stack([w / 2, w * w, 1 - w], -1)
 
 
 class Mean(Semiring):

@@ -98,24 +98,47 @@ class RandomProofs:
         if goal[0] == "\\+":
             trees = self.trees(goal[1])
             return (Denial(trees),) if any(map(has_weight, trees)) else ((None, ()),) * (not trees)
-        found = []
+        return tuple(
+            (weight, parts)
+            for weight, body in self.rules(goal)
+            for parts in itertools.product(*map(self.trees, body))
+        )
+
+    def rules(self, goal):
+        """The weight and body of each ground rule that proves an atom."""
         for heads, body in self.clauses:
             names = [v for v in VARIABLES if any(v in part[1:] for part in body)]
             for values in itertools.product(CONSTANTS, repeat=len(names)):
                 values = dict(zip(names, values))
                 for weight in [w for w, head in heads if bind(head, values) == goal]:
-                    below = [self.trees(bind(part, values)) for part in body]
-                    found += [(weight, parts) for parts in itertools.product(*below)]
-        return tuple(found)
+                    if all(map(self.trees, parts := [bind(part, values) for part in body])):
+                        yield weight, parts
+
+    def by_atoms(self, label, add_all, mul, one):
+        """The value of each answer, where a sum must be taken at each atom and not over trees."""
+
+        @cache
+        def value(goal):
+            terms = []
+            for weight, body in self.rules(goal):
+                factors = [] if weight is None else [label(weight)]
+                factors += [value(part) for part in body if counts(self.trees(part))]
+                terms.append(reduce(mul, factors) if factors else one)
+            return add_all(terms) if len(terms) > 1 else terms[0]
+
+        def counts(trees):
+            return len(trees) > 1 or has_weight(trees[0])
+
+        return {text(atom): value(atom) for atom in self._proved()}
+
+    def _proved(self):
+        for name in "p4", "p5":
+            rows = itertools.product(CONSTANTS, repeat=self.arities[name])
+            yield from filter(self.trees, ((name, *args) for args in rows))
 
     def answers(self):
         """The trees of each answer of the queries that has any, by its text."""
-        atoms = [
-            (name, *args)
-            for name in ("p4", "p5")
-            for args in itertools.product(CONSTANTS, repeat=self.arities[name])
-        ]
-        return {text(atom): self.trees(atom) for atom in atoms if self.trees(atom)}
+        return {text(atom): self.trees(atom) for atom in self._proved()}
 
 
 def has_weight(tree):

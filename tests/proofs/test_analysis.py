@@ -77,6 +77,16 @@ def test_goals_without_an_atom_of_their_own(rules, value):
     assert all(why.proofs for why in program.explain().values()) and program.draw().dot
 
 
+@pytest.mark.parametrize("spec", ["probability", "vector(dim=3)"])
+def test_the_ground_program_keeps_its_decoder(spec):
+    program = Program.from_string(
+        f""":- semantics(proofs). :- semiring({spec}). :- decoder(p(X, _, _), key(X)).
+        :- decoder(other(X), key(X)). other(1). embed(e(X))::e(X). query(p(_, a, _)).
+        p(X, a, Y) :- member(X-Y, [1-b, 2-c]), e(X). query(p(3, a, b))."""
+    )
+    assert Program.from_string(program.ground()).solve() == pytest.approx(program.solve(), abs=1e-6)
+
+
 def test_a_picture_has_each_atoms_value_and_the_order_of_products():
     dot = Program.from_string(LOOP).draw().dot
     names = dict(re.findall(r'(\w+) \[label="([^"]*)" f', dot))

@@ -98,6 +98,14 @@ def test_both_grounders_bracket_alike(monkeypatch):
     torch.testing.assert_close(*found)
 
 
+def test_a_goal_with_two_certain_proofs_is_one_term_of_a_mean(route):
+    text = """e(0,1). e(1,2). e(1,2). e(0,2). near(X,Y) :- e(X,Y) ; e(Y,X), Y > 0, X < 2.
+        0.5::w(1). 0.1::w(2). n(1). n(2). n(2).  q(a) :- n(X), w(X).
+        at(0).  at(Y) :- n(_), near(X,Y), at(X), X < Y, w(Y)."""
+    model = Model(Program.from_string(PROOFS + text), semiring="powermean")
+    assert model(["q(a)", "at(2)"]).tolist() == pytest.approx([0.3, (0.1 + 0.05) / 2])
+
+
 RECURSIONS = [
     "p(X,Z) :- p(X,Y), e(Y,Z).",
     "p(X,Z) :- e(X,Y), p(Y,Z).",

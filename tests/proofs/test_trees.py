@@ -6,10 +6,12 @@ import pytest
 import torch
 
 from nsprolog import Error, Model, Program
+from nsprolog.model import joining
 from nsprolog.semirings import tensor_semiring
 from nsprolog.semirings.base import constants
 from nsprolog.semirings.labels import fact_labels
-from tests.proofs.algebras import Cross, Matrices, Signed
+from nsprolog.semirings.learnable.power_mean import PowerMean
+from tests.proofs.algebras import Cross, Matrices, Relations, Signed
 from tests.proofs.programs import PLAIN, over_trees, small_programs, total
 
 COUNT = int(os.environ.get("PROOFS", 40))
@@ -46,7 +48,7 @@ def test_complements(spec):
 @pytest.mark.parametrize(
     "spec",
     [*PLAIN, "expectation", "entropy", "algebra(dim=2)", "flow", "learned(pnorm(p=[1, 3]))"]
-    + ["matrix", "product(probability, maxtimes)", Matrices, Cross, Signed],
+    + ["matrix", "product(probability, maxtimes)", Matrices, Cross, Signed, Relations],
 )
 def test_tensor_semirings(programs, spec):
     semiring = (tensor_semiring(spec) if isinstance(spec, str) else spec()).double()
@@ -61,6 +63,26 @@ def test_tensor_semirings(programs, spec):
         wanted = [total(x, label, semiring.add, semiring.mul, one) for x in answers.values()]
         found = model.double()(list(answers))
         torch.testing.assert_close(found, semiring.decode(torch.stack(wanted)), msg=drawn.source)
+
+
+@pytest.mark.parametrize("many_facts", [0, 10**9], ids=["joins", "tables"])
+@pytest.mark.parametrize("p", [None, -1])
+def test_semirings_that_do_not_distribute_sum_at_each_atom(programs, p, many_facts, monkeypatch):
+    monkeypatch.setattr(joining, "MANY_FACTS", many_facts)
+    base = Relations(saturation=2)
+    semiring = (base if p is None else PowerMean(base, p)).double()
+
+    def label(weight):
+        return base.encode(torch.tensor(weight, dtype=torch.float64))
+
+    def add_all(terms):
+        return sum(terms) if p is None else (torch.stack(terms) ** p).mean(0) ** (1 / p)
+
+    for drawn in programs[: COUNT // 8]:
+        model = Model(Program.from_string(drawn.source), semiring=semiring, semantics="proofs")
+        wanted = drawn.by_atoms(label, add_all, base.mul, base.one)
+        found = model.double()(list(wanted))
+        torch.testing.assert_close(found, torch.stack([*wanted.values()]).sum(1), msg=drawn.source)
 
 
 LARGE = f"length(L, {600})"  # a call with so many variables is not tabled

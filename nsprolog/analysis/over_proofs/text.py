@@ -5,9 +5,10 @@ from itertools import count, filterfalse
 from nsprolog.analysis.names import show_operand
 from nsprolog.analysis.over_proofs.rules import GroundRules
 from nsprolog.analysis.text import can_be_head, clause_text, directives
+from nsprolog.ground.examples import name_and_arity
 from nsprolog.inference.answering import Inquiry
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Term, is_ground, struct
+from nsprolog.syntax.terms import Term, arguments, is_ground, struct
 
 
 def ground_text(inquiry: Inquiry) -> str:
@@ -57,5 +58,20 @@ def ground_text(inquiry: Inquiry) -> str:
                 add(goal, None, ["fail" if root is None else names[root]])
             remark = "" if is_own else f"  % {show(term, operators)}"
             asked[goal] = f"{show(struct('query', (goal,)), operators)}.{remark}"
-    parts = [[":- semantics(proofs).", *directives(inquiry)], lines, list(asked.values())]
+    parts = [
+        [":- semantics(proofs).", *directives(inquiry), *_decoders(inquiry, [*asked])],
+        lines,
+        list(asked.values()),
+    ]
     return "\n".join("".join(f"{line}\n" for line in part) for part in parts if part)
+
+
+def _decoders(inquiry: Inquiry, queries: list[Term]) -> list[str]:
+    """The ``decoder`` directives of the predicates that are asked."""
+    asked, theory = set(map(name_and_arity, queries)), inquiry.theory
+    lines = [
+        f":- {show(term, theory.operators)}."
+        for term, _ in theory.declarations
+        if (parts := arguments(term, "decoder", 2)) and name_and_arity(parts[0]) in asked
+    ]
+    return lines and [*lines, "% What a decoder's keys have learned is not in this text."]

@@ -73,7 +73,8 @@ class Catalog:
         """The plans of a predicate's rules, other than its facts."""
         if (predicate, pattern) not in self._plans:
             rules = [rule for rule in predicate.living() if not is_fact(rule)]
-            found = [plan for rule in rules for plan in plans(rule, pattern, self.purity)]
+            valued = self.purity.has_values(predicate)
+            found = [plan for rule in rules for plan in plans(rule, pattern, self.purity, valued)]
             self._plans[predicate, pattern] = found
         return self._plans[predicate, pattern]
 
@@ -89,6 +90,11 @@ class Catalog:
     def atoms(self, predicate: Predicate, args: Column) -> Column:
         """The number of the atom with each row of arguments, or -1 if it is no fact."""
         return self._table(predicate)[1].find(args)
+
+    def has_repeats(self, predicate: Predicate) -> bool:
+        """Whether a predicate states some fact twice."""
+        columns, atoms = self._table(predicate)
+        return atoms.count < columns.shape[1]
 
     def memo(self, step: Builtin) -> Memo:
         """The solutions of a builtin."""

@@ -86,14 +86,21 @@ class Engine:
         if purity.is_table(step.predicate) and not purity.has_values(step.predicate):
             keys = frame.block(step.inputs)
             asking, found, columns = self._facts(step.predicate, step.pattern, keys, frame)
-            then(frame.at(asking, step.kept).taking(step, columns, found))
+            if step.repeats and self.catalog.has_repeats(step.predicate):
+                then(self._merged(step, frame, asking, found, columns))
+            else:
+                then(frame.at(asking, step.kept).taking(step, columns, found))
             return
         table, calls = self._calls(step, frame)
         if step.predicate in self._running:
-            names = [name for name in frame.columns if name in step.kept]
+            names = list(step.kept - {*step.outputs})
             rows, names, _ = table.waiting.setdefault(step, (Groups(len(names)), names, then))
-            rows.add(calls, [frame.columns[name] for name in names])
-        then(self._joined(step, frame, table.rows, calls))
+            # A column of `Call.repeats` may come only with later rows.
+            rows.add(calls, [frame.columns.get(name, ONE) for name in names])
+        if step.repeats and table.answers.count < table.rows.count:
+            then(self._merged(step, frame, *self._match(table.rows, calls), table.rows.columns))
+        else:
+            then(self._joined(step, frame, table.rows, calls))
 
     def add_rules(self, heads: Column, factors: Sequence[Column]) -> None:
         """Add a ground rule for each of `heads`."""
@@ -158,17 +165,18 @@ class Engine:
         return True
 
     def _conclude(self, table: CallTable, plan: Plan, frame: Frame) -> None:
-        free, factors = ([frame.columns[name] for name in each] for each in plan[2:])
+        free = [frame.columns[name] for name in plan.free]
+        factors = [frame.columns[name] for name in plan.factors if name in frame.columns]
         self._answer(table, frame.columns[CALL], free, factors)
 
     def _answer(
         self, table: CallTable, calls: Column, free: list[Column], factors: list[Column]
     ) -> None:
+        first = table.answers.count
+        answers = table.answers.add(block([calls, *free], len(calls)))
         if not table.has_values:
             table.rows.add(calls, free)
             return
-        first = table.answers.count
-        answers = table.answers.add(block([calls, *free], len(calls)))
         table.nodes = grown(table.nodes, table.answers.count)
         table.nodes[first : table.answers.count] = self.new_nodes(table.answers.count - first)
         self.add_rules(table.nodes.take(answers), factors)
@@ -257,6 +265,20 @@ class Engine:
         if len(asking) != frame.size or not sizes.all():
             frame = frame.at(asking, step.kept)
         return frame.taking(step, rows.columns, found)
+
+    def _merged(
+        self, step: Call, frame: Frame, asking: Places, found: Places, columns: Column
+    ) -> Frame:
+        """A row for each distinct answer of each row's call, with one ⊕ one for two proofs."""
+        assert step.repeats is not None
+        outputs = columns[: len(step.outputs)].take(found, 1)
+        answers = Numbering(1 + len(outputs)).add(block([asking, *outputs], len(asking)))
+        _, firsts, counts = np.unique(answers, return_index=True, return_counts=True)
+        counts, kinds = np.unique(counts, return_inverse=True)
+        sums = self.new_nodes(len(counts))  # that of a single proof comes to one
+        self.add_rules(sums.repeat(counts), [])
+        frame = frame.at(asking[firsts], step.kept).taking(step, columns, found[firsts])
+        return frame.adding([step.repeats], [sums.take(kinds)])
 
     def _match(
         self, rows: Groups, groups: Column, sizes: Column | None = None

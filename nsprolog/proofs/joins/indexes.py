@@ -80,8 +80,8 @@ class Groups:
         self._earlier = np.empty(0, np.int32)
         self._last, self._sizes = np.empty(0, np.int32), np.empty(0, np.int32)
 
-    def add(self, groups: Column, columns: Sequence[Column]) -> None:
-        """Add a row to each of `groups`."""
+    def add(self, groups: Column, columns: Sequence[Column | int]) -> None:
+        """Add a row to each of `groups`. A single number stands for a column of it."""
         first, self.count = self.count, self.count + len(groups)
         self.columns, self._earlier = (
             grown(self.columns, self.count),

@@ -66,10 +66,15 @@ class Builtin(Step):
 
 @dataclass(eq=False)
 class Call(Step):
-    """A goal of the program. If its answers have values, their nodes are the last output."""
+    """A goal of the program. If its answers have values, their nodes are the last output.
+
+    repeats: the column for the nodes of answers that have no value, but several proofs. It is
+        added only if there are such answers. Without it, each proof gives a row.
+    """
 
     predicate: Predicate
     pattern: Pattern
+    repeats: Var | None = None
 
 
 @dataclass(eq=False)
@@ -96,11 +101,11 @@ class Plan(NamedTuple):
     factors: Sequence[Var]
 
 
-def plans(rule: Rule, pattern: Pattern, purity: Purity) -> list[Plan]:
-    """A plan for each branch of a rule's body."""
+def plans(rule: Rule, pattern: Pattern, purity: Purity, has_values: bool) -> list[Plan]:
+    """A plan for each branch of the body of a rule, whose answers may have values."""
     found = []
     for goals in _branches(rule.clause.body, purity, rule):
-        planner = _Planner(rule, purity, set())
+        planner = _Planner(rule, purity, set(), has_values)
         bound = planner.receive([arg for arg, is_bound in zip(rule.args, pattern) if is_bound])
         planner.add_goals(goals)
         free = [planner.column(arg) for arg, is_bound in zip(rule.args, pattern) if not is_bound]
@@ -144,6 +149,8 @@ def _note_kept(
         step.kept, needed = needed, needed - {*step.outputs} | {*step.inputs}
         if isinstance(step, Call) and is_hidden(step.predicate):
             needed.add(EXAMPLE)
+        if isinstance(step, Call):
+            needed.discard(step.repeats)  # type: ignore[arg-type]
         elif isinstance(step, Count):
             inner = [_note_kept(branch, {CALL}, is_hidden) - {CALL} for branch in step.branches]
             step.inputs = list(set().union(*inner))
@@ -152,8 +159,8 @@ def _note_kept(
 
 
 class _Planner:
-    def __init__(self, rule: Rule, purity: Purity, bound: set[Var]) -> None:
-        self.rule, self.purity, self.bound = rule, purity, bound
+    def __init__(self, rule: Rule, purity: Purity, bound: set[Var], has_values: bool) -> None:
+        self.rule, self.purity, self.bound, self.has_values = rule, purity, bound, has_values
         self.steps: list[Step] = []
         self.factors: list[Var] = []
 
@@ -242,7 +249,7 @@ class _Planner:
     def count(self, goal: Term, *result: Term) -> None:
         branches = []
         for goals in _branches(goal, self.purity, self.rule):
-            inner = _Planner(self.rule, self.purity, set(self.bound))
+            inner = _Planner(self.rule, self.purity, set(self.bound), False)
             inner.add_goals(goals)
             calls = [step.predicate for step in inner.steps if isinstance(step, Call)]
             if result and any(map(self.purity.merges_proofs, calls)):
@@ -257,8 +264,9 @@ class _Planner:
         if not (are_distinct_variables(free) or self.purity.is_table(predicate)):
             raise Unsupported
         nodes = [Var()] if self.purity.has_values(predicate) else []
-        self.factors += nodes
-        self.receive(free, lambda outputs: Call(inputs, outputs + nodes, predicate, pattern))
+        repeats = Var() if self.has_values and not nodes else None
+        self.factors += [repeats] if repeats else nodes
+        self.receive(free, lambda found: Call(inputs, found + nodes, predicate, pattern, repeats))
 
     def label(self) -> list[Var]:
         clause = self.rule.clause

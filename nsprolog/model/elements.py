@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,8 +32,26 @@ class ElementKey(NamedTuple):
         return cls(key_of(key), f"{key.name}/{len(key.args)}" if type(key) is Struct else "", start)
 
 
-class ElementPairs(Parameters):
-    """Under worlds: a parameter [2, dim] for each key, for true and for false."""
+class ElementStore(Parameters):
+    """The parameters of keys, each of which starts from noise that depends on its name."""
+
+    _seed = 0
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Meanwhile, that noise depends on a seed too."""
+        self._seed = seed
+        try:
+            yield
+        finally:
+            self._seed = 0
+
+    def _noise(self, key: ElementKey, *shape: int) -> Tensor:
+        return seeded_noise(f"{key.name} {self._seed}" if self._seed else key.name, *shape)
+
+
+class ElementPairs(ElementStore):
+    """Under worlds: a parameter [2, dim] for each key, true and false, as checkpoints hold it."""
 
     def make(self, semiring: Semiring, keys: Iterable[ElementKey]) -> None:
         """Make the parameters that are new."""
@@ -45,13 +64,13 @@ class ElementPairs(Parameters):
         return torch.stack([self.existing(k.name, partial(self._start, semiring, k)) for k in keys])
 
     def _start(self, semiring: Semiring, key: ElementKey) -> Tensor:
-        true, false = seeded_noise(key.name, 2, semiring.dim)
+        true, false = self._noise(key, 2, semiring.dim)
         rest = None if key.start is None else (1 - key.start) * semiring.weighting.complement
         pairs, number = [(true, key.start), (false, rest)], len(self._parameters)
         return torch.stack([embedding_start(semiring, *pair, number) for pair in pairs])
 
 
-class ElementTable(Parameters):
+class ElementTable(ElementStore):
     """Under proofs: a row for each key. They are many, so those made together share a parameter.
 
     places: the row of each key, by name. Loading a state may replace this dictionary; nothing
@@ -109,11 +128,12 @@ class ElementTable(Parameters):
         super()._load_from_state_dict(dict(state), prefix, *rest)
         self._parameters = dict(sorted(self._parameters.items(), key=lambda x: int(x[0][4:])))
 
-    @staticmethod
-    def _starts(semiring: Semiring, keys: Sequence[ElementKey], kinds: Counter[str]) -> Tensor:
+    def _starts(
+        self, semiring: Semiring, keys: Sequence[ElementKey], kinds: Counter[str]
+    ) -> Tensor:
         rows, nothing = [], torch.zeros(semiring.dim)
         for key in keys:
-            noise = nothing if key.start == 0 else seeded_noise(key.name, semiring.dim)
+            noise = nothing if key.start == 0 else self._noise(key, semiring.dim)
             rows.append(embedding_start(semiring, noise, key.start, kinds[key.kind]))
             kinds[key.kind] += 1
         return torch.stack(rows)

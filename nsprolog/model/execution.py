@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
@@ -38,7 +38,13 @@ class Ragged(Exception):
 
 
 class Operation(ABC):
-    """What some nodes of a graph do. Nodes with equal operations run as one call."""
+    """What some nodes of a graph do. Nodes with equal operations run as one call.
+
+    shares_operands: operands that several nodes read come only once, and each node's detail is
+        paired with the place of its own.
+    """
+
+    shares_operands: ClassVar[bool] = False
 
     @abstractmethod
     def run(self, execution: "Execution", details: Sequence[Any], operands: list[Block]) -> Any:
@@ -123,8 +129,11 @@ class Execution:
 
     def _run(self, nodes: list[int]) -> None:
         _, reads, details = zip(*map(self.graph.nodes.__getitem__, nodes))
+        if (operation := self.graph.operation(nodes[0])).shares_operands:
+            distinct = {own: at for at, own in enumerate(dict.fromkeys(reads))}
+            reads, details = tuple(distinct), tuple(zip(map(distinct.get, reads), details))
         operands = [self.values.gather(place) for place in zip(*reads)]
-        result = self.graph.operation(nodes[0]).run(self, details, operands)
+        result = operation.run(self, details, operands)
         if not isinstance(result, list):
             self.values.store(nodes, result)
             return

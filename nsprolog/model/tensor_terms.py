@@ -12,7 +12,7 @@ from nsprolog.errors import NetworkError, Position
 from nsprolog.model import lookups
 from nsprolog.model.builtins import apply_builtin
 from nsprolog.model.execution import Execution, Operation
-from nsprolog.model.graph import Block, Graph
+from nsprolog.model.graph import Block, Graph, select
 from nsprolog.model.parameters import key_of
 from nsprolog.model.sharing.slots import fill, slot, slot_number, slots_in
 from nsprolog.syntax.printer import show
@@ -112,15 +112,28 @@ class Builtin(Operation):
     arity: int
 
     def run(self, execution: Execution, details: Sequence[None], operands: list[Block]) -> Any:
-        picked = arguments(self.builtin, "tensor_index", 1)
-        if (
-            isinstance(several := operands[0], tuple)
-            and picked
-            and picked[0] in range(len(several))
-        ):
-            return several[picked[0]]  # type: ignore[index]
         tensors = [execution.rows(execution.tensor(operand)) for operand in operands]
         return execution.by_node(apply_builtin(self.builtin, tensors, execution.model.like.dtype))
+
+
+@dataclass(frozen=True)
+class Index(Operation):
+    """The operand's row, or its tensor among several, whose number is the detail."""
+
+    shares_operands = True
+
+    def run(self, execution: Execution, details: Sequence[Any], operands: list[Block]) -> Any:
+        (block,) = operands
+        if isinstance(block, tuple) and all(index in range(len(block)) for _, index in details):
+            return [block[index][place] for place, index in details]
+        block = execution.tensor(block)
+        size = block.shape[2] if block.dim() > 2 else 0
+        for _, index in details:
+            if not -size <= index < size:
+                shape = list(block.shape[2:])
+                raise NetworkError(f"tensor_index({index}) cannot take the shape {shape}")
+        rows = [place * size + index % size for place, index in details]
+        return select([block.transpose(1, 2).flatten(0, 1)], rows, 0)
 
 
 SLOT, CONSTANT = Slot(), Constant()
@@ -165,7 +178,10 @@ def _parse(term: Term) -> tuple[Operation, Sequence[Term], object]:
     if (number := slot_number(term)) is not None:
         return SLOT, (), number
     if inner := arguments(term, "tensor", 1):
-        return *_parse_tensor(inner[0]), None
+        operation, operands = _parse_tensor(inner[0])
+        index = arguments(getattr(operation, "builtin", NIL), "tensor_index", 1)
+        is_row = len(operands) == 1 and index and type(index[0]) is int
+        return (Index(), operands, index[0]) if is_row else (operation, operands, None)
     items, tail = split_list(term)
     if items and tail == NIL and all(arguments(item, "tensor", 1) for item in items):
         return Builtin("stack", len(items)), items, None

@@ -33,7 +33,8 @@ class Settings:
     loss: ``likelihood`` or ``squared``; by default the one that suits the semiring and targets.
     predict: the argument of the validation goals whose accuracy is measured; see `evaluate`.
     patience: stop after this many epochs with no better validation loss.
-    seed: decides the order of the examples and all random numbers in a step.
+    seed: decides the order of the examples, all random numbers in a step, and the start of each
+        ``embed`` label that the examples are the first to need.
     polish: the most steps of the second-order fit that ends the run, or 0 for none. By default it
         is 200 for the squared error of a small semiring and for ``t(...)`` weights alone, else 0.
     starts: the most starting points for that fit; by default 48 for a small semiring, else 1.

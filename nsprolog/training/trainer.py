@@ -72,7 +72,8 @@ def train(
             files = [name for name in (data, validation) if isinstance(name, str | Path)]
             check_outputs([metrics], [*inputs_of(model), *files], checkpoint=out)
         seed_generators(place, chosen.seed, "prepare")
-        objective = _objective(model, data, chosen, progress, warn=is_first)
+        with model.elements.seeded(chosen.seed):
+            objective = _objective(model, data, chosen, progress, warn=is_first)
         _initialise_lazy_modules(objective, chosen.batch_size)
         held_out = validate = None
         if validation is not None:

@@ -39,6 +39,10 @@ def seen_by_network(body):
         ("list_to_tensor([1, 2.5], T)", torch.tensor([[1, 2.5], [1, 2.5]])),
         ("tensor_index(A, 1, T)", A[:, 1]),
         ("tensor_index(A, [1, 0], T)", A.flip(1)),
+        (
+            "tensor_index(B, -1, X), tensor_index(A, 0, Y), tensor_index(B, 0, Z), T = [X, Y, Z]",
+            torch.stack([B[:, 1], A[:, 0], B[:, 0]], 1),
+        ),
         ("T = 7", torch.tensor([7, 7])),
     ],
 )
@@ -66,6 +70,7 @@ def test_a_comparison_holds_for_certain():
         ("cat([A, B], C), add(A, C, T)", r"add cannot take the shapes \[2\], \[4\]"),
         ("add(A, x, T)", "expected a tensor or a number, not x"),
         ("one_hot(2, 2, T)", "from 0 to 1"),
+        ("tensor_index(A, 2, T)", r"tensor_index\(2\) cannot take the shape \[2\]"),
         ("cat([], T)", "a list with items"),
     ],
 )

@@ -144,3 +144,16 @@ def test_a_cached_graph_keeps_its_cycles(tmp_path, monkeypatch):
     assert model(["q"]).item() == pytest.approx(0.4)
     with pytest.raises(SemiringError, match="<string>:2:.* r/0 diverges"):
         model(["r"])
+
+
+def test_a_seed_decides_where_labels_start():
+    def started(seed):
+        model = Model(
+            Program.from_string("embed(k(X))::p(X). q(X) :- member(X, [1, 2]), p(X)."),
+            semantics="proofs",
+        )
+        train(model, ["q(1)"], epochs=1, lr=0, seed=seed, progress=False)
+        return model(["q(1)", "q(2)", "p(3)"]).tolist()
+
+    first, again, other = map(started, (1, 1, 2))
+    assert first == again and first[0] != other[0] and first[2] == other[2]

@@ -150,7 +150,7 @@ def _note_kept(
         if isinstance(step, Call) and is_hidden(step.predicate):
             needed.add(EXAMPLE)
         if isinstance(step, Call):
-            needed.discard(step.repeats)  # type: ignore[arg-type]
+            needed.discard(step.repeats)
         elif isinstance(step, Count):
             inner = [_note_kept(branch, {CALL}, is_hidden) - {CALL} for branch in step.branches]
             step.inputs = list(set().union(*inner))

@@ -62,11 +62,10 @@ def sum_product_back(columns: Any, blocks: Any, values: Any, adjoints: Any, shar
                     adjoints[b, lane] += adjoints[head, lane] * values[a, lane]
             elif width == 3:
                 b, c = columns[_index(at + 2 * count)], columns[_index(at + 3 * count)]
-                for lane in range(lanes):
-                    share, x, y = adjoints[head, lane], values[a, lane], values[b, lane]
-                    adjoints[a, lane] += share * y * values[c, lane]
-                    adjoints[b, lane] += share * x * values[c, lane]
-                    adjoints[c, lane] += share * x * y
+                for own, x, y in ((a, b, c), (b, a, c), (c, a, b)):  # apart, so as to be vectorised
+                    for lane in range(lanes):
+                        others = values[x, lane] * values[y, lane]
+                        adjoints[own, lane] += adjoints[head, lane] * others
             else:
                 for lane in range(lanes):
                     shares[1] = adjoints[head, lane]

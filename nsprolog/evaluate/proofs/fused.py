@@ -137,7 +137,8 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> Any:
         if torch.is_grad_enabled():
             return None, *differentiable_gradients(gradient, *ctx.twin)
-        adjoints = gradient.new_zeros(ctx.passes.values.shape)
+        # numpy asks for large pages, which take a fraction of the time to fill.
+        adjoints = torch.from_numpy(np.zeros_like(ctx.passes.values))
         adjoints.index_add_(0, ctx.roots, gradient.transpose(0, 1).flatten(1))
         ctx.passes.backward(adjoints.numpy())
         by_label = adjoints[FIRST_LABEL : FIRST_LABEL + ctx.passes.graph.label_count]

@@ -14,7 +14,7 @@ from nsprolog.proofs.graph import ProofGraph
 from nsprolog.proofs.joins.catalog import Catalog
 from nsprolog.proofs.joins.engine import Engine
 from nsprolog.proofs.joins.frames import Frame
-from nsprolog.proofs.joins.hidden import hidden_atoms
+from nsprolog.proofs.joins.hidden import Hidden
 from nsprolog.proofs.joins.indexes import Column, Numbering
 from nsprolog.proofs.joins.plans import (
     CALL,
@@ -92,7 +92,7 @@ def _join(
     pattern = pattern_of(goals[0])
     numbers: dict[Sequence[Term], int] = {}
     examples = np.array([numbers.setdefault(tuple(x), len(numbers)) for x in hidden], np.int32)
-    engine = Engine(catalog, hidden_atoms(catalog, list(numbers)))
+    engine = Engine(catalog, Hidden(catalog, list(numbers)))
     names, node = [Var() for _ in pattern], Var()
     bound = [name for name, is_bound in zip(names, pattern) if is_bound]
     free = [name for name, is_bound in zip(names, pattern) if not is_bound]
@@ -128,7 +128,7 @@ def unproved(catalog: Catalog, name: str, arguments: Column, decoder: Clause | N
     """Answers with these arguments whose element is zero."""
     goals = np.arange(arguments.shape[1], dtype=np.int32)
     return _finished(
-        Engine(catalog, {}), np.full_like(goals, ZERO), goals, name, arguments, decoder
+        Engine(catalog, Hidden(catalog)), np.full_like(goals, ZERO), goals, name, arguments, decoder
     )
 
 

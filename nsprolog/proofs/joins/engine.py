@@ -66,12 +66,9 @@ class CallTable:
 
 
 class Engine:
-    """Collects `rules`, whose atoms are numbered from 2 up and whose `labels` from -1 down.
+    """Collects `rules`, whose atoms are numbered from 2 up and whose `labels` from -1 down."""
 
-    hidden: for some predicates, the atoms that each example hides.
-    """
-
-    def __init__(self, catalog: Catalog, hidden: dict[Predicate, Hidden]) -> None:
+    def __init__(self, catalog: Catalog, hidden: Hidden) -> None:
         self.catalog, self.symbols, self.hidden = catalog, catalog.symbols, hidden
         self.rules: list[Rules] = []
         self.labels = Numbering(1)
@@ -123,7 +120,10 @@ class Engine:
         if table is None:
             table = CallTable(*key, catalog)
             (self._tables if table.has_values or table.is_hidden else catalog.tables)[key] = table
-        calls = table.calls.add(frame.block([*step.inputs, *[EXAMPLE] * table.is_hidden]))
+        keys = frame.block([*step.inputs, *[EXAMPLE] * table.is_hidden])
+        if table.is_hidden and (anchors := catalog.anchors(*key)):
+            keys[-1] = self.hidden.concerned(keys[-1], [keys[place] for place in anchors])
+        calls = table.calls.add(keys)
         if table.started < table.calls.count and step.predicate not in self._running:
             self._finish(table)
         return table, calls
@@ -253,7 +253,7 @@ class Engine:
         """Each row and fact that match, unless that row hides it; and all facts' columns."""
         facts = self.catalog.facts(predicate, pattern)
         asking, found = self._match(facts.rows, facts.keys.find(keys))
-        if hidden := self.hidden.get(predicate):
+        if hidden := self.hidden.atoms.get(predicate):
             visible = hidden.visible(
                 frame.columns[EXAMPLE], asking, facts.rows.columns[-2].take(found)
             )

@@ -11,10 +11,12 @@ from nsprolog.proofs.joins.indexes import Column, Numbering, Places, block
 from nsprolog.syntax.terms import Term
 
 _MASK = 2**14 - 1
+# The example that hides nothing.
+NOBODY = -1
 
 
-class Hidden:
-    """Pairs of an example and the number of an atom that it hides."""
+class Pairs:
+    """Pairs of an example and the number of something that it hides."""
 
     def __init__(self, examples: Sequence[int], atoms: Column) -> None:
         self._pairs = Numbering(2)
@@ -32,15 +34,30 @@ class Hidden:
         return visible
 
 
-def hidden_atoms(catalog: Catalog, hidden: Sequence[Sequence[Term]]) -> dict[Predicate, Hidden]:
-    """What is hidden of each predicate, given the facts that each example hides."""
-    facts: dict[Predicate, list[tuple[int, Term]]] = {}
-    for example, terms in enumerate(hidden):
-        for fact in terms:
-            predicate = catalog.purity.predicate(fact, catalog.theory.user)
-            facts.setdefault(predicate, []).append((example, fact))
-    found = {}
-    for predicate, pairs in facts.items():
-        args = catalog.symbols.of_goals([fact for _, fact in pairs], predicate.key[1])
-        found[predicate] = Hidden([x for x, _ in pairs], catalog.atoms(predicate, args))
-    return found
+class Hidden:
+    """What the examples of a batch hide, given the facts of each.
+
+    atoms: for some predicates, their atoms. symbols: the arguments of them all.
+    """
+
+    def __init__(self, catalog: Catalog, hidden: Sequence[Sequence[Term]] = ()) -> None:
+        facts: dict[Predicate, list[tuple[int, Term]]] = {}
+        for example, terms in enumerate(hidden):
+            for fact in terms:
+                predicate = catalog.purity.predicate(fact, catalog.theory.user)
+                facts.setdefault(predicate, []).append((example, fact))
+        self.atoms: dict[Predicate, Pairs] = {}
+        owners, symbols = [], [np.empty(0, np.int32)]
+        for predicate, pairs in facts.items():
+            examples = [example for example, _ in pairs]
+            args = catalog.symbols.of_goals([fact for _, fact in pairs], predicate.key[1])
+            self.atoms[predicate] = Pairs(examples, catalog.atoms(predicate, args))
+            owners += examples * len(args)
+            symbols += list(args)
+        self.symbols = Pairs(owners, np.concatenate(symbols))
+
+    def concerned(self, examples: Column, anchors: Sequence[Column]) -> Column:
+        """Each row's example, or `NOBODY` if no fact that it hides has one of the `anchors`."""
+        rows = np.arange(len(examples))
+        is_safe = [self.symbols.visible(examples, rows, column) for column in anchors]
+        return np.where(np.logical_and.reduce(is_safe), np.int32(NOBODY), examples)

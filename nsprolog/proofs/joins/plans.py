@@ -1,6 +1,6 @@
 """Clauses as sequences of steps on columns, for one pattern of bound arguments."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple, TypeAlias
@@ -113,6 +113,15 @@ def plans(rule: Rule, pattern: Pattern, purity: Purity, has_values: bool) -> lis
         _note_kept(planner.steps, {CALL, *free, *factors}, purity.is_hidden)
         found.append(Plan(bound, planner.steps, free, factors))
     return found
+
+
+def calls_in(steps: Iterable[Step]) -> Iterator[Call]:
+    """The calls among some steps, and within their counts."""
+    for step in steps:
+        if isinstance(step, Call):
+            yield step
+        for branch in step.branches if isinstance(step, Count) else ():
+            yield from calls_in(branch)
 
 
 def weight_variables(clause: Clause) -> list[Var]:

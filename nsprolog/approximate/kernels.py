@@ -226,6 +226,13 @@ def tighten(net: Any, space: Any, odds: Any, population: Any, tiles: int, alive:
     return survivors, work
 
 
+@_entry
+def count_rows(population: Any, tiles: int, counts: Any) -> None:
+    """Add up the worlds in which each row of the variables is true."""
+    for row in range(tiles * len(counts)):
+        counts[row % len(counts)] += count(load(population, (1 + row) * WORDS))
+
+
 @_inner
 def _turned(array: Any, row: int, words: int, wraps: Any, places: int) -> Any:
     """A row, rotated by some words, and each word by some places."""

@@ -5,6 +5,7 @@ where it may hold and one for where it must, as far as those are needed. This is
 three values, and with every variable decided it is the ordinary one.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, count, pairwise
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from nsprolog.ground.formula import Body
 
 # A variable that affects no more literals than this is moved on its own.
 _LIGHT_CONE = 400
+WORK_PER_LITERAL = 3000  # of making a netlist, in the units of the kernels
 
 
 class Netlist(NamedTuple):
@@ -72,6 +74,7 @@ class Coins:
         self._rules: dict[int, list[Body]] = {}
         self._splits: dict[int, tuple[int, int, int]] = {}
         self._numbers = count(max(chain(problem.rules, problem.leaves)) + 1)
+        self._defined: dict[tuple[Body, ...], int] = {}
         self.outcomes: list[int] = []
         first = {}
         for variable, labels in problem.labels.items():
@@ -111,6 +114,39 @@ class Coins:
         ends = list(map(may, condition)), list(map(may, watched))
         splits = _array(chain.from_iterable(map(self._splits.__getitem__, coins)))
         return _flattened(splits, rules, starts, conditioned, *ends).weighted(self._weights)
+
+    def define(self, bodies: list[Body]) -> int:
+        """A literal that holds where one of some bodies does."""
+        if len(bodies) == 1 == len(bodies[0]):
+            return bodies[0][0]
+        if (key := tuple(bodies)) not in self._defined:
+            self._defined[key] = next(self._numbers)
+            self._rules[self._defined[key]] = bodies
+        return self._defined[key]
+
+    def alternatives(self, condition: Iterable[int]) -> list[list[int]]:
+        """Wherever a condition's proofs part, a literal for each way. The nearest come first."""
+        found, seen, pending = [], set(), self._conjuncts(condition)
+        for literal in pending:
+            if literal not in seen and (bodies := self._rules.get(abs(literal))):
+                seen.add(literal)
+                if literal < 0:
+                    bodies = [tuple(-each for each in body) for body in bodies]
+                    found += [list(body) for body in bodies if len(body) > 1]
+                elif len(bodies) > 1:
+                    found.append([self.define([body]) for body in bodies])
+                pending += chain.from_iterable(bodies)
+        return found
+
+    def log_bound(self, literal: int) -> float:
+        """A literal's log-probability is at most that of the variables that it fixes outright."""
+        total = 0.0
+        for fixed in self._conjuncts([literal]):
+            if abs(fixed) in self._splits:
+                start, middle, end = self._splits[abs(fixed)]
+                sides = self._weights[start:middle].sum(), self._weights[middle:end].sum()
+                total += math.log(sides[fixed < 0] / sum(sides)) if sides[fixed < 0] else -math.inf
+        return total
 
     def _split(self, start: int, end: int, path: Body) -> None:
         """Make the variables that tell some outcomes apart, and the literal of each outcome."""

@@ -54,11 +54,15 @@ class Stage(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Stages, with each variable's turn, and what the population that found them estimated."""
+    """Stages, with each variable's turn, and what the population that found them estimated.
+
+    used: which variables had a side open far more often than by chance, in the later stages.
+    """
 
     ranks: Any
     stages: list[Stage]
     log_chance: float
+    used: Any
 
 
 class Tally(NamedTuple):
@@ -118,8 +122,22 @@ class Sampler:
         margin = -_CLEAR_LEAD if 3 * late > len(together.stages) else _CLEAR_LEAD
         return in_turn if in_turn.log_chance > together.log_chance + margin else together
 
-    def split(self, plan: Plan, tiles: int) -> Tally:
-        """Take a population through the stages, and then count as it keeps moving."""
+    def follow(self, ranks: Any, floor: float, is_hasty: bool) -> Plan | None:
+        """The stages for given turns, unless the log-probability is below a `floor`."""
+        return self._climb(ranks, 1, _HASTY if is_hasty else _THOROUGH, floor)[0]
+
+    def scout(self, known: Any) -> tuple[Plan, Any] | None:
+        """Decide the `known` variables first. Also gives the share of each watched literal."""
+        plan, population = self._climb(1 - known, 1, _THOROUGH)
+        if not plan:
+            return None
+        counts = np.zeros(len(self._net.watched) + 1, np.int64)
+        odds = self._odds(plan.ranks, 1)
+        self._sweep(population, 1, odds, plan.stages[-1].block, _THOROUGH, counts)
+        return plan, counts[:-1] / counts[-1]
+
+    def split(self, plan: Plan, tiles: int, lingers: bool) -> Tally:
+        """Take a population through the stages, and count it: if it `lingers`, as it moves on."""
         population, alive = self._undecided(tiles), _rows(tiles + 2)
         counts = np.zeros(len(self._net.watched) + 1, np.int64)
         log_chance, odds = self._log_given, self._odds(plan.ranks, 0)
@@ -130,7 +148,7 @@ class Sampler:
                 return Tally(log_chance, counts)
             self._refill(population, tiles, alive)
             self._sweep(population, tiles, odds, block, _THOROUGH)
-        for _ in range(len(plan.stages) // 2 + 1 if len(self._net.watched) else 1):
+        for _ in range(len(plan.stages) // 2 + 1 if lingers else 1):
             self._sweep(population, tiles, odds, block, _THOROUGH, counts)
         return Tally(log_chance, counts)
 
@@ -143,7 +161,9 @@ class Sampler:
             self._sweep(population, tiles, self._odds(ranks, 1), *moves, counts)
         return Tally(plan.log_chance if plan else -math.inf, counts)
 
-    def _climb(self, ranks: Any, tiles: int, pace: Pace) -> tuple[Plan | None, Any]:
+    def _climb(
+        self, ranks: Any, tiles: int, pace: Pace, floor: float = -math.inf
+    ) -> tuple[Plan | None, Any]:
         """Find stages at which a good share survives. Also returns the last population."""
         if self._log_given == -math.inf:
             return None, None
@@ -152,6 +172,7 @@ class Sampler:
         stages: list[Stage] = []
         progress, step, block = 0.0, 0.1, float(heavy)
         log_chance, odds = self._log_given, self._odds(ranks, 0)
+        last_used = np.full(self._net.variables, np.inf)  # the log-probability by then
         while progress < 1:
             trial, further = population.copy(), min(progress + step, 1)
             stricter = self._odds(ranks, further)
@@ -164,9 +185,20 @@ class Sampler:
                 self._refill(population, tiles, alive)
                 acceptance = self._sweep(population, tiles, odds, round(block), pace)
                 block = min(max(block * _rescaling(acceptance, _ACCEPTANCE), 1), heavy)
-            if step * (ranks.max(initial=0) + 1) < _LAST_GAP and progress < 1:
+                if pace is _THOROUGH:
+                    last_used[self._in_use(population, tiles, odds)] = log_chance
+            is_stuck = step * (ranks.max(initial=0) + 1) < _LAST_GAP and progress < 1
+            if is_stuck or log_chance < floor:
                 return None, None
-        return Plan(ranks, stages, log_chance), population
+        used = last_used <= (log_chance + self._log_given) / 2
+        return Plan(ranks, stages, log_chance, used), population
+
+    def _in_use(self, population: Any, tiles: int, odds: _Odds) -> Any:
+        rare, low, high = odds
+        kernels.count_rows(population, tiles, counts := np.zeros(2 * len(rare), np.int64))
+        chances = np.stack([high, 1 - low])
+        excess = counts[np.stack([rare, rare ^ 1])] - tiles * WORLDS * chances
+        return (excess > 2 + 4 * np.sqrt(tiles * WORLDS * chances * (1 - chances))).any(0)
 
     def _spend(self, work: int) -> None:
         self.work += work + _CALL_WORK
@@ -220,11 +252,15 @@ class Sampler:
     ) -> float:
         """Move the worlds, and return the share of the moves of blocks that were accepted."""
         net = self._net
+        block = min(block, net.variables - net.light)  # the plan may be of a wider condition
         blocks = block and min(math.ceil((net.variables - net.light) / block), pace.blocks)
         moves = pace.sweeps, block, blocks
         accepted, work = kernels.sweep(net, self._space, odds, population, tiles, moves, counts)
         self._spend(work)
         return float(accepted / max(pace.sweeps * blocks * tiles * WORLDS, 1))
+
+
+Samplers: TypeAlias = Callable[[Netlist], Sampler]  # each with a stream of its own
 
 
 def _rows(count: int) -> Any:

@@ -3,22 +3,25 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nsprolog.approximate.accuracy import NORMAL_QUANTILE, wilson
 from nsprolog.approximate.bits import WORDS, WORLDS
-from nsprolog.approximate.netlist import Coins, Netlist
-from nsprolog.approximate.populations import Plan, Sampler, Tally
+from nsprolog.approximate.explanations import Stratum
+from nsprolog.approximate.netlist import WORK_PER_LITERAL, Coins, Netlist
+from nsprolog.approximate.populations import Sampler, Tally
 
 _BATCH = 8
 _PILOT_TILES, _LEAST_HITS = 8, 40  # with fewer hits than this, stages beat rejection
 _LONGEST_CALL = 20_000_000  # in work
 _PLAN_TILES = 1, 8
-_GROUPS, _FEWEST_RUNS, _ENOUGH_RUNS = 32, 4, 16
+_GROUPS, _ENOUGH_RUNS = 32, 16
 _MOST_TILES, _POPULATION_BYTES = 64, 64 * 2**20
-_WORK_PER_LITERAL = 3000  # of making a netlist
+_MOST_STRATA = 8
 
 
 class Bench(NamedTuple):
@@ -37,28 +40,25 @@ class Study(ABC):
 
     agrees = is_ready = True
 
-    def __init__(self, net: Netlist, seed: Sequence[int], bench: Bench) -> None:
-        self.net, self._seed, self._bench = net, seed, bench
-        self.runs = self.worlds = 0
-        self.work = _WORK_PER_LITERAL * len(net.literals)
+    def __init__(self, seed: Sequence[int], bench: Bench) -> None:
+        self._seed, self._bench = seed, bench
+        self.runs = self.worlds = self.work = 0
 
     def advance(self) -> None:
         """Add a batch of runs. If that is stopped, those before the stop still count."""
-        tiles = self._tiles()
+        run = partial(self._run, tiles := self._tiles())
+        for tallies, work in self._bench.map(run, range(self.runs, self.runs + _BATCH)):
+            self.add(tallies, tiles, work)
 
-        def run(number: int) -> tuple[Tally, int]:
-            sampler = Sampler(self.net, [*self._seed, 1, number], self._bench.check)
-            return self._run(sampler, tiles), sampler.work
-
-        for tally, work in self._bench.map(run, range(self.runs, self.runs + _BATCH)):
-            self.add(tally, tiles, work)
-
-    def add(self, tally: Tally, tiles: int, work: int) -> None:
-        """Take in a run."""
-        self._record(tally, tiles)
+    def add(self, tallies: list[Tally], tiles: int, work: int) -> None:
+        """Take in a run, which has a tally for each stratum."""
+        self._record(tallies, tiles)
         self.runs += 1
-        self.worlds += tiles * WORLDS
+        self.worlds += len(tallies) * tiles * WORLDS
         self.work += work
+
+    def _sampler(self, net: Netlist, *stream: int) -> Sampler:
+        return Sampler(net, [*self._seed, *stream], self._bench.check)
 
     @abstractmethod
     def log_chance(self) -> tuple[float, float]:
@@ -72,17 +72,26 @@ class Study(ABC):
     def _tiles(self) -> int: ...
 
     @abstractmethod
-    def _run(self, sampler: Sampler, tiles: int) -> Tally: ...
+    def _run(self, tiles: int, number: int) -> tuple[list[Tally], int]: ...
 
     @abstractmethod
-    def _record(self, tally: Tally, tiles: int) -> None: ...
+    def _record(self, tallies: list[Tally], tiles: int) -> None: ...
 
 
 class Rejection(Study):
     """Independent worlds, of which those count that meet the condition."""
 
-    _counts: Any = 0
-    _log_given = 0.0
+    def __init__(self, net: Netlist, seed: Sequence[int], bench: Bench) -> None:
+        super().__init__(seed, bench)
+        self._net, self.work = net, WORK_PER_LITERAL * len(net.literals)
+        self._counts: Any = 0
+        tallies, work = self._run(_PILOT_TILES, 0)
+        self.add(tallies, _PILOT_TILES, work)
+
+    @property
+    def hits(self) -> int:
+        """The number of worlds that have met the condition."""
+        return int(self._counts[-1])
 
     def log_chance(self) -> tuple[float, float]:
         share, low, _ = wilson(self._counts[-1] / self.worlds, self.worlds)
@@ -96,38 +105,45 @@ class Rejection(Study):
         done = self.worlds // WORLDS
         return max(min(done // (4 * _BATCH), _LONGEST_CALL * done // self.work), 1)
 
-    def _run(self, sampler: Sampler, tiles: int) -> Tally:
-        return sampler.reject(tiles)
+    def _run(self, tiles: int, number: int) -> tuple[list[Tally], int]:
+        sampler = self._sampler(self._net, 0, number)
+        return [sampler.reject(tiles)], sampler.work
 
-    def _record(self, tally: Tally, tiles: int) -> None:
-        self._counts = self._counts + tally.counts
-        self._log_given = tally.log_factor
+    def _record(self, tallies: list[Tally], tiles: int) -> None:
+        ((self._log_given, counts),) = tallies
+        self._counts = self._counts + counts
 
 
 class Splitting(Study):
     """Independent populations, each weighted by its own estimate of the condition's probability.
 
     The weights let populations that found different explanations make up for each other. Runs are
-    pooled in a fixed number of groups, and get larger as they go on.
+    pooled in a fixed number of groups, and get larger as they go on. An explanation that they lose
+    becomes a stratum, which has a population of its own in each run; and the runs start afresh.
     """
 
-    def __init__(self, net: Netlist, seed: Sequence[int], bench: Bench, plan: Plan) -> None:
-        super().__init__(net, seed, bench)
-        self._plan = plan
-        self._sizes, self._log_weights = np.zeros(_GROUPS), np.full(_GROUPS, -np.inf)
-        self._shares = np.zeros((_GROUPS, len(net.watched)))
-        self._counted = 0
+    def __init__(self, stratum: Stratum, watched: int, seed: Sequence[int], bench: Bench) -> None:
+        super().__init__(seed, bench)
+        self._watched, self._streams, self._has_lost = watched, count(), False
+        self._start([stratum])
 
     @property
     def is_ready(self) -> bool:  # type: ignore[override]
-        return self.runs >= _ENOUGH_RUNS
+        return self._kept >= _ENOUGH_RUNS
 
     @property
     def agrees(self) -> bool:  # type: ignore[override]
         """That their weights vary by less than their mean. Beyond that, tails hide the error."""
-        if self.runs < _FEWEST_RUNS or not self._counted:
+        if self._has_lost or not (self.is_ready and self._counted):
             return False
         return bool(2 * _effective(self._weights()) > _effective(self._sizes))
+
+    def advance(self) -> None:
+        """Add a batch of runs, and as many more as it takes if that shows a lost explanation."""
+        super().advance()
+        if self._counted and self._divide():
+            while not self.is_ready:
+                self.advance()
 
     def log_chance(self) -> tuple[float, float]:
         total = np.logaddexp.reduce(self._log_weights) - math.log(self._sizes.sum() or 1)
@@ -146,12 +162,32 @@ class Splitting(Study):
         variance = np.square(weights) @ np.square(self._shares - share) * count / (count - 1)
         independent = share * (1 - share) / variance.clip(min=1e-300)
         # A side that many populations never saw tells little of its variance. Then only the
-        # lines of descent count, of which about one in each stage's number is left at the end.
+        # lines of descent count.
         seen = np.minimum((self._shares > 0).sum(0), (1 - self._shares[self._sizes > 0] > 0).sum(0))
-        lines = self.worlds / len(self._plan.stages)
-        most = np.where(4 * seen < 3 * min(self.runs, _GROUPS), lines, self._counted)
+        lines = min(_lines(stratum, self._sizes.sum()) for stratum in self._strata)
+        most = np.where(4 * seen < 3 * min(self._kept, _GROUPS), lines, self._counted)
         sizes = np.where(independent > 0, np.minimum(independent, most), most)
         return wilson(share, sizes, _student(count - 1))
+
+    def _start(self, strata: list[Stratum]) -> None:
+        self._strata, self._kept, self._counted = strata, 0, 0
+        self._sizes, self._log_weights = np.zeros(_GROUPS), np.full(_GROUPS, -np.inf)
+        self._shares = np.zeros((_GROUPS, self._watched))
+
+    def _divide(self) -> bool:
+        """Search new strata, and divide those that have lost an explanation. Says if any has."""
+        log_chance, strata = self.log_chance()[0], []
+        for stratum in self._strata:
+            if stratum.suspects is None:
+                stratum.search(log_chance, lambda net: self._sampler(net, 2, next(self._streams)))
+            lost = stratum.lost(log_chance)
+            strata += stratum.divided(lost) if lost else [stratum]
+            self.work, stratum.work = self.work + stratum.work, 0
+        self._has_lost = len(strata) > _MOST_STRATA
+        if self._has_lost or len(strata) == len(self._strata):
+            return False
+        self._start(strata)
+        return True
 
     def _weights(self) -> Any:
         if not self._counted:
@@ -159,22 +195,29 @@ class Splitting(Study):
         return np.exp(self._log_weights - np.logaddexp.reduce(self._log_weights))
 
     def _tiles(self) -> int:
-        fitting = _POPULATION_BYTES // (16 * WORDS * self.net.variables + 1)
+        fitting = _POPULATION_BYTES // (16 * WORDS * self._strata[0].net.variables + 1)
         # Runs that disagree need larger populations more than they need further ones.
-        doublings = self.runs // (_GROUPS if self.agrees else _ENOUGH_RUNS)
+        doublings = self._kept // (_GROUPS if self.agrees else _ENOUGH_RUNS)
         return max(min(1 << min(doublings, 20), _MOST_TILES, fitting), 1)
 
-    def _run(self, sampler: Sampler, tiles: int) -> Tally:
-        return sampler.split(self._plan, tiles)
+    def _run(self, tiles: int, number: int) -> tuple[list[Tally], int]:
+        samplers = [self._sampler(s.net, 1, number, at) for at, s in enumerate(self._strata)]
+        pairs = zip(samplers, self._strata)
+        tallies = [sampler.split(each.plan, tiles, self._watched > 0) for sampler, each in pairs]
+        return tallies, sum(sampler.work for sampler in samplers)
 
-    def _record(self, tally: Tally, tiles: int) -> None:
-        group, log_weight = self.runs % _GROUPS, tally.log_factor + math.log(tiles)
+    def _record(self, tallies: list[Tally], tiles: int) -> None:
+        group, self._kept = self._kept % _GROUPS, self._kept + 1
         self._sizes[group] += tiles
-        if log_weight > -math.inf:
-            self._log_weights[group] = total = np.logaddexp(self._log_weights[group], log_weight)
-            change = tally.counts[:-1] / tally.counts[-1] - self._shares[group]
-            self._shares[group] += math.exp(log_weight - total) * change
-            self._counted += int(tally.counts[-1])
+        for stratum, (log_factor, counts) in zip(self._strata, tallies):
+            if (log_weight := log_factor + math.log(tiles)) > -math.inf:
+                stratum.note(counts[self._watched : -1], _lines(stratum, tiles))
+                self._log_weights[group] = total = np.logaddexp(
+                    self._log_weights[group], log_weight
+                )
+                change = counts[: self._watched] / counts[-1] - self._shares[group]
+                self._shares[group] += math.exp(log_weight - total) * change
+        self._counted += int(max(tallies, key=lambda tally: tally.log_factor).counts[-1])
 
 
 def study_of(
@@ -182,14 +225,17 @@ def study_of(
 ) -> tuple[Study | None, int]:
     """The study that suits a condition, or `None` if no world is found to meet it, and the work."""
     rejection = Rejection(coins.netlist(condition, watched, relaxed=False), seed, bench)
-    sampler = Sampler(rejection.net, [*seed, 0, 0], bench.check)
-    rejection.add(tally := sampler.reject(_PILOT_TILES), _PILOT_TILES, sampler.work)
-    if tally.counts[-1] >= _LEAST_HITS:
+    if rejection.hits >= _LEAST_HITS:
         return rejection, rejection.work
-    net = coins.netlist(condition, watched, relaxed=True)
-    sampler = Sampler(net, [*seed, 0, 1], bench.check)
+    sampler = Sampler(coins.netlist(condition, watched, relaxed=True), [*seed, 3], bench.check)
     plan = next(filter(None, map(sampler.plan, _PLAN_TILES)), None)
-    return Splitting(net, seed, bench, plan) if plan else None, sampler.work + rejection.work
+    study = plan and Splitting(Stratum(coins, condition, watched, plan), len(watched), seed, bench)
+    return study or None, sampler.work + rejection.work
+
+
+def _lines(stratum: Stratum, tiles: float) -> float:
+    """The lines of descent at the end: about one for as many worlds as there are stages."""
+    return tiles * WORLDS / len(stratum.plan.stages)
 
 
 def _effective(weights: Any) -> float:

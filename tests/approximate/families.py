@@ -94,17 +94,60 @@ def majority(seed, size=30, least=15):
     return text + f"query(some({size},{least})).\n", {f"some({size},{least})": sum(counts[least:])}
 
 
-def needle(seed, layers=6, width=6):
+def needle(seed, layers=6, width=6, scale=1):
     """A rare query with one short proof, which is worth about as much as 46,656 long ones."""
-    weak = round(random.Random(seed).uniform(0.002, 0.01), 4)
+    weak = float(f"{random.Random(seed).uniform(0.002, 0.01) * scale:.2e}")
     long = (1 - (1 - weak) ** width) ** layers
     short = float(f"{long:.3e}")
-    text = f"{weak}::link(L,I) :- between(1,{layers},L), between(1,{width},I).\n{short}::direct.\n"
+    text = (
+        f"{weak:.2e}::link(L,I) :- between(1,{layers},L), between(1,{width},I).\n{short}::direct.\n"
+    )
     text += "past(0).\npast(L) :- L > 0, link(L,_), K is L-1, past(K).\n"
     return text + f"q :- direct ; past({layers}).\nquery(q).\n", {"q": short + long - short * long}
+
+
+def crowded(seed):
+    """As `needle`, among so many long proofs that no population keeps the short one."""
+    return needle(seed, 5, 20, 0.001)
+
+
+def common_cause(seed, alarms=12, faults=15):
+    """Each alarm has many faults of its own, and one very rare cause sets them all off."""
+    rng = random.Random(seed)
+    weak = round(rng.uniform(0.001, 0.004), 4)
+    one = 1 - (1 - weak) ** faults
+    cause = float(f"{one**alarms * rng.uniform(0.3, 3):.3e}")
+    text = f"{weak}::fault(I,J) :- between(1,{faults},J).\n{cause}::cause.\n"
+    text += "alarm(I) :- cause ; fault(I,_).\nfirst :- fault(0,_).\nquery(first).\n"
+    text += "".join(f"evidence(alarm({i})).\n" for i in range(alarms))
+    apart = (1 - cause) * one**alarms
+    return text, {"first": (cause * one + apart) / (cause + apart)}
+
+
+def detour(seed, layers=10, width=6):
+    """A path through complete layers of weak edges, or along one chain of stronger ones."""
+    weak = round(random.Random(seed).uniform(0.0005, 0.002), 5)
+    text = f"{weak}::edge(n(K,I),n(L,J)) :- between(1,{layers},L), K is L-1, at(I), at(J).\n"
+    text += f"at(I) :- between(1,{width},I).\n"
+    reached = [0] * width + [1]  # by the number of a layer's nodes
+    for _ in range(layers):
+        misses = [(1 - weak) ** k for k in range(width + 1)]
+        reached = [
+            math.comb(width, j)
+            * sum(p * (1 - miss) ** j * miss ** (width - j) for p, miss in zip(reached, misses))
+            for j in range(width + 1)
+        ]
+    long = sum(reached[1:])
+    step = float(f"{long ** (1 / 12):.3e}")
+    chain = ["n(0,1)", *range(11), f"n({layers},1)"]
+    text += "".join(f"{step}::edge({a},{b}).\n" for a, b in itertools.pairwise(chain))
+    text += f"reach(n(0,_)).\nreach(Y) :- edge(X,Y), reach(X).\nq :- at(I), reach(n({layers},I)).\n"
+    return text + "query(q).\n", {"q": long + step**12 - long * step**12}
 
 
 FAMILIES = {
     family.__name__: family
     for family in (two_explanations, permutation, parities, hidden_chain, majority, needle)
 }
+# In these, the stages lead away from an explanation.
+LOSING = {family.__name__: family for family in (crowded, common_cause, detour)}

@@ -10,16 +10,17 @@ import numpy as np
 import pytest
 
 from nsprolog import Limits, Program
+from nsprolog.approximate import studies
 from nsprolog.approximate.accuracy import Accuracy
+from nsprolog.approximate.explanations import Stratum
 from nsprolog.approximate.netlist import Coins
 from nsprolog.approximate.populations import Plan, Sampler, Stage, Tally
-from nsprolog.approximate.studies import Splitting
 from nsprolog.compile.problem import Problem
 from nsprolog.errors import EvidenceError, LimitError
 from nsprolog.inference.approximate import estimate_answers
 from nsprolog.inference.probabilities import probabilities
 from nsprolog.limits import Budget
-from tests.approximate.families import FAMILIES
+from tests.approximate.families import FAMILIES, LOSING
 from tests.compile.worlds import random_case, random_network
 from tests.oracle import SEMIRINGS, RandomProgram
 
@@ -123,24 +124,36 @@ def test_a_logarithm_reaches_below_the_range_of_floats():
     assert found["q"] == pytest.approx(math.log(0.5) - 400 * math.log(10), abs=0.1)
 
 
-def test_an_explanation_that_populations_lose_is_reported():
-    # At every middle stage, the 40^6 long proofs crowd out the short one, which is worth as much.
-    long = (1 - (1 - 1e-6) ** 40) ** 6
-    text = f"""1e-6::link(L,I) :- between(1,6,L), between(1,40,I). {long:.6e}::direct.
-        past(0). past(L) :- L > 0, link(L,_), K is L-1, past(K). q :- direct ; past(6).
-        evidence(q). query(direct). query(past(1))."""
-    found = sampled(text, "approximate(error=0.9)")
-    assert found.disputed == ["direct", "past(1)"]
-    assert all(low < 0.5 < high for low, high in found.intervals.values())
+@pytest.mark.parametrize("family", LOSING.values())
+def test_an_explanation_that_populations_lose_is_found(family):
+    text, expected = family(0)
+    found = sampled(text, "approximate(error=0.05)")
+    for atom, truth in expected.items():
+        low, high = found.intervals[atom]
+        Coverage().add(truth, low, high)
+        assert high - low < 0.2 * truth and not found.disputed
+
+
+def test_more_lost_explanations_than_strata_are_reported(monkeypatch):
+    monkeypatch.setattr(studies, "_MOST_STRATA", 1)
+    found = sampled(LOSING["common_cause"](0)[0], "approximate(error=0.99)")
+    assert found.disputed == ["first"] and found.intervals["first"] == (0, 1)
+
+
+def test_a_lost_explanation_that_is_asked_for_is_reported_without_the_search(monkeypatch):
+    monkeypatch.setattr(Stratum, "_candidates", lambda *_: [])
+    text, expected = LOSING["common_cause"](0)
+    found = sampled(text + "query(cause).", "approximate(error=0.9)")
+    low, high = found.intervals["first"]
+    assert "first" in found.disputed and low < expected["first"] < high
 
 
 def test_runs_whose_weights_differ_widely_give_no_interval():
-    coins = one_variable([0.5, 0.5])
-    net = coins.netlist([], [2], True)
+    stratum = Stratum(one_variable([0.5, 0.5]), [], [2], Plan([0], [Stage(1, 1)], 0, [True]))
     for lead, agrees in (0.5, True), (10, False):
-        study = Splitting(net, [0], None, Plan(net.ranks, [Stage(1, 1)], 0))
+        study = studies.Splitting(stratum, 1, [0], None)
         for run in range(16):
-            study.add(Tally(-20 + lead * (run == 3), np.array([500 + run, 1000])), 1, 0)
+            study.add([Tally(-20 + lead * (run == 3), np.array([500 + run, 1000]))], 1, 0)
         _, low, high = study.marginals()
         assert study.agrees == agrees
         assert high - low < 0.1 if agrees else (low, high) == (0, 1)

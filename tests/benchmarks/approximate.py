@@ -14,7 +14,7 @@ from nsprolog.approximate.netlist import Coins
 from nsprolog.approximate.populations import Sampler
 from nsprolog.compile.problem import extract
 from nsprolog.inference.approximate import estimate_answers
-from tests.approximate.families import FAMILIES
+from tests.approximate.families import FAMILIES, LOSING
 from tests.benchmarks import hard, processes
 
 SMALL = {"reach": 12, "grid": 4, "smokers": 6, "qmr": 14, "rare": 3, "rarepath": 10}
@@ -55,7 +55,7 @@ def solved_exactly(name, seed):
 
 def coverage(options):
     """Each run has a program and a seed of its own, and the exact shortcut is off."""
-    families = {name: partial(solved_exactly, name) for name in SMALL} | FAMILIES
+    families = {name: partial(solved_exactly, name) for name in SMALL} | FAMILIES | LOSING
     for name in options.only or families:
         covered, disputed = [], 0
         for seed in range(options.runs):
@@ -71,7 +71,7 @@ def main(arguments):
     parts = {part.__name__: part for part in (times, growth, coverage)}
     parser = argparse.ArgumentParser("python -m tests.benchmarks approximate", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=["times", "growth"])
-    parser.add_argument("--only", nargs="+", choices=[*hard.SIZES, *FAMILIES])
+    parser.add_argument("--only", nargs="+", choices=[*hard.SIZES, *FAMILIES, *LOSING])
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--error", type=float, default=0.02)
     options = parser.parse_args(arguments)

@@ -140,6 +140,23 @@ def test_cycles_give_dijkstras_costs(rules, route):
         assert found.tolist() == [dijkstra(weights)[pair] for pair in pairs]
 
 
+def test_many_ground_calls_of_a_recursion_share_one_search():
+    program = Program.from_string(
+        PROOFS + "at(0). 0.5::at(Y) :- at(X), e(X,Y). total(a) :- e(_,Y), at(Y)."
+    )
+    program.add_facts("e", [(n // 10, n + 1) for n in range(1110)])
+    # Each call on its own would meet all 1,111 answers.
+    model = Model(program, limits=Limits(steps=20_000))
+    assert model(["total(a)"]).item() == 10 / 2 + 100 / 4 + 1000 / 8
+
+
+def test_a_ground_call_is_not_looked_up_where_a_free_argument_means_something_else(route):
+    text = """at(0). at(Y) :- at(X), allowed(Y), e(X,Y). allowed(Y) :- \\+ closed(Y), e(_,Y).
+        e(0,1). e(0,2). e(0,3). closed(3)."""
+    found = Model(Program.from_string(PROOFS + text))([f"at({n})" for n in range(4)])
+    assert found.tolist() == [1, 1, 1, 0]
+
+
 def test_a_sum_that_diverges_names_its_predicate_only_if_it_is_needed(route):
     text = "e(a,a). e(b,c). p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), e(Y,Z). q(Y) :- p(_,Z), Z == Y."
     model = Model(Program.from_string(PROOFS + text))

@@ -1,6 +1,6 @@
 """A program as the joins see it: what lasts from one batch of goals to the next."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Set
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,14 +16,13 @@ from nsprolog.proofs.joins.indexes import Column, Groups, Numbering, block
 from nsprolog.proofs.joins.labels import LabelCatalog
 from nsprolog.proofs.joins.plans import (
     Builtin,
-    Call,
     Pattern,
     Plan,
-    calls_in,
     plans,
     weight_variables,
 )
 from nsprolog.proofs.joins.purity import Purity, Unsupported, is_fact
+from nsprolog.proofs.joins.sharing import CallSharing
 from nsprolog.proofs.joins.symbols import Memo, Symbols, memo_of
 from nsprolog.syntax.terms import (
     Term,
@@ -63,11 +62,11 @@ class Catalog:
         self.symbols = Symbols()
         self.labels = LabelCatalog(self.symbols)
         self.tables: dict[tuple[Predicate, Pattern], Any] = {}
+        self.sharing = CallSharing(self.purity, self.plans)
         self.budget = Budget(theory.limits)
         self._plans: dict[tuple[Predicate, Pattern], list[Plan]] = {}
         self._columns: dict[Predicate, tuple[Column, Numbering]] = {}
         self._facts: dict[tuple[Predicate, Pattern], FactIndex] = {}
-        self._anchors: dict[tuple[Predicate, Pattern], list[int] | None] = {}
         self._memos: dict[Builtin, Memo] = {}
 
     @property
@@ -86,32 +85,6 @@ class Catalog:
             found = [plan for rule in rules for plan in plans(rule, pattern, self.purity, valued)]
             self._plans[predicate, pattern] = found
         return self._plans[predicate, pattern]
-
-    def anchors(self, predicate: Predicate, pattern: Pattern) -> list[int] | None:
-        """Places among a call's bound arguments, one of which is in any hidden fact that it reads.
-
-        Examples that hide no fact with those arguments can share the call. `None` if there are no
-        such places, as in a recursion.
-        """
-        if (key := (predicate, pattern)) not in self._anchors:
-            self._anchors[key] = None
-            found = {0} if predicate in self.purity.hidden else set()
-            for plan in self.plans(*key):
-                for call in calls_in(plan.steps):
-                    if self.purity.is_hidden(call.predicate):
-                        if (needed := self._anchors_of(call, plan.bound)) is None:
-                            return None
-                        found.update(map(plan.bound.index, needed))
-            self._anchors[key] = sorted(found) if any(pattern) else None
-        return self._anchors[key]
-
-    def _anchors_of(self, call: Call, bound: Sequence[Var]) -> list[Var] | None:
-        """The anchors of a goal in a body, if they are among the `bound` arguments of its head."""
-        if self.purity.is_table(call.predicate):
-            return [name for name in call.inputs if name in bound][:1] or None
-        places = self.anchors(call.predicate, call.pattern)
-        names = [call.inputs[place] for place in places or ()]
-        return names if names and set(names) <= set(bound) else None
 
     def facts(self, predicate: Predicate, pattern: Pattern) -> FactIndex:
         """The index of a predicate's facts for one pattern of call."""

@@ -6,6 +6,7 @@ rows wait, and each meets each answer once, in rounds. So every ground rule is f
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +42,8 @@ Then: TypeAlias = Callable[[Frame], None]
 
 # A round costs as much as the tabled grounder takes for this many rows.
 _ROWS_PER_ROUND, _FREE_ROUNDS = 20, 2000
+# With this many ground calls for each open one, listing its answers is no more work than they are.
+_CALLS_PER_LOOKUP = 4
 
 
 class TooLarge(Unsupported):
@@ -88,6 +91,9 @@ class Engine:
             else:
                 then(frame.at(asking, step.kept).taking(step, columns, found))
             return
+        if looked_up := self._looked_up(step, frame):
+            then(looked_up)
+            return
         table, calls = self._calls(step, frame)
         if step.predicate in self._running:
             names = list(step.kept - {*step.outputs})
@@ -121,12 +127,29 @@ class Engine:
             table = CallTable(*key, catalog)
             (self._tables if table.has_values or table.is_hidden else catalog.tables)[key] = table
         keys = frame.block([*step.inputs, *[EXAMPLE] * table.is_hidden])
-        if table.is_hidden and (anchors := catalog.anchors(*key)):
+        if table.is_hidden and (anchors := catalog.sharing.anchors(*key)):
             keys[-1] = self.hidden.concerned(keys[-1], [keys[place] for place in anchors])
         calls = table.calls.add(keys)
         if table.started < table.calls.count and step.predicate not in self._running:
             self._finish(table)
         return table, calls
+
+    def _looked_up(self, step: Call, frame: Frame) -> Frame | None:
+        """Many ground calls of a recursion, found among the answers of a few open ones."""
+        predicate, catalog = step.predicate, self.catalog
+        if predicate in self._running or not all(step.pattern) or frame.size < _CALLS_PER_LOOKUP:
+            return None
+        if not (pattern := catalog.sharing.wider(predicate)):
+            return None
+        wider = Call(list(compress(step.inputs, pattern)), [], predicate, pattern)
+        keys = frame.block([*wider.inputs, *[EXAMPLE] * catalog.purity.is_hidden(predicate)])
+        if (Numbering(len(keys)).add(keys).max() + 1) * _CALLS_PER_LOOKUP > frame.size:
+            return None
+        table, calls = self._calls(wider, frame)
+        rest = [frame.columns[name] for name, is_bound in zip(step.inputs, pattern) if not is_bound]
+        answers = table.answers.find(block([calls, *rest], frame.size))
+        rows = np.flatnonzero(answers >= 0)
+        return frame.at(rows, step.kept).adding(step.outputs, [table.nodes.take(answers[rows])])
 
     def _finish(self, table: CallTable) -> None:
         if not table.component:

@@ -27,6 +27,8 @@ Pattern: TypeAlias = tuple[bool, ...]
 CALL, EXAMPLE = Var("call"), Var("example")
 
 _MOST_BRANCHES = 64
+# They give a free argument just the values that they accept for a bound one.
+_GENERATORS = {"is", "=", "between", "member"}
 
 
 @dataclass(eq=False)
@@ -93,12 +95,16 @@ class Label(Step):
 
 
 class Plan(NamedTuple):
-    """From a call's bound arguments to its free ones, and the factors of that ground rule."""
+    """From a call's bound arguments to its free ones, and the factors of that ground rule.
+
+    tests_free_argument: whether one meets a negation or a test before it has its value.
+    """
 
     bound: Sequence[Var]
     steps: list[Step]
     free: Sequence[Var]
     factors: Sequence[Var]
+    tests_free_argument: bool
 
 
 def plans(rule: Rule, pattern: Pattern, purity: Purity, has_values: bool) -> list[Plan]:
@@ -111,7 +117,7 @@ def plans(rule: Rule, pattern: Pattern, purity: Purity, has_values: bool) -> lis
         free = [planner.column(arg) for arg, is_bound in zip(rule.args, pattern) if not is_bound]
         factors = planner.label() + planner.factors
         _note_kept(planner.steps, {CALL, *free, *factors}, purity.is_hidden)
-        found.append(Plan(bound, planner.steps, free, factors))
+        found.append(Plan(bound, planner.steps, free, factors, planner.tests_free_argument))
     return found
 
 
@@ -172,6 +178,7 @@ class _Planner:
         self.rule, self.purity, self.bound, self.has_values = rule, purity, bound, has_values
         self.steps: list[Step] = []
         self.factors: list[Var] = []
+        self.tests_free_argument = False
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
@@ -223,7 +230,13 @@ class _Planner:
         else:
             self.builtin(struct("=", (column, right)))
 
+    def note_test(self, goal: Term) -> None:
+        free = set(variables(goal)) - self.bound
+        self.tests_free_argument |= not free.isdisjoint(variables(make_list(self.rule.args)))
+
     def builtin(self, goal: Struct) -> None:
+        if goal.name not in _GENERATORS:
+            self.note_test(goal)
         names = variables(goal)
         self.add(
             Builtin(
@@ -256,6 +269,7 @@ class _Planner:
                 self.call(self.purity.predicate(goal, self.rule.module), args)
 
     def count(self, goal: Term, *result: Term) -> None:
+        self.note_test(goal)
         branches = []
         for goals in _branches(goal, self.purity, self.rule):
             inner = _Planner(self.rule, self.purity, set(self.bound), False)

@@ -18,12 +18,12 @@ def cached(function: Callable[..., Any]) -> Any:
 
 
 def cached_with(*modules: str) -> Callable[[Callable[..., Any]], Any]:
-    """`cached`, for a function that includes code from these modules beside its own."""
+    """`cached`, for a function that includes code from these modules, by relative path."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         # numba notices a change only in the function's own file, so the others go into its name.
         home = Path(inspect.getfile(function))
-        sources = (home.with_name(f"{name}.py").read_bytes() for name in modules)
+        sources = ((home.parent / f"{name}.py").read_bytes() for name in modules)
         function.__qualname__ += f"_{zlib.crc32(b''.join(sources)):08x}"
         return cached(function)
 

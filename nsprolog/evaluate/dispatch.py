@@ -23,7 +23,7 @@ from torch import Tensor
 from nsprolog.approximate.simulation import Simulation
 from nsprolog.circuit import FIRST_LABEL, ZERO, Assumes, Circuit, side_by_side, smooth
 from nsprolog.errors import SemiringError
-from nsprolog.evaluate import layered, powers, simulated, standard
+from nsprolog.evaluate import layered, powers, simulated, standard, traced
 from nsprolog.evaluate.kernels.fused import fuse_reduced
 from nsprolog.evaluate.layered import Scaled
 from nsprolog.evaluate.proofs import packing, routes
@@ -242,7 +242,8 @@ def _as_written(circuit: Circuit, semiring: Semiring, labels: Tensor, fused: boo
         whole, part = partial(layered.run, circuit), partial(_as_written, circuit, fused=fused)
         return layered.by_factor(semiring, labels, whole, part), None
     if not isinstance(inner := getattr(semiring, "inner", None), Semiring):
-        return layered.run_in_range(circuit, semiring, labels)
+        outputs = (traced.run if fused else layered.run)(circuit, semiring, labels)
+        return layered.kept_in_range(circuit, semiring, labels, outputs)
     entered = semiring.enter(labels)
     elements, excess = _as_written(circuit, inner, entered, fused)
     # A decoder of positive elements reads their logarithms, which may be far beyond them.

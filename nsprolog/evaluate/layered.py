@@ -76,9 +76,8 @@ def in_range(circuit: Circuit, sizes: Tensor) -> bool:
     return bool(moderate.all())
 
 
-def run_in_range(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Scaled:
-    """The conditioned roots, from the semiring's `wide` form if its own has run out of range."""
-    outputs = run(circuit, semiring, labels)
+def kept_in_range(circuit: Circuit, semiring: Semiring, labels: Tensor, outputs: Tensor) -> Scaled:
+    """The conditioned roots, from the semiring's `wide` form if `outputs` have run out of range."""
     if (wide := semiring.wide) is None:
         return conditioned(circuit, semiring, outputs), None
     if in_range(circuit, outputs.detach().abs().amax(-1)):

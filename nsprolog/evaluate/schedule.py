@@ -61,7 +61,7 @@ class Schedule(NamedTuple):
 @torch.inference_mode(False)  # a schedule is kept, and may be used for training later
 def make_schedule(circuit: Circuit, stage_size: int, device: torch.device) -> Schedule:
     """The levels of the gates that the roots need, in stages of up to `stage_size` gates."""
-    depth, first = circuit.derived(_depths), circuit.first_gate
+    depth, first = circuit.derived(depths_of), circuit.first_gate
     arity = np.concatenate([np.zeros(first, np.int64), np.diff(circuit.gate_offsets)])
     # From here on the needed nodes are numbered by level, with lone products before sums.
     order = np.flatnonzero(depth >= 0)
@@ -109,7 +109,7 @@ def make_schedule(circuit: Circuit, stage_size: int, device: torch.device) -> Sc
     return Schedule(stages, reads[-1], bool(used.min() < FIRST_LABEL))
 
 
-def _depths(circuit: Circuit) -> Integers:
+def depths_of(circuit: Circuit) -> Integers:
     """Each node's level: 0 for constants and labels, and -1 for gates that no root needs."""
     left, right = circuit.left, circuit.right
     spans = list(pairwise(circuit.gate_offsets))

@@ -17,7 +17,8 @@ from nsprolog.evaluate.kernels.modes import FROM_LOGS, MAX_TIMES, MIN_PLUS, TO_L
 from nsprolog.semirings import wide
 from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed.tensor import LogProbability, MaxTimes, Probability, Tropical
-from nsprolog.semirings.numerics import LOG_ZERO, rescale, safe_log
+from nsprolog.semirings.numerics import rescale, safe_log
+from nsprolog.tracing import LOG_ZERO
 
 
 def values(circuit: Circuit, reduction: Reduction, labels: Tensor, fused: bool) -> Tensor:

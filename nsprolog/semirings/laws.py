@@ -21,6 +21,7 @@ from nsprolog.semirings.labels import project, weight_size
 from nsprolog.semirings.observation import Observed
 from nsprolog.semirings.reuse import fixed_parameters
 from nsprolog.semirings.spec import tensor_semiring
+from nsprolog.tracing.rowwise import rowwise
 
 TRIPLES = 64
 # The squared product of three larger elements would overflow a gradient in float32.
@@ -90,7 +91,7 @@ def law_loss(semiring: Semiring, elements: Tensor | Observed) -> Tensor:
         raise SemiringError(f"unknown law {min(unknown)}; the laws are {', '.join(sorted(known))}")
     parts: Any = semiring.modules()
     penalties = [part.penalty() for part in parts if hasattr(type(part), "penalty")]
-    loss, penalty = torch.zeros(()), sum(penalties, torch.zeros(()))
+    penalty = sum(penalties, torch.zeros(()))
     if not (len(elements) and inner.soft_laws and law_weight(inner)):
         return penalty
     pool = torch.cat(elements) if isinstance(elements, Observed) else semiring.enter(elements)
@@ -100,10 +101,14 @@ def law_loss(semiring: Semiring, elements: Tensor | Observed) -> Tensor:
         return penalty
     triples = pool[torch.randint(len(pool), (3, TRIPLES))]
     with fixed_parameters():
-        for law, sides in _LAWS.items():
-            for left, right in sides(inner, *triples) if is_soft(inner, law) else ():
-                loss = loss + _difference(left, right).square().sum(-1).mean()
-    return law_weight(inner) * loss + penalty
+        return law_weight(inner) * _squared_errors(inner, *triples).mean() + penalty
+
+
+@rowwise
+def _squared_errors(semiring: Semiring, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    soft = (sides(semiring, a, b, c) for law, sides in _LAWS.items() if is_soft(semiring, law))
+    squares = [_difference(*pair).square().sum(-1) for pairs in soft for pair in pairs]
+    return sum(squares[1:], squares[0])
 
 
 def check_laws(

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from nsprolog.semirings.fixed.definitions import LOG_POWER_OF_ZERO
+from nsprolog.tracing import LOG_ZERO
 
-# A logarithm below this counts as that of 0.
-LOG_ZERO = -1e15
 # Added to totals that are at least 1 or else 0, so that the slope of their logarithm is finite.
 _NEGLIGIBLE = 1e-20
 # Stands in for an infinite logarithm, whose product with a zero gradient would be NaN.

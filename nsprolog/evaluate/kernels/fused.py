@@ -4,7 +4,6 @@ On a small circuit each torch operation costs as much as the kernel, so this is 
 with nothing around it.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -26,10 +25,9 @@ from nsprolog.evaluate.kernels.modes import (
 )
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.semirings.base import Reduction, Standard
+from nsprolog.tracing.twins import Twin, differentiable_gradients, needs_twin
 
 Floats: TypeAlias = NDArray[np.float64]
-# The same function of p and the labels in torch's own operations, for second derivatives.
-Twin: TypeAlias = Callable[..., Tensor]
 
 _MODES = {Standard.SUM_PRODUCT: 0, Standard.MAX_PRODUCT: MAX_TIMES, Standard.MIN_PLUS: MIN_PLUS}
 _TILE = 16
@@ -192,7 +190,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     @np.errstate(all="ignore")
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        if torch.is_grad_enabled():
+        if needs_twin(gradient):
             return None, *differentiable_gradients(gradient, *ctx.twin)
         circuit, mode, width, table, grid, eager, has_dim, dtype = ctx.saved
         labels, (_, batch, dim) = circuit.labels, grid.shape
@@ -213,16 +211,6 @@ class _Fused(torch.autograd.Function):
         count = len(ctx.needs_input_grad) - 2
         by_p = _tensor(gradients[labels], dtype) if mode & POWER else None
         return None, by_p, *(_tensor(by_label[:, at::count], dtype) for at in range(count))
-
-
-def differentiable_gradients(outer: Tensor, twin: Twin, *inputs: Any) -> list[Tensor | None]:
-    """The gradient of ``twin(*inputs)`` by each input that needs one, with a graph of its own."""
-    # Views keep apart the inputs that were computed from each other.
-    views = [x.view_as(x) if x is not None and x.requires_grad else x for x in inputs]
-    wanted = [x for x in views if x is not None and x.requires_grad]
-    total = twin(*views).reshape(outer.shape).to(outer.dtype)
-    found = iter(torch.autograd.grad(total, wanted, outer, create_graph=True, allow_unused=True))
-    return [next(found) if x is not None and x.requires_grad else None for x in views]
 
 
 def _tensor(numbers: Floats, dtype: Any) -> Tensor:

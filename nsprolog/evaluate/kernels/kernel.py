@@ -11,7 +11,17 @@ import numba
 
 from nsprolog.circuit import FIRST_LABEL, ONE, ZERO
 from nsprolog.evaluate.kernels import sweeps
-from nsprolog.evaluate.kernels.floats import (
+from nsprolog.evaluate.kernels.modes import (
+    FROM_LOGS,
+    MAX_TIMES,
+    MIN_PLUS,
+    NORMALISE,
+    POWER,
+    TO_LOGS,
+    WIDE,
+)
+from nsprolog.jit import cached_with
+from nsprolog.tracing.floats import (
     LOG_TWO,
     compiled,
     exp,
@@ -23,7 +33,7 @@ from nsprolog.evaluate.kernels.floats import (
     split,
     wide_exp,
 )
-from nsprolog.evaluate.kernels.lanes import (
+from nsprolog.tracing.lanes import (
     anywhere,
     full,
     magnitude,
@@ -32,19 +42,9 @@ from nsprolog.evaluate.kernels.lanes import (
     rows,
     where,
 )
-from nsprolog.evaluate.kernels.modes import (
-    FROM_LOGS,
-    MAX_TIMES,
-    MIN_PLUS,
-    NORMALISE,
-    POWER,
-    TO_LOGS,
-    WIDE,
-)
-from nsprolog.jit import cached_with
 
 
-@cached_with("floats", "lanes", "modes", "sweeps")
+@cached_with("../../tracing/floats", "../../tracing/lanes", "modes", "sweeps")
 def run(
     circuit: Any, mode: int, lanes: Any, start: int, stop: int, table: Any, work: Any, seeds: Any
 ) -> bool:

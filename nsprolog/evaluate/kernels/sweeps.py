@@ -7,8 +7,8 @@ row of `Lanes` per node. A backward pass leaves the gates' adjoints at 0 for the
 import math
 from typing import Any
 
-from nsprolog.evaluate.kernels.floats import compiled, exponent_of, larger, power_of_two, smaller
-from nsprolog.evaluate.kernels.lanes import anywhere, full, nonzero_magnitude, where
+from nsprolog.tracing.floats import compiled, exponent_of, larger, power_of_two, smaller
+from nsprolog.tracing.lanes import anywhere, full, nonzero_magnitude, where
 
 # A product of two numbers above this cannot underflow. Overflow needs no such watch, as it shows.
 SMALL = 1e-150

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from nsprolog.circuit import FIRST_LABEL, ONE
 from nsprolog.evaluate.kernels import rules
-from nsprolog.evaluate.kernels.fused import differentiable_gradients
 from nsprolog.evaluate.proofs.packing import pack
 from nsprolog.proofs.graph import ProofGraph, Stratum
+from nsprolog.tracing.twins import differentiable_gradients
 
 
 class Passes:

@@ -1,12 +1,13 @@
 """Learned ⊕ and ⊗ with every law exact: polynomials modulo a learned one, behind a bijection."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from nsprolog.errors import SemiringError
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.decomposed import Decomposed
 from nsprolog.semirings.learnable.encoder_decoder import Coordinates
 from nsprolog.semirings.learnable.learned import Transported
 from nsprolog.semirings.learnable.networks import Invertible, Paced
@@ -70,7 +71,7 @@ class _WideQuotient(Wide):
         return pack(parts.flatten(-2), scales.expand_as(parts).flatten(-2))
 
 
-class Quotient(Semiring, Paced):
+class Quotient(Decomposed, Paced):
     """The ring R[x]/(f) for a learned monic f. An element holds the coefficients of 1, x, x², ...
 
     `modulus` holds those of f, without its leading 1.
@@ -101,6 +102,20 @@ class Quotient(Semiring, Paced):
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         left, right = self._spreads(a.dtype)  # faster than broadcasting so short an axis
         return ((a @ left) * (b @ right)) @ self._table(a.dtype)
+
+    @property
+    def latent_dim(self) -> int:
+        return 2 * self.dim - 1
+
+    def term(self, a: Tensor, b: Tensor, is_alone: Any = None) -> Tensor:
+        """The product of polynomials [..., 2 dim - 1]. A whole sum is reduced modulo f at once."""
+        return _shifted_rows(a.unsqueeze(-1) * b.unsqueeze(-2)).sum(-2)
+
+    def rho(self, latent: Tensor) -> Tensor:
+        return latent[..., : self.dim] + latent[..., self.dim :] @ self._remainders(latent.dtype)
+
+    def product(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.rho(self.term(a, b))
 
     def divide(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.linalg.solve(self.matrices(b).mT, a.unsqueeze(-1)).squeeze(-1)

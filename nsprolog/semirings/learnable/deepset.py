@@ -7,6 +7,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from nsprolog.errors import SemiringError
+from nsprolog.semirings.decomposed import Decomposed
 from nsprolog.semirings.learnable.encoder_decoder import Coordinates, EncoderDecoder
 from nsprolog.semirings.learnable.networks import Residual
 from nsprolog.semirings.learnable.options import (
@@ -17,7 +18,7 @@ from nsprolog.semirings.learnable.options import (
     seeded,
     write_spec,
 )
-from nsprolog.semirings.numerics import is_moderate, reduce_segments
+from nsprolog.semirings.numerics import is_moderate
 from nsprolog.semirings.reuse import reused
 from nsprolog.semirings.wide import Wide, through
 
@@ -62,7 +63,7 @@ def _through(network: Residual, elements: Tensor) -> Tensor:
     return through(network, elements, small=not network.offset(elements.dtype).any())
 
 
-class DeepSet(EncoderDecoder):
+class DeepSet(EncoderDecoder, Decomposed):
     """``a ⊕ b = ρ⊕(φ⊕(a) + φ⊕(b))``, and likewise ⊗, with four separate networks.
 
     They are `phi` and `rho` of the parts `plus` and `times`. The neutral elements are ρ(0).
@@ -126,11 +127,24 @@ class DeepSet(EncoderDecoder):
         """The empty product."""
         return self.times.rho(self.origin + 1 if self.multiplies else self.origin)
 
-    def add(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.plus.rho(self.plus.phi(_both(a, b)).sum(0))
+    def phi(self, elements: Tensor) -> Tensor:
+        return self.plus.phi(elements)
 
-    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
-        return self.plus.rho(reduce_segments(self.plus.phi(elements), index, size))
+    def rho(self, latent: Tensor) -> Tensor:
+        return self.plus.rho(latent)
+
+    @property
+    def factor_dim(self) -> int:
+        return 2 * self.dim
+
+    def factor(self, elements: Tensor) -> Tensor:
+        return torch.cat([elements, self.times.phi(elements)], -1)
+
+    def product(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._joined(a[..., self.dim :], b[..., self.dim :])
+
+    def term(self, a: Tensor, b: Tensor, is_alone: Tensor) -> Tensor:
+        return self.phi(torch.where(is_alone > 0, a[..., : self.dim], self.product(a, b)))
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         return self._joined(*self.times.phi(_both(a, b)))

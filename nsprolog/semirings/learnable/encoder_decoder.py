@@ -12,6 +12,7 @@ from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.learnable.networks import Paced, Residual
 from nsprolog.semirings.learnable.options import MAX_CLASSES, check_integer
 from nsprolog.semirings.numerics import rescale, safe_log
+from nsprolog.tracing.rowwise import rowwise
 
 # Stands in for the infinite logarithm of zero where a network must see a number.
 _FAR = 100.0
@@ -49,6 +50,7 @@ class Encoder(nn.Module):
         start[:, 0] = unit.repeat(2)
         self.network = Residual(start, hidden, generator)
 
+    @rowwise
     def forward(self, outcomes: Tensor) -> Tensor:
         weights, none = outcomes.split(1, dim=-1)
         features, impossible = weights, weights == 0
@@ -85,6 +87,15 @@ class Decoder(nn.Module):
 
     def forward(self, elements: Tensor, excess: Tensor | None = None, log: bool = False) -> Tensor:
         """The values of ``elements * exp(excess)``, or if `log` their scores."""
+        # Once a likelihood has shaped them, values must rank answers as their scores do.
+        is_scored = (log or self.network.pace < 1) and not (self.classes or self.space.costs)
+        rows = [elements] if excess is None else [elements, excess]
+        return self._decoded(*rows, log=log, is_scored=is_scored)
+
+    @rowwise
+    def _decoded(
+        self, elements: Tensor, excess: Tensor | None = None, *, log: bool, is_scored: bool
+    ) -> Tensor:
         space = self.space
         if space.log_weights:
             coordinates = safe_log(elements) if space.exp_elements else elements
@@ -93,8 +104,7 @@ class Decoder(nn.Module):
         else:
             coordinates, elements = elements, elements.nan_to_num(torch.nan, _FAR, -_FAR)
             change = self.network.change(elements)
-            # Once a likelihood has shaped them, values must rank answers as their scores do.
-            if (log or self.network.pace < 1) and not (self.classes or space.costs):
+            if is_scored:
                 scores = _signed_log(change[..., 0], elements)
                 scores = scores if excess is None else scores + excess[..., 0]
                 return scores if log else scores.exp()

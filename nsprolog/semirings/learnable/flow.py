@@ -1,12 +1,12 @@
 """The paper's semiring of exactly invertible networks (equations 10 to 15)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from nsprolog.semirings.base import Semiring
+from nsprolog.semirings.decomposed import Decomposed
 from nsprolog.semirings.learnable.encoder_decoder import Coordinates
 from nsprolog.semirings.learnable.learned import Transported
 from nsprolog.semirings.learnable.networks import Invertible
@@ -18,11 +18,12 @@ from nsprolog.semirings.learnable.options import (
     seeded,
     write_spec,
 )
-from nsprolog.semirings.numerics import is_moderate, log_sum, log_sum_segments, reduce_segments
+from nsprolog.semirings.numerics import is_moderate
 from nsprolog.semirings.wide import Wide, through
+from nsprolog.tracing.rowwise import rowwise
 
 
-class _Latent(Semiring):
+class _Latent(Decomposed):
     """A flow in the coordinates of φ⊗, where only ⊕ needs a network."""
 
     soft_laws = ("distributivity",)
@@ -34,15 +35,13 @@ class _Latent(Semiring):
 
 class _SumLatent(_Latent):
     zero, one = -torch.inf, 0.0
-    commutes = any_dtype = True
+    commutes = any_dtype = adds_logs = True
 
-    def add(self, a: Tensor, b: Tensor) -> Tensor:
-        terms = _around_zero(self.network, torch.stack(torch.broadcast_tensors(a, b)))
-        return _around_zero(self.network.inverse, log_sum(terms, 0))
+    def phi(self, elements: Tensor) -> Tensor:
+        return _around_zero(self.network, elements, inverse=False)
 
-    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
-        sums = log_sum_segments(_around_zero(self.network, elements), index, size)
-        return _around_zero(self.network.inverse, sums)
+    def rho(self, latent: Tensor) -> Tensor:
+        return _around_zero(self.network, latent, inverse=True)
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
@@ -66,11 +65,11 @@ class _ProductLatent(_Latent):
     zero, one, wide = 0.0, 1.0, _WideLatent
     commutes = any_dtype = True
 
-    def add(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.network.inverse(self.network(torch.stack(torch.broadcast_tensors(a, b))).sum(0))
+    def phi(self, elements: Tensor) -> Tensor:
+        return self.network(elements)
 
-    def sum(self, elements: Tensor, index: Tensor, size: int) -> Tensor:
-        return self.network.inverse(reduce_segments(self.network(elements), index, size))
+    def rho(self, latent: Tensor) -> Tensor:
+        return self.network.inverse(latent)
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
@@ -82,10 +81,12 @@ class _ProductLatent(_Latent):
         return ~is_moderate(elements).all(-1)
 
 
-def _around_zero(network: Callable[[Tensor], Tensor], elements: Tensor) -> Tensor:
+@rowwise
+def _around_zero(network: Invertible, elements: Tensor, *, inverse: bool) -> Tensor:
     """Extends a bijection of finite vectors with the point -inf, which no network may see."""
     zero = elements.isneginf().any(-1, keepdim=True)
-    return network(elements.masked_fill(zero, 0)).masked_fill(zero, -torch.inf)
+    bijection = network.inverse if inverse else network
+    return bijection(elements.masked_fill(zero, 0)).masked_fill(zero, -torch.inf)
 
 
 class Flow(Transported):
@@ -132,7 +133,7 @@ class Flow(Transported):
         freeze(self, frozen)
 
     def enter(self, elements: Tensor) -> Tensor:
-        return _around_zero(self.network, elements)
+        return _around_zero(self.network, elements, inverse=False)
 
     def leave(self, elements: Tensor) -> Tensor:
-        return _around_zero(self.network.inverse, elements)
+        return _around_zero(self.network, elements, inverse=True)

@@ -3,6 +3,7 @@
 Each draws its first parameters from the generator that it is given, never from torch's own.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -10,6 +11,10 @@ from torch import Generator, Tensor, nn
 
 from nsprolog.semirings.learnable import splines
 from nsprolog.semirings.reuse import reused
+from nsprolog.tracing.rowwise import rowwise
+from nsprolog.tracing.symbols import seldom
+
+_LARGEST = math.exp(splines.BOUND)
 
 
 def linear(inputs: int, outputs: int, generator: Generator, gain: float = 1.0) -> nn.Linear:
@@ -40,7 +45,7 @@ class Paced(nn.Module):
 
     def paced(self, move: Tensor, dtype: torch.dtype) -> Tensor:
         """The part of a move that is in effect."""
-        return move.to(dtype) if self.pace == 1 else move.to(dtype) * self.pace
+        return move.to(dtype) * self.pace
 
 
 class Residual(Paced):
@@ -67,24 +72,19 @@ class Residual(Paced):
         last = [] if self.bend is None else self.bend[-1].parameters()
         return [self.weight - self.start, self.bias, *last]
 
+    @rowwise
     def forward(self, x: Tensor) -> Tensor:
-        if self.pace < 1:
-            return self.change(x)
-        rows, (matrix, bias, *bend) = x.reshape(-1, x.shape[-1]), self._weights(x.dtype)
-        y = torch.addmm(bias, rows, matrix)
-        if bend:
-            first, shift, last, _ = bend
-            y = y.addmm_(torch.addmm(shift, rows, first).tanh_(), last)
-        return y.view(*x.shape[:-1], len(bias))
+        return self.change(x, 1.0 * (self.pace == 1)) + self.offset(x.dtype)
 
-    def change(self, x: Tensor) -> Tensor:
-        """``self(x) - self(0)``, which keeps its precision however small `x` is."""
+    def change(self, x: Tensor, least: Any = 0.0) -> Tensor:
+        """``self(x) - self(0)``. Unless `least` is 1, it keeps its precision for the smallest x."""
         rows, (matrix, bias, *bend) = x.reshape(-1, x.shape[-1]), self._weights(x.dtype)
         y = rows @ matrix
         if bend:
             # On a tiny row the perceptron is linear, so it is measured where rounding allows.
             (first, shift, last, minus_rest), limits = bend, torch.finfo(x.dtype)
-            share = rows.detach().abs().amax(-1, keepdim=True).div_(limits.eps**0.5).clamp_(max=1)
+            share = rows.detach().abs().amax(-1, keepdim=True).div_(limits.eps**0.5)
+            share = share.clamp_(min=least).clamp_(max=1)
             hidden = torch.addmm(shift, rows / share.clamp(min=limits.tiny), first).tanh_()
             y = y.addcmul_(torch.addmm(minus_rest, hidden, last), share)
         return y.view(*x.shape[:-1], len(bias))
@@ -93,8 +93,7 @@ class Residual(Paced):
     def offset(self, dtype: torch.dtype) -> Tensor:
         """``self(0)``."""
         _, bias, *bend = self._weights(dtype)
-        offset = bias - bend[-1] if bend else bias
-        return offset if self.pace == 1 else torch.zeros_like(offset)
+        return (bias - bend[-1] if bend else bias) * (self.pace == 1)
 
     @reused
     def _weights(self, dtype: torch.dtype) -> list[Tensor]:
@@ -132,11 +131,13 @@ class Invertible(nn.Module):
             steps.append(_Mixing(dim, keep_zero))
         self.steps = nn.ModuleList(steps)
 
+    @rowwise
     def forward(self, x: Tensor) -> Tensor:
         for step in self.steps:
             x = step(x, inverse=False)
         return x
 
+    @rowwise
     def inverse(self, y: Tensor) -> Tensor:
         """The vectors that the network maps to `y`."""
         for step in reversed(self.steps):
@@ -151,7 +152,7 @@ class _Splines(Paced):
         self, dim: int, start: int, stop: int, hidden: int, generator: Generator, keep_zero: bool
     ) -> None:
         super().__init__()
-        self.sizes = [start, stop - start, dim - stop]
+        self.sizes = start, stop - start, dim - stop
         self.keep_zero = keep_zero
         self.knots = nn.Parameter(torch.zeros(stop - start, splines.PARAMETERS))
         others = dim - (stop - start)
@@ -166,6 +167,11 @@ class _Splines(Paced):
 
     def forward(self, vectors: Tensor, inverse: bool) -> Tensor:
         before, x, after = vectors.split(self.sizes, dim=-1)
+        # The spline is the identity outside its bound, but infinities there spoil its gradient.
+        size = x.detach().abs()
+        inside = seldom(
+            (size > 1 / _LARGEST) & (size < _LARGEST) if self.keep_zero else size < splines.BOUND
+        )
         if self.shaper is None:
             knots = self._unshaped(x.dtype)
         else:
@@ -173,8 +179,6 @@ class _Splines(Paced):
             hidden = nn.functional.linear(torch.cat([before, after], dim=-1), first, bias).tanh()
             raw = nn.functional.linear(hidden, last, raw)
             knots = splines.knots(raw.unflatten(-1, self.knots.shape))
-        # The spline is the identity outside its bound, but infinities there spoil its gradient.
-        inside = (x.detach().abs().log() if self.keep_zero else x).abs() < splines.BOUND
         safe = torch.where(inside, x, 1.0)
         bent = splines.spline(knots, safe.abs().log() if self.keep_zero else safe, inverse)
         bent = safe.sign() * bent.exp() if self.keep_zero else bent

@@ -30,9 +30,9 @@ def spline(knots: Tensor, points: Tensor, inverse: bool) -> Tensor:
     """
     shape = *points.shape, 3
     below = (points.unsqueeze(-1) > knots[..., int(inverse), 1:-1]).sum(-1)
-    index = torch.stack([below, below + 1], -1).unsqueeze(-2).expand(*shape, 2)
-    x, x_end, y, y_end, first, last = (
-        knots.expand(*shape, -1).gather(-1, index).flatten(-2).unbind(-1)
+    index, knots = below[..., None, None].expand(*shape, 1), knots.expand(*shape, -1)
+    (x, y, first), (x_end, y_end, last) = (
+        ends.gather(-1, index)[..., 0].unbind(-1) for ends in (knots[..., :-1], knots[..., 1:])
     )
     width, height = x_end - x, y_end - y
     slope = height / width

@@ -8,14 +8,14 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from nsprolog.evaluate.kernels.lanes import (
+from nsprolog.tracing import LOG_ZERO
+from nsprolog.tracing.lanes import (
     exponent_to_low_bits,
     full,
     low_bits_to_exponent,
     magnitude,
     where,
 )
-from nsprolog.semirings.numerics import LOG_ZERO
 
 compiled = register_jitable(error_model="numpy")
 
@@ -103,3 +103,10 @@ def log(x: Any) -> Any:
     result = exponent * LOG_TWO + 2.0 * ratio * total
     special = where(x == 0.0, -math.inf, full(x, math.nan))
     return where(x > 0.0, where(x == math.inf, x, result), special)
+
+
+@compiled
+def tanh(x: Any) -> Any:
+    """The hyperbolic tangent, to within the rounding of 1."""
+    mantissa, exponent = wide_exp(smaller(larger(2.0 * x, -50.0), 50.0))
+    return 1.0 - 2.0 / (mantissa * power_of_two(exponent) + 1.0)

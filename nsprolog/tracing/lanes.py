@@ -194,6 +194,37 @@ def anywhere(_: Any, mask: Any) -> Any:
     return types.boolean(mask), emit
 
 
+@intrinsic
+def lane_sum(_: Any, lanes: Any) -> Any:
+    """The sum over the lanes, whose number is a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, width = values[0], lanes.width
+        while width := width // 2:
+            picks = (
+                ir.VectorType(ir.IntType(32), width)([*range(at, at + width)]) for at in (0, width)
+            )
+            halves = (builder.shuffle_vector(vector, vector, pick) for pick in picks)
+            vector = builder.fadd(*halves, flags=["contract"])
+        return builder.extract_element(vector, _INTEGER(0))
+
+    return types.float64(lanes), emit
+
+
+@intrinsic
+def square_root(_: Any, lanes: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, name = (
+            ir.FunctionType(values[0].type, [values[0].type]),
+            f"llvm.sqrt.v{lanes.width}f64",
+        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return lanes(lanes), emit
+
+
 def _on_bits(*steps: tuple[str, int]) -> Any:
     """A function of `Lanes` that applies integer instructions to each float's bits."""
 

@@ -103,7 +103,7 @@ class Cores:
                 if child.children:
                     given = [slopes if x is child else highest(x) for x in block.children]
                     slopes = block.outside(at, slopes, given).real.max(0)
-                    found[child] = np.clip(slopes, 1e-100, None if mean else 1)
+                    found[child] = np.clip(slopes, 0, None if mean else 1)
                 else:
                     found[child] = np.ones(len(child.outputs))
         return found
@@ -130,7 +130,8 @@ class Cores:
             self.cores[block] = core @ axes
             self.insides[block] = image(self.cores[block], self._factors(block))
             probabilities, utilities = np.hsplit(axes.T, 2)
-            bases[block] = (probabilities + 1j * EPSILON * utilities) / scales[block]
+            divisors = np.where(scales[block], scales[block], np.inf)
+            bases[block] = (probabilities + 1j * EPSILON * utilities) / divisors
 
     def _balance(self) -> None:
         """Keep only the coordinates that reach the root, and enclose them more tightly."""

@@ -1,6 +1,6 @@
 """The last step of a probabilistic clause: it finds or makes the choice of its ground instance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nsprolog.errors import Error, ProgramError
 from nsprolog.ground.clauses import Clause
@@ -14,6 +14,8 @@ from nsprolog.syntax.terms import (
     NIL,
     Term,
     Var,
+    arguments,
+    is_fixed,
     is_ground,
     make_list,
     split_list,
@@ -61,12 +63,22 @@ def ground_choice(machine: Machine, clause: Clause) -> int:
     return first
 
 
-class Chooser:
-    """Compiles the choice of one head of a clause, after its body has been laid out."""
+def is_ground_fact(clause: Clause) -> bool:
+    """Whether a clause has no body, no variable and no domain."""
+    if clause.body != "true":
+        return False
+    if len(clause.heads) > 1:
+        return _instances(clause).is_fixed
+    if not all(map(is_fixed, clause.heads + clause.weights)):
+        return False
+    return not clause.weights or not arguments(clause.weights[0], "nn", 4)
 
-    def __init__(self, clause: Clause, head: int, layout: Layout) -> None:
-        self.clause = clause
-        self.head = head
+
+class _Instances:
+    """The variables that tell the instances of a probabilistic clause apart."""
+
+    def __init__(self, clause: Clause) -> None:
+        self.is_fixed = all(map(is_fixed, clause.heads + clause.weights))
         self.output: Var | None = None
         if (
             isinstance(neural := parse_weight(clause.weights[0]), Neural)
@@ -75,8 +87,7 @@ class Chooser:
             if not isinstance(neural.output, Var):
                 cause = f"the output {brief(neural.output)} of a neural disjunction"
                 raise ProgramError(f"{cause} must be a variable", clause.position)
-            self.output = neural.output
-            self.build_output = layout.builder([neural.output, neural.domain])
+            self.output, self.domain = neural.output, neural.domain
         in_heads = {v for term in clause.heads for v in variables(term)}
         in_weights = {v: None for weight in clause.weights for v in _needed(weight)}
         found = dict.fromkeys(clause.choice_variables()) | in_weights
@@ -84,23 +95,51 @@ class Chooser:
         self.optional = {
             v for v in found if v.name[0] == "_" and v not in in_heads and v not in in_weights
         }
-        self.build = layout.builder(self.variables)
         # Under proofs every use counts, so instances that differ only in the body are alike.
         self.naming = [
             at for at, v in enumerate(self.variables) if v in in_heads or v in in_weights
         ]
         self.in_weights = in_weights
 
+
+def _instances(clause: Clause) -> _Instances:
+    instances = clause.instances = clause.instances or _Instances(clause)
+    return instances
+
+
+class Chooser:
+    """Compiles the choice of one head of a clause, after its body has been laid out."""
+
+    def __init__(self, clause: Clause, head: int, layout: Layout) -> None:
+        self.clause, self.head, self.instances = clause, head, _instances(clause)
+        self.output = self.instances.output
+        if self.output is not None:
+            self.build_output = layout.builder([self.output, self.instances.domain])
+        self.build = layout.builder(self.instances.variables)
+        self._domains: dict[Term, dict[Term, list[tuple[int, Term]]]] = {}
+
+    def _candidates(self, output: Term, domain: Term) -> Iterable[tuple[int, Term]]:
+        """The outcomes of a domain that may match `output`, with their places."""
+        if not (is_fixed(output := substitute(output)) and is_fixed(domain := substitute(domain))):
+            return enumerate(split_list(domain)[0])
+        if (places := self._domains.get(domain)) is None:
+            places = {}
+            for place, outcome in enumerate(split_list(domain)[0]):
+                places.setdefault(outcome, []).append((place, outcome))
+            self._domains[domain] = places
+        return places.get(output, ())
+
     def _first_node(self, machine: Machine) -> int:
-        terms, names = self.build(machine.env), self.variables
+        terms, names = self.build(machine.env), self.instances.variables
         if machine.counts_proofs:
-            terms, names = tuple(terms[at] for at in self.naming), [names[at] for at in self.naming]
+            naming = self.instances.naming
+            terms, names = tuple(terms[at] for at in naming), [names[at] for at in naming]
         key, values, unbound = variant(terms, machine.trail)
         first = machine.choices.get((self.clause, key))
         if first is None:
             named = dict(zip(names, values))
             if unbound:
-                needed = self.in_weights if machine.counts_proofs else named
+                needed = self.instances.in_weights if machine.counts_proofs else named
                 self._check_bound({v: value for v, value in named.items() if v in needed})
             first = _add(machine, self.clause, named, self.output)
             machine.choices[self.clause, key] = first
@@ -108,7 +147,7 @@ class Chooser:
 
     def _check_bound(self, values: dict[Var, Term]) -> None:
         for variable, value in values.items():
-            if variable not in self.optional and not is_ground(value):
+            if variable not in self.instances.optional and not is_ground(value):
                 sentence = self.clause.sentence
                 raise ProgramError(
                     f"variable {variable.name} is unbound in the probabilistic clause for "
@@ -129,7 +168,7 @@ class Chooser:
             first = self._first_node(machine)
             assume = machine.assume if is_fact else machine.choose
             output, domain = self.build_output(machine.env)
-            for node, outcome in enumerate(split_list(domain)[0], first):
-                yield unify(output, outcome, machine.trail) and assume(node)
+            for place, outcome in self._candidates(output, domain):
+                yield unify(output, outcome, machine.trail) and assume(first + place)
 
         return choose if self.output is None else lambda m: m.attempt(outcomes(m), then)

@@ -1,5 +1,7 @@
 """What one sentence of a program says: its heads, their weights and its body."""
 
+from typing import Any
+
 from nsprolog.errors import Position, ProgramError
 from nsprolog.ground.faults import brief
 from nsprolog.ground.grammar_rules import grammar_clause
@@ -43,7 +45,7 @@ class Clause:
     `number` tells the clauses of a program apart. `sentence` is its text, if it has one.
     """
 
-    __slots__ = ("body", "heads", "number", "sentence", "weights")
+    __slots__ = ("body", "heads", "instances", "number", "sentence", "weights")
 
     def __init__(
         self,
@@ -57,6 +59,7 @@ class Clause:
         self.body = body
         self.sentence = sentence
         self.number = -1
+        self.instances: Any = None  # what all its heads share, once one has been compiled
 
     @property
     def position(self) -> Position | None:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from nsprolog.errors import Error, LimitError
 from nsprolog.ground import tabling
 from nsprolog.ground.arithmetic import COMPARISONS, PYTHON_FAULTS, failure
-from nsprolog.ground.choices import Chooser, ground_choice
+from nsprolog.ground.choices import Chooser, ground_choice, is_ground_fact
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.machine import (
     BARRIER,
@@ -35,7 +35,6 @@ from nsprolog.syntax.terms import (
     Var,
     arguments,
     deref,
-    is_fixed,
     operands,
     struct,
     variables,
@@ -301,16 +300,10 @@ def _enter_ground_fact(machine: Machine, rule: Rule, args: Terms, header: Frame)
     return step
 
 
-def _is_ground_fact(clause: Clause) -> bool:
-    if clause.body != "true" or not all(map(is_fixed, clause.heads + clause.weights)):
-        return False
-    return not clause.weights or not arguments(clause.weights[0], "nn", 4)
-
-
 def compile_rule(rule: Rule) -> Enter:
     """Set and return `rule.enter`, which starts the rule on some arguments and a frame header."""
     clause = rule.clause
-    if _is_ground_fact(clause):
+    if is_ground_fact(clause):
         rule.enter = _enter_ground_fact
         return _enter_ground_fact
     layout = Layout(len(rule.args))

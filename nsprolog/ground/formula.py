@@ -5,7 +5,7 @@ choice or a list of bodies, and then it holds where all the literals of some bod
 have their least-model meaning and never pass through a negation.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from nsprolog.errors import Position
@@ -89,8 +89,11 @@ class Formula:
             return ()
         return {abs(literal): None for body in bodies for literal in body}
 
-    def components(self, roots: Iterable[int]) -> Iterator[list[int]]:
-        """The strongly connected components below some literals, each after those that it uses."""
+    def components(self, roots: Iterable[int], known: Container[int] = ()) -> Iterator[list[int]]:
+        """The strongly connected components below some literals, each after those that it uses.
+
+        The search passes over the nodes that are `known`.
+        """
         finished = len(self.nodes) + 1
         low: dict[int, int] = {}
         unplaced: list[int] = []
@@ -99,6 +102,8 @@ class Formula:
             node, place, children = path[-1]
             for child in children:
                 if child not in low:
+                    if child in known:
+                        continue
                     low[child] = len(unplaced)
                     path.append((child, len(unplaced), iter(self.children(child))))
                     unplaced.append(child)

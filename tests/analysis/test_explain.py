@@ -196,3 +196,15 @@ def test_a_search_that_is_cut_short_says_so():
     why = explained(source, "p(40)", top=1)
     assert why.proofs[0].probability == pytest.approx(0.9 * 0.6**40)
     assert not why.is_exact and "cut short" in str(why)
+
+
+def test_each_of_many_answers_has_its_own_influences():
+    count = 120
+    source = "".join(f"0.5::a({at}). query(q({at})). " for at in range(count))
+    source += f"0.5::a({count}). 0.3::c. q(I) :- a(I), c. q(I) :- J is I + 1, a(J)."
+    source += f"all :- \\+ (between(0, {count - 1}, I), \\+ q(I)). query(all)."
+    explained = Program.from_string(source).explain()
+    for at in range(count):  # the value is b + (1 - b) a c
+        slopes = {each.choice: each.gradient for each in explained[f"q({at})"].influences}
+        assert slopes == pytest.approx({f"a({at + 1})": 0.85, "c": 0.25, f"a({at})": 0.15})
+    assert explained["all"].influences[0].choice == "c"

@@ -9,7 +9,7 @@ from nsprolog.ground import tabling
 from nsprolog.ground.builtins.kinds import builtins
 from nsprolog.ground.clauses import split_quantifiers
 from nsprolog.ground.faults import wrong_type
-from nsprolog.ground.formula import TRUE, Body, Outcome
+from nsprolog.ground.formula import FALSE, TRUE, Body, Outcome
 from nsprolog.ground.machine import (
     ALL,
     DEPTH,
@@ -39,6 +39,10 @@ from nsprolog.syntax.terms import (
 # Instances of a template, each with the condition under which it is a solution.
 Solutions: TypeAlias = list[tuple[Term, Body]]
 Use: TypeAlias = Callable[[Solutions], Iterator[bool]]
+# Where to go on, the numbers of items and assumptions to keep, a refusal, and the worlds left.
+_Branch: TypeAlias = tuple[int, int, int, Body, int]
+
+_FEW_CONDITIONS = 4
 
 
 def with_proofs(
@@ -79,7 +83,7 @@ def with_answers(
 
 
 class _Worlds:
-    """Splits the worlds by which solutions they have, skipping plainly impossible splits."""
+    """Splits the worlds by which solutions they have, skipping splits seen to be empty."""
 
     def __init__(self, solver: Solver, solutions: Solutions, wanted: Term) -> None:
         self.solver = solver
@@ -91,6 +95,18 @@ class _Worlds:
         self.assumed: dict[int, None] = {}
         self.picked: dict[int, int] = {}  # for a choice, the node of the outcome that is assumed
         self.refusals: dict[Body, int] = {}
+        self.possible, self.possibilities = TRUE, None
+        conds, nodes = {cond for _, cond in solutions}, solver.formula.nodes
+        if len(conds) > _FEW_CONDITIONS and any(
+            len(cond) > 1 or type(nodes[abs(literal)]) is not Outcome
+            for cond in conds
+            for literal in cond
+        ):
+            from nsprolog.ground.possibilities import Possibilities
+
+            answers = (answer for table in solver.incomplete for answer in table.answers)
+            unfinished = {literal for _, literal, _ in answers if literal != TRUE}
+            self.possibilities = Possibilities(solver.formula, unfinished)
 
     def _holds(self, literal: int) -> bool | None:
         if literal in self.assumed or -literal in self.assumed:
@@ -116,9 +132,9 @@ class _Worlds:
     def lists(self) -> Iterator[list[Term] | None]:
         """Each list, with its condition assumed by the solver, or `None` for a dead end."""
         taken: list[Term] = []
-        pending: list[tuple[int, int, int, Body]] = [(0, 0, 0, ())]
+        pending: list[_Branch] = [(0, 0, 0, (), TRUE)]
         while pending:
-            start, length, count, refusal = pending.pop()
+            start, length, count, refusal, self.possible = pending.pop()
             del taken[length:]
             self._retract(count)
             self._assume(refusal)
@@ -137,18 +153,24 @@ class _Worlds:
                 assumed = self.solver.formula.define([tuple(self.assumed)])
                 yield taken if self.solver.assume(assumed) else None
 
-    def _may_take(
-        self, cond: Body, place: int, length: int, pending: list[tuple[int, int, int, Body]]
-    ) -> bool:
+    def _may_take(self, cond: Body, place: int, length: int, pending: list[_Branch]) -> bool:
         truths = [self._holds(literal) for literal in cond]
         if False in truths:
             return False
         if undecided := tuple(literal for literal, t in zip(cond, truths) if t is None):
             if undecided not in self.refusals:
                 self.refusals[undecided] = -self.solver.formula.define([undecided])
-            if self.refusals[undecided] in self.assumed:
+            if (refusal := self.refusals[undecided]) in self.assumed:
                 return False
-            pending.append((place + 1, length, len(self.assumed), (self.refusals[undecided],)))
+            holds = fails = self.possible
+            if self.possibilities is not None:
+                holds, fails = self.possibilities.split(self.possible, undecided)
+            if holds == FALSE:
+                self._assume((refusal,))
+                return False
+            if fails != FALSE:
+                pending.append((place + 1, length, len(self.assumed), (refusal,), fails))
+            self.possible = holds
             self._assume(undecided)
         return True
 

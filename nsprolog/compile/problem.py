@@ -1,6 +1,6 @@
 """What there is to compile: the needed part of a formula, without constants, split into parts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -68,15 +68,20 @@ def extract(
     answers: Sequence[int],
     evidence: Sequence[int],
     outcome_count: Callable[[int], int],
+    names: Mapping[int, Hashable] | None = None,
 ) -> tuple[Problem, list[int]]:
-    """The problem below some literals, and the formula's number for each of its variables."""
+    """The problem below some literals, and the formula's number for each of its variables.
+
+    Atoms with the same rules become one, unless they have different `names`.
+    """
+    names = names or {}
     rules: dict[int, list[Body]] = {}
     cycles: dict[int, list[int]] = {}
     leaves: dict[int, tuple[int, int]] = {}
     variables: dict[int, int] = {}
     counts: list[int] = []
     same = {TRUE: TRUE, FALSE: FALSE}  # literals that stand for a constant or an earlier literal
-    defined: dict[frozenset[Body], int] = {}  # calls of different shapes ground an atom repeatedly
+    defined: dict[Hashable, int] = {}  # calls of different shapes ground an atom repeatedly
     replaced, nodes = same.keys(), formula.nodes
     for component in formula.components(chain(answers, evidence)):
         for node in component:
@@ -99,16 +104,16 @@ def extract(
                 bodies = list(dict.fromkeys(bodies))
             if len(component) > 1:
                 rules[node], cycles[node] = bodies, component
-                defined[distinct] = node
+                defined[names.get(node), distinct] = node
                 continue
             if node in chain.from_iterable(bodies):
                 bodies = [body for body in bodies if node not in body]
                 distinct = frozenset(bodies)
             if () in distinct or not bodies:
                 literal = TRUE if bodies else FALSE
-            elif len(bodies) == 1 and len(bodies[0]) == 1:
+            elif len(bodies) == 1 and len(bodies[0]) == 1 and node not in names:
                 literal = bodies[0][0]
-            elif (literal := defined.setdefault(distinct, node)) == node:
+            elif (literal := defined.setdefault((names.get(node), distinct), node)) == node:
                 rules[node] = bodies
                 continue
             same[node], same[-node] = literal, -literal

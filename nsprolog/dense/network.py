@@ -18,6 +18,10 @@ class Unsuited(Exception):
     """These rules are no Bayesian network, or one that tables would not make quick."""
 
 
+class TooWide(Unsuited):
+    """Some table would be too large, or its atoms do not exclude each other."""
+
+
 class Table(NamedTuple):
     """The chance of each state of a variable for each of its parents', the last changing fastest.
 
@@ -134,7 +138,7 @@ class Network:
         rules, parents = self._rules[variable], self.parents[variable]
         sizes = [self.table(parent).shape[-1] for parent in parents]
         if (count := prod(sizes)) > _ROWS_PER_RULE * len(rules) + _SPARE_ROWS:
-            raise Unsuited
+            raise TooWide
         state = {atom: at for at, atom in enumerate(self.atoms[variable])}
         none, width = len(state), len(state) + 1
         strides = {parent: width * prod(sizes[at + 1 :]) for at, parent in enumerate(parents)}
@@ -144,7 +148,7 @@ class Network:
         for rows, (heads, chances, _) in zip(self._rows(variable, strides), rules):
             for row in rows:
                 if row in given and (len(heads) > 1 or given[row] != heads):
-                    raise Unsuited  # two of its atoms can hold together
+                    raise TooWide
                 given[row], rest = heads, entries[row + none]
                 for head, chance in zip(heads, chances):
                     entries[row + state[head]] += rest * chance

@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from nsprolog.compile.graphs import along_tree, graph_of, min_fill
-from nsprolog.dense.network import Network, Unsuited
+from nsprolog.dense.network import Network, TooWide
 
 # Costs are in entries of the tables that elimination visits, at a few nanoseconds each.
 _COST_OF_A_VARIABLE = 30_000  # what planning for one costs
@@ -41,15 +41,15 @@ def plans(
             if whole.cost > _MOST_AT_ONCE or sum(half.cost for half in halves) < whole.cost:
                 return [part for half in halves for part in halved(half)]
         if whole.cost > min(_MOST_AT_ONCE, allowance):
-            raise Unsuited
+            raise TooWide
         return [whole]
 
     whole = plan(asked)
     if whole.cost > _MOST_AT_ONCE and plan(set()).cost > _MOST_AT_ONCE:
-        raise Unsuited
+        raise TooWide
     found = halved(whole)
     if sum(each.cost for each in found) > allowance:
-        raise Unsuited
+        raise TooWide
     return found
 
 

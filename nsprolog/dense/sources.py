@@ -11,7 +11,7 @@ from nsprolog.dense.network import Network, Rule, Unsuited
 from nsprolog.errors import Error
 from nsprolog.ground.clauses import Clause, negated
 from nsprolog.ground.faults import callable_parts
-from nsprolog.ground.formula import FALSE, Body, Choice
+from nsprolog.ground.formula import FALSE, Body, Choice, Formula
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.store import Key, Module
 from nsprolog.ground.theory import Theory
@@ -56,6 +56,20 @@ class GroundProgram:
         if not all(_key(term) in self.heads for term in self.atoms):
             raise Unsuited
         self.network = Network(rules)
+
+    def formula(self) -> tuple[Formula, list[Sequence[float]]]:
+        """The same rules over the same atoms, and the chances of each of its choices."""
+        formula, rows = Formula(), []
+        bodies: list[list[Body]] = [[] for _ in self.atoms]
+        formula.nodes += bodies
+        for heads, chances, body in self.network.rules:
+            if chances is _CERTAIN:
+                bodies[heads[0] - _FIRST_ATOM].append(body)
+                continue
+            rows.append(chances)
+            for head, node in zip(heads, formula.add_choice(Choice(heads, tuple(chances)))):
+                bodies[head - _FIRST_ATOM].append((*body, node))
+        return formula, rows
 
     def _atom(self, term: Term) -> int:
         if not is_fixed(term) or type(term) not in (str, Struct) or negated(term):

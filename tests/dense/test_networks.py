@@ -12,14 +12,24 @@ import pytest
 
 from nsprolog import Program
 from nsprolog.dense import marginals, plans
+from nsprolog.dense.network import TooWide
 from nsprolog.errors import EvidenceError, ProgramError, SemiringError
-from nsprolog.inference import worlds
+from nsprolog.inference import networks, worlds
 from nsprolog.limits import Budget
 from nsprolog.syntax import runs
 from tests.oracle import SEMIRINGS, RandomProgram
+from tests.scopes import mentions
 from tests.test_worlds import assert_agrees
 
 SEEDS = int(os.environ.get("NETWORKS", 80))
+
+
+def outcomes(heads):
+    """The weight of each outcome of a clause, and the atoms that it gives."""
+    found = [(Fraction(10 if weight is None else weight, 10), {atom}) for weight, atom in heads]
+    rest = 1 - sum(weight for weight, _ in found)
+    has_none = rest or (len(heads) == 1 and heads[0][0] is not None)
+    return found + [(rest, set())] * bool(has_none)
 
 
 class RandomNetwork:
@@ -69,18 +79,16 @@ class RandomNetwork:
             self.rng.shuffle(lines)
         return "".join(line + self.rng.choice(["\n", " ", " % a. b :- c.\n"]) for line in lines)
 
-    def worlds(self):
+    def worlds(self, power=1):
         """The weight of each set of true atoms that fits the evidence, even if that is zero."""
         found = Counter({frozenset(): Fraction(1)})
         for heads, body in itertools.chain(*self.rules):
-            outcomes = [(Fraction(10 if w is None else w, 10), {x}) for w, x in heads]
-            rest = 1 - sum(weight for weight, _ in outcomes)
-            if rest or (len(heads) == 1 and heads[0][0] is not None):
-                outcomes.append((rest, set()))
+            powers = [(weight**power, new) for weight, new in outcomes(heads)]
+            shares = [(weight / sum(x for x, _ in powers), new) for weight, new in powers]
             before, found = found, Counter()
             for true, weight in before.items():
                 fires = all((x.removeprefix("\\+") in true) != (x[0] == "\\") for x in body)
-                for chance, new in outcomes if fires else [(1, set())]:
+                for chance, new in shares if fires else [(1, set())]:
                     found[true | new] += weight * chance
         fits = lambda true: all((x in true) == truth for x, truth in self.evidence.items())  # noqa: E731
         return {true: weight for true, weight in found.items() if fits(true)}
@@ -125,6 +133,48 @@ def test_any_program_has_its_enumerated_values(monkeypatch):
         for spec in SEMIRINGS:
             if spec.startswith(("probability", "pnorm")):
                 assert_agrees(drawn, Program.from_string(drawn.text()), spec)
+
+
+def test_a_p_norm_is_scaled_by_the_totals_in_its_scope(route):
+    for seed in range(SEEDS // 2):
+        network = RandomNetwork(seed)
+        weights, text = network.worlds(power=2), network.text()
+        if not (total := sum(weights.values())):
+            continue
+        rules, leaves, totals = {}, {}, []
+        for number, (heads, body) in enumerate(itertools.chain(*network.rules)):
+            goals = [(x[0] != "\\", x.removeprefix("\\+")) for x in body]
+            totals.append(sum(weight**2 for weight, _ in outcomes(heads)))
+            for pick, (weight, head) in enumerate(heads):
+                leaves[number, pick] = number
+                own = [] if weight is None else [(True, (number, pick))]
+                rules.setdefault(head, []).append((*goals, *own))
+        scope = mentions(rules, leaves)
+        shared = set().union(*map(scope, network.evidence))
+        expected = {}
+        for atom in set().union(*weights):
+            share = sum(weight for true, weight in weights.items() if atom in true) / total
+            scale = math.prod(totals[number] for number in scope(atom) - shared)
+            expected[atom.replace(" ", "")] = math.sqrt(share * scale)
+        assert Program.from_string(text).solve("pnorm(p=2)") == pytest.approx(expected), text
+
+
+def test_so_has_a_traced_program(monkeypatch):
+    monkeypatch.setattr(worlds, "_fills_tables", lambda _: True)
+    tried = []
+
+    def traced_only(inquiry, semiring, question, names):
+        tried.append(bool(names))
+        if not names:
+            raise TooWide
+        return from_formula(inquiry, semiring, question, names)
+
+    from_formula = networks._from_formula
+    monkeypatch.setattr(networks, "_from_formula", traced_only)
+    for seed in range(SEEDS):
+        drawn = RandomProgram(seed)
+        assert_agrees(drawn, Program.from_string(drawn.text()), "pnorm(p=2)")
+    assert any(tried)
 
 
 def chain(length, more=""):

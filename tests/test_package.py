@@ -11,9 +11,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "nsprolog"
 # Each may import only from those before it.
-LAYERS = """grammar errors limits jit syntax io ground circuit compile dense proofs approximate
-    tracing semirings evaluate inference lfi model training analysis interop program cli
-    __main__""".split()
+LAYERS = """grammar errors limits jit syntax io ground circuit compile dense proofs straight
+    approximate tracing semirings evaluate inference lfi model training analysis interop program
+    cli __main__""".split()
 # The conveniences of the public `Circuit`, which import their stage when they are called.
 UPWARD = {"circuit/circuit.py": ("nsprolog.compile.", "nsprolog.evaluate.literals")}
 ONLY_IMPORTERS = {"lark": "syntax/", "pysdd": "compile/", "problog": "interop/", "click": "cli/"}

@@ -85,6 +85,15 @@ class Builder:
         """The node for ``left ⊗ right``."""
         return self.gate((left, right)) if left and right else ZERO
 
+    def include(self, other: "Builder", labels: Sequence[int]) -> list[int]:
+        """Add another builder's gates, with these as its labels. Returns where its nodes went."""
+        nodes = [ZERO, ONE, *labels, *range(self.next_node, self.next_node + len(other.items))]
+        is_moved = nodes != list(range(len(nodes)))
+        self.items += (
+            [[nodes[x] for x in each] for each in other.items] if is_moved else other.items
+        )
+        return nodes
+
     def truncate(self, next_node: int) -> None:
         """Forget the gates from `next_node` on."""
         del self.items[next_node - self.first :]

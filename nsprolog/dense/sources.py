@@ -10,7 +10,7 @@ from nsprolog.compile.problem import Problem
 from nsprolog.dense.network import Network, Rule, Unsuited
 from nsprolog.errors import Error
 from nsprolog.ground.clauses import Clause, negated
-from nsprolog.ground.faults import callable_parts
+from nsprolog.ground.faults import name_and_arity
 from nsprolog.ground.formula import FALSE, Body, Choice, Formula
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.store import Key, Module
@@ -24,11 +24,6 @@ from nsprolog.syntax.terms import Struct, Term, arguments, is_fixed, operands, s
 _STATEMENTS = ("query", 1), ("evidence", 1), ("evidence", 2)
 _CERTAIN = (1.0,)
 _FIRST_ATOM = 2  # as in a formula
-
-
-def _key(term: Term) -> Key:
-    name, args = callable_parts(term)
-    return name, len(args)
 
 
 class GroundProgram:
@@ -52,8 +47,8 @@ class GroundProgram:
         self.heads: dict[Key, list[Term]] = {}
         for term, atom in self.atoms.items():
             if atom in heads:
-                self.heads.setdefault(_key(term), []).append(term)
-        if not all(_key(term) in self.heads for term in self.atoms):
+                self.heads.setdefault(name_and_arity(term), []).append(term)
+        if not all(name_and_arity(term) in self.heads for term in self.atoms):
             raise Unsuited
         self.network = Network(rules)
 
@@ -80,7 +75,7 @@ class GroundProgram:
         return self._chances_of(Choice(("",) * len(weights), weights)) if weights else _CERTAIN
 
     def _clause(self, clause: Clause) -> Iterator[Rule]:
-        if _key(clause.heads[0]) in _STATEMENTS and not clause.weights:
+        if name_and_arity(clause.heads[0]) in _STATEMENTS and not clause.weights:
             return
         weights = tuple(map(ground_weight, clause.weights))
         if not all(isinstance(weight, float) for weight in weights):
@@ -110,7 +105,10 @@ class AtomFinder(Grounder):
 
     def _instances(self, goal: Term, module: Module, sentence: Sentence | None) -> list[Answer]:
         program = self._program
-        if type(goal) not in (str, Struct) or (heads := program.heads.get(_key(goal))) is None:
+        if (
+            type(goal) not in (str, Struct)
+            or (heads := program.heads.get(name_and_arity(goal))) is None
+        ):
             raise Unsuited
         if is_fixed(goal):
             return [Answer(goal, program.atoms.get(goal, FALSE))]

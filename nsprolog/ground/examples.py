@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nsprolog.errors import Position, ProgramError
 from nsprolog.ground.clauses import Clause
-from nsprolog.ground.faults import brief, callable_parts, indicator
+from nsprolog.ground.faults import brief, callable_parts, indicator, name_and_arity
 from nsprolog.ground.store import Key, Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.unify import fresh_copy, unify
@@ -119,12 +119,6 @@ class ExampleDirectives:
         if not set(variables(key)) <= set(goal.args):
             raise ProgramError(f"{brief(key)} has a variable that {brief(goal)} does not")
         self.decoders[name_and_arity(goal)] = Clause((goal,), (struct("embed", (key,)),))
-
-
-def name_and_arity(goal: Term) -> Key:
-    """The name and arity of a goal."""
-    name, args = callable_parts(goal)
-    return name, len(args)
 
 
 def predicate_of(theory: Theory, fact: Term) -> Predicate:

@@ -74,3 +74,9 @@ def with_arguments(goal: Term, *extra: Term) -> Term:
     """A goal or head with more arguments at its end."""
     name, args = callable_parts(goal)
     return make_term(name, args + extra)
+
+
+def name_and_arity(goal: Term) -> tuple[str, int]:
+    """The name and arity of a goal."""
+    name, args = callable_parts(goal)
+    return name, len(args)

@@ -1,9 +1,9 @@
 """The answers of goals, queries and evidence, as literals of one shared formula."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from nsprolog.errors import Error, EvidenceError, LimitError, Position, ProgramError
 from nsprolog.ground.clauses import Clause, TableRow, negated
@@ -42,6 +42,13 @@ class Answer(NamedTuple):
     term: Term
     literal: int
     asked: bool = False
+
+
+Shortcut: TypeAlias = Callable[[Term], list[Answer] | None]
+
+
+def no_shortcut(goal: Term) -> None:
+    """The `Shortcut` that leaves every goal to the search."""
 
 
 class Observation(NamedTuple):
@@ -94,6 +101,7 @@ class Grounder:
         self.trace: Trace | None = self._solver.trace
         # The first node of each choice, by its clause, with the values of any variables.
         self.instances = self._solver.choices
+        self.analyses: dict[Any, Any] = {}  # what later stages have found out about the theory
         self._answers: dict[tuple[Terms, int], list[Answer]] = {}
 
     @property
@@ -114,13 +122,13 @@ class Grounder:
         with self._grounding():
             return self._answers_of(goal, None)
 
-    def queries(self) -> list[Answer]:
-        """The answers of the program's own queries."""
+    def queries(self, shortcut: Shortcut = no_shortcut) -> list[Answer]:
+        """The answers of the program's own queries, from the `shortcut` where it has any."""
         with self._grounding():
             return [
                 answer
                 for (goal,), _, sentence in self._stated("query", 1)
-                for answer in self._answers_of(goal, sentence)
+                for answer in shortcut(goal) or self._answers_of(goal, sentence)
             ]
 
     def evidence(self) -> list[Observation]:

@@ -37,6 +37,7 @@ class Labelling(ABC):
     name: the semiring's SPEC, or else its class's name.
     spec: the SPEC with which a program can state it, if there is one.
     has_laws: whether a value is the same for every circuit of a formula.
+    commutes: whether ⊗ does, as worlds need it to.
     has_unwritten_parameters: whether the semiring has learned what its SPEC does not say.
     inputs: the files that it was made from.
     """
@@ -46,7 +47,7 @@ class Labelling(ABC):
     mode: Mode
     weighting: Weighting
     current: Current
-    has_laws = True
+    has_laws = commutes = True
     has_unwritten_parameters = False
     inputs: Iterable[Path] = ()
 

@@ -9,7 +9,7 @@ from nsprolog.ground.clauses import negated
 from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.faults import callable_parts
 from nsprolog.ground.formula import Choice, Formula
-from nsprolog.ground.grounder import Answer, Grounder, Observation
+from nsprolog.ground.grounder import Answer, Grounder, Observation, Shortcut, no_shortcut
 from nsprolog.ground.theory import Theory
 from nsprolog.ground.values import to_term
 from nsprolog.ground.weights import Weight, ground_weight
@@ -54,12 +54,16 @@ class Results(dict[str, Any]):
 
 
 class Question(NamedTuple):
-    """Answers to be valued, given observations, all as literals of `formula`."""
+    """Answers to be valued, given observations, all as literals of `formula`.
+
+    `summaries` has what each of its made-up choices stands for; see `worlds.question_of`.
+    """
 
     formula: Formula
     answers: list[Answer]
     observations: list[Observation]
     operators: Operators
+    summaries: Mapping[int, Any] = {}
 
     @property
     def literals(self) -> list[int]:
@@ -134,8 +138,8 @@ def observations_of(evidence: Any) -> tuple[tuple[Any, bool | None], ...]:
     return tuple((goal, None if truth is None else bool(truth)) for goal, truth in pairs)
 
 
-def pose(grounder: Grounder, request: Request) -> Question:
-    """Ground a request."""
+def pose(grounder: Grounder, request: Request, shortcut: Shortcut = no_shortcut) -> Question:
+    """Ground a request. Its queries try the `shortcut` first, unless something is observed."""
     queries, evidence, weights, has_own_evidence = request
     loads = len(grounder.theory.loaded_by_goals)
     observations = grounder.evidence() if has_own_evidence else []
@@ -147,10 +151,11 @@ def pose(grounder: Grounder, request: Request) -> Question:
         else:
             replaced.update(_dropped(grounder.theory, negated(goal) or goal, observations))
     observations = [seen for seen in observations if seen.term not in replaced] + added
+    shortcut = no_shortcut if observations or weights else shortcut
     if queries is None:
-        found = grounder.queries()
+        found = grounder.queries(shortcut)
     else:
-        found = [answer for query in queries for answer in grounder.answers(query)]
+        found = [x for query in queries for x in shortcut(query) or grounder.answers(query)]
     if len(grounder.theory.loaded_by_goals) > loads:  # earlier goals have not seen those files
         return pose(grounder, request)
     answers: dict[Term, Answer] = {}

@@ -1,17 +1,25 @@
 """The semantics of worlds, exactly: the ground program is compiled to a circuit."""
 
+from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 from nsprolog.compile.pipeline import compile_formula
 from nsprolog.errors import LimitError
+from nsprolog.ground.faults import name_and_arity
 from nsprolog.ground.formula import Formula
-from nsprolog.inference.answering import Inquiry
+from nsprolog.ground.grounder import Answer, Grounder
+from nsprolog.inference.answering import Inquiry, answer
 from nsprolog.inference.blame import blamed
 from nsprolog.inference.labelling import Labelling
-from nsprolog.inference.questions import Compiled, Question, Results
+from nsprolog.inference.modes import Mode
+from nsprolog.inference.questions import Compiled, Question, Results, pose
 from nsprolog.limits import Budget
+from nsprolog.proofs.joins.purity import Purity, Unsupported
+from nsprolog.syntax.terms import Struct, Term
 
 _FEWEST_CHOICES, _BODIES_PER_ATOM, _LITERALS_PER_BODY = 200, 3, 2.5
+_MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth tracing
 
 
 def results_of(inquiry: Inquiry) -> Results:
@@ -21,11 +29,51 @@ def results_of(inquiry: Inquiry) -> Results:
         from nsprolog.inference.networks import written_results
 
         results = written_results(inquiry)
-    if results is None and _fills_tables(inquiry.question.formula):
+    if results is not None:
+        return results
+    if (question := question_of(inquiry)).summaries:
+        return answer(question, inquiry.labelling, inquiry.budget)
+    if _fills_tables(question.formula):
         from nsprolog.inference.networks import grounded_results
 
         results = grounded_results(inquiry)
     return inquiry.evaluated() if results is None else results
+
+
+def question_of(inquiry: Inquiry) -> Question:
+    """The question for a caller that wants only values, with straight-line goals summarised."""
+    labelling, summaries = inquiry.labelling, dict[int, Any]()
+    if "question" in vars(inquiry) or not labelling.commutes or labelling.mode != Mode():
+        return inquiry.question
+
+    def shortcut(goal: Term) -> list[Answer] | None:
+        if (purity := _purity_if_recursive(inquiry.grounder, goal)) is None:
+            return None
+        from nsprolog.inference.summarised import summarised_answers
+
+        return summarised_answers(inquiry.grounder, purity, labelling, summaries, goal)
+
+    question = pose(inquiry.grounder, inquiry.request, shortcut)
+    if not summaries:
+        inquiry.question = question
+    return question._replace(summaries=summaries)
+
+
+def _purity_if_recursive(grounder: Grounder, goal: Term) -> Purity | None:
+    """The program's call graph, if the goal is pure and reaches both a recursion and a weight."""
+    theory, known = grounder.theory, grounder.analyses
+    if theory.clause_count > _MOST_CLAUSES_READ or type(goal) not in (str, Struct):
+        return None
+    grounder.run_directives()
+    theory.read_runs(grounder.budget)
+    if (key := (theory.version, name_and_arity(goal))) not in known:
+        known[key], purity = None, known.setdefault(theory.version, Purity(theory))
+        with suppress(Unsupported):
+            predicate = purity.predicate(goal, theory.user)
+            known[key] = (
+                purity if purity.recurses(predicate) and purity.is_weighted(predicate) else None
+            )
+    return known[key]
 
 
 def _fills_tables(formula: Formula) -> bool:
@@ -42,18 +90,27 @@ def compile_answers(
 ) -> Compiled:
     """A root for each answer together with the evidence. `order` is a seed for another vtree."""
     formula = question.formula
+    counts = {number: len(summary.roots) for number, summary in question.summaries.items()}
     try:
         circuit, numbers = compile_formula(
             formula,
             [answer.literal for answer in question.answers],
             [observation.literal for observation in question.observations],
-            lambda number: labelling.outcome_count(formula.choices[number]),
-            scoped=not labelling.sums_to_one(formula.kinds),
+            lambda number: counts.get(number) or labelling.outcome_count(formula.choices[number]),
+            scoped=bool(counts) or not labelling.sums_to_one(formula.kinds),
             only_sdds=not labelling.has_laws,
             budget=budget,
             order=order,
         )
     except LimitError as error:
         raise error if budget.is_cheap else blamed(error, question) from None
+    if counts:
+        from nsprolog.inference.summarised import expanded
+
+        with budget.stage("compiling") as sizes:
+            circuit, numbers = expanded(circuit, numbers, question.summaries)
+            sizes.update(
+                choices=len(numbers), gates=circuit.gate_count, elements=circuit.element_count
+            )
     choices = [formula.choices[number] for number in numbers]
     return Compiled(circuit, choices, [answer.term for answer in question.answers], numbers)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Error, Position
-from nsprolog.ground.examples import ExampleDirectives, RankedGoal, name_and_arity
+from nsprolog.ground.examples import ExampleDirectives, RankedGoal
+from nsprolog.ground.faults import name_and_arity
 from nsprolog.model.batches import evaluate_goals
 from nsprolog.model.goals import Goal, GoalReader, hidden_facts
 from nsprolog.model.graph import select

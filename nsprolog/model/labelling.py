@@ -53,6 +53,7 @@ class ModelLabelling(Labelling):
         semiring = model.semiring
         self.name, self.spec = name_of(semiring), semiring.spec or stated
         self.weighting, self.has_laws = semiring.weighting, not semiring.soft_laws
+        self.commutes = semiring.commutes
         self.current, self.reads = self._current, 0
         scalar = semiring.spec and scalar_semiring(semiring.spec)
         self._scalar = ScalarLabelling(scalar, mode, self.current) if scalar else None

@@ -1,6 +1,7 @@
 """One goal shape as a torch module."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from nsprolog.evaluate.eager import uncompiled
 from nsprolog.model.batches import evaluate_template
 from nsprolog.model.graph import select
 from nsprolog.model.lookups import as_tensor
-from nsprolog.model.sharing.slots import fill
+from nsprolog.model.sharing.slots import fill_each
 from nsprolog.model.templates import Prepared
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term, Var
@@ -23,7 +24,7 @@ class Layer(nn.Module):
     It holds the model, so its parameters are the model's.
 
     inputs: the names of the goal's variables that stand for tensors.
-    answers, terms: the answer of each column, as text and as a term.
+    terms: the answer of each column.
     """
 
     def __init__(self, model: Any, goal: Prepared, inputs: Sequence[str]) -> None:
@@ -31,8 +32,12 @@ class Layer(nn.Module):
         self.model, self.inputs, self._goal = model, list(inputs), goal
         self._answers = goal.template.answers
         variables = [Var(name) for name in inputs]
-        self.terms: list[Term] = [fill(term, variables.__getitem__) for term in self._answers]
-        self.answers = [show(term) for term in self.terms]
+        self.terms: list[Term] = fill_each(self._answers, variables.__getitem__)
+
+    @cached_property
+    def answers(self) -> list[str]:
+        """The text of each column's answer."""
+        return [show(term) for term in self.terms]
 
     @uncompiled
     def forward(self, *tensors: Any, log: bool = False, **named: Any) -> Tensor:
@@ -61,7 +66,7 @@ class Layer(nn.Module):
         return self(*tensors, log=True, **named)
 
     def extra_repr(self) -> str:
-        return f"inputs={self.inputs}, answers={len(self.answers)}"
+        return f"inputs={self.inputs}, answers={len(self.terms)}"
 
     def _columns(self, tensors: Sequence[Any], named: dict[str, Any]) -> list[Tensor]:
         given = dict(zip(self.inputs, tensors), **named)

@@ -42,7 +42,8 @@ class Preparer:
         definitions, semiring = Definitions(theory), labelling.model.semiring
         setting = (
             f"{type(semiring.weighting).__qualname__} {weight_size(semiring)} {labelling.mode} "
-            f"{sums_to_one(semiring)} {labelling.has_laws} {self.translator.element_networks} "
+            f"{sums_to_one(semiring)} {labelling.has_laws} {labelling.commutes} "
+            f"{self.translator.element_networks} "
             f"{labelling.mode.sums_proofs and labelling.has_complement}"
         )
         self.origin = Origin((theory.source.text, theory.version), setting)

@@ -9,7 +9,7 @@ from nsprolog.circuit import ONE, ZERO
 from nsprolog.errors import Position
 from nsprolog.inference.questions import Compiled
 from nsprolog.model.goals import Shape
-from nsprolog.model.sharing.slots import fill, tensor_slot
+from nsprolog.model.sharing.slots import fill, fill_each, tensor_slot
 from nsprolog.model.tensor_terms import Constant, Embedding, Fill, Lookup, Slot
 from nsprolog.model.translation import Translator
 from nsprolog.syntax.terms import Term
@@ -93,7 +93,9 @@ class Prepared(NamedTuple):
             tensor_slot(number) if isinstance(value, Tensor) else value
             for number, value in enumerate(self.values)
         ]
-        return [fill(self.template.answers[root], constants.__getitem__) for root in self.roots]
+        return fill_each(
+            [self.template.answers[root] for root in self.roots], constants.__getitem__
+        )
 
     @property
     def possible(self) -> bool:

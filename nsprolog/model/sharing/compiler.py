@@ -16,6 +16,7 @@ from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry, compile_question
 from nsprolog.inference.joined import joined_graph
 from nsprolog.inference.questions import Compiled, Question, Request
+from nsprolog.inference.worlds import question_of
 from nsprolog.limits import Budget
 from nsprolog.model.goals import Shape
 from nsprolog.model.labelling import ModelLabelling
@@ -112,7 +113,8 @@ class Compiler:
                 purity = self._purity if pick in (each_instance, any_instance) else None
                 if purity and (joined := joined_graph(inquiry, purity, pick is each_instance)):
                     return joined
-                question = inquiry.question._replace(answers=pick(inquiry.question))
+                question = question_of(inquiry)
+                question = question._replace(answers=pick(question))
             compiled = self._circuit_or_simulation(question, budget)
         except LimitError:
             if kept is None:
@@ -176,7 +178,7 @@ def _instances(wanted: list[Term], question: Question) -> list[Answer]:
     if not all(is_ground(answer.term) for answer in question.answers):
         raise Error("a result is not ground")
     found = {answer.term: answer for answer in question.answers}
-    spare = found if len(found) <= _SPARE_ANSWERS * len(wanted) else {}
+    spare = found if question.summaries or len(found) <= _SPARE_ANSWERS * len(wanted) else {}
     return list(
         (spare | {term: found.get(term) or Answer(term, FALSE) for term in wanted}).values()
     )

@@ -1,8 +1,8 @@
 """Placeholders, which stand in a goal for whatever differs from one example to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from nsprolog.syntax.terms import Struct, Term, struct, subterms
+from nsprolog.syntax.terms import Struct, Term, fold, parts_of, struct, subterms
 
 
 def slot(number: int) -> Term:
@@ -36,11 +36,16 @@ def fill(term: Term, value_of: Callable[[int], Term]) -> Term:
     >>> fill(struct("f", (slot(0), tensor_slot(1))), "ab".__getitem__).args
     ('a', 'b')
     """
-    built: list[Term] = []
-    for part in reversed(list(subterms(term))):
-        if type(part) is Struct:
-            arguments = tuple(built.pop() for _ in part.args)
-            number = slot_number(part)
-            part = struct(part.name, arguments) if number is None else value_of(number)
-        built.append(part)
-    return built[0]
+
+    def rebuilt(part: Term, arguments: list[Term]) -> Term:
+        if type(part) is not Struct:
+            return part
+        number = slot_number(part)
+        return struct(part.name, tuple(arguments)) if number is None else value_of(number)
+
+    return fold(term, parts_of, rebuilt)
+
+
+def fill_each(terms: Sequence[Term], value_of: Callable[[int], Term]) -> list[Term]:
+    """`fill` for many terms, of which the parts that they share are filled once."""
+    return parts_of(fill(struct("terms", tuple(terms)), value_of)) if terms else []

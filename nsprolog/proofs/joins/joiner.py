@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nsprolog.ground.examples import ExampleDirectives, name_and_arity, predicate_of
+from nsprolog.ground.examples import ExampleDirectives, predicate_of
+from nsprolog.ground.faults import name_and_arity
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.store import Predicate
 from nsprolog.ground.theory import Theory

@@ -96,11 +96,9 @@ class Purity:
             below = self.reached(predicate) | {predicate}
             for caller in below:
                 for goal in self._of(caller).counts:
-                    if self._is_weighted(goal) or caller in self.reached(goal):
+                    if self.is_weighted(goal) or caller in self.reached(goal):
                         raise Unsupported
-            self._has_values[predicate] = self._is_weighted(predicate) or any(
-                map(self.component, below)
-            )
+            self._has_values[predicate] = self.is_weighted(predicate) or self.recurses(predicate)
         return self._has_values[predicate]
 
     def merges_proofs(self, predicate: Predicate) -> bool:
@@ -126,7 +124,12 @@ class Purity:
         """The number of ground facts on which it may draw."""
         return sum(self._of(each).fact_count for each in self.reached(predicate) | {predicate})
 
-    def _is_weighted(self, predicate: Predicate) -> bool:
+    def recurses(self, predicate: Predicate) -> bool:
+        """Whether it, or anything that it calls, is recursive."""
+        return any(map(self.component, self.reached(predicate) | {predicate}))
+
+    def is_weighted(self, predicate: Predicate) -> bool:
+        """Whether it, or anything that it calls, has a clause with a weight."""
         return any(self._of(each).has_weights for each in self.reached(predicate) | {predicate})
 
     def _of(self, predicate: Predicate) -> _Traits:

@@ -1,0 +1,157 @@
+"""The distribution of a traced goal's answers, as gates over its draws.
+
+Placeholders that depend on the same draws form a block, with a gate for each of their joint values.
+A function multiplies out the blocks that it reads, and sums over what nothing later needs.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from nsprolog.circuit import ONE, ZERO, Builder
+from nsprolog.ground.unify import Terms
+from nsprolog.limits import Budget
+from nsprolog.proofs.joins.purity import Unsupported
+from nsprolog.straight.functions import Functions, Solve
+from nsprolog.straight.tracing import Draw, Function
+from nsprolog.syntax.terms import Term
+
+_WIDEST = 4  # beyond it, the search and elimination may well find a better order than the program's
+_ELEMENTS_PER_ANSWER = 10  # an element is that much smaller than what the search keeps for one
+
+
+class Summary(NamedTuple):
+    """Smooth gates over some of a formula's choices, whose `roots` split those choices' worlds.
+
+    choices: their numbers in the formula, with their numbers of outcomes.
+    values: the joint values of some placeholders at each root but the last, which is for failure.
+    """
+
+    gates: Builder
+    roots: list[int]
+    choices: dict[int, int]
+    values: list[Terms]
+
+
+class _Block(NamedTuple):
+    names: Terms
+    nodes: dict[Terms, int]
+    failed: int = ZERO
+
+
+_EMPTY = _Block((), {(): ONE})
+
+
+def summarise(
+    steps: Sequence[Draw | Function], wanted: Terms, functions: Functions, budget: Budget
+) -> Summary:
+    """The joint distribution of the placeholders that are `wanted` after some steps."""
+    last = {
+        x: at for at, step in enumerate(steps) if isinstance(step, Function) for x in step.inputs
+    }
+    last |= dict.fromkeys(wanted, len(steps))
+    counts = {step.choice: len(step.values) for step in steps if isinstance(step, Draw)}
+    blocks = _Blocks(list(counts.values()), last, budget)
+    for is_trial in True, False:  # the names alone show how wide the blocks get
+        blocks.start(is_trial)
+        for at, step in enumerate(steps):
+            if isinstance(step, Draw):
+                blocks.draw(step, at)
+            else:
+                blocks.apply(step, functions.of(step), at)
+        final = blocks.joined(wanted)
+    return Summary(blocks.gates, [*final.nodes.values(), final.failed], counts, list(final.nodes))
+
+
+def _picker(names: Terms, wanted: Terms) -> Callable[[Terms], Terms]:
+    places = list(map(names.index, wanted))
+    first = places[0] if places else 0
+    if places == list(range(first, first + len(places))):
+        return itemgetter(slice(first, first + len(places)))
+    return itemgetter(*places)
+
+
+class _Blocks:
+    def __init__(self, counts: list[int], last: dict[Term, int], budget: Budget) -> None:
+        self.gates, self._last, self._budget = Builder(counts), last, budget
+        self._room = _ELEMENTS_PER_ANSWER * budget.limits.ground_size
+
+    def start(self, is_trial: bool) -> None:
+        self._is_trial, self._drawn = is_trial, 0
+        self._holders: dict[Term, _Block] = {}
+        self._closed = _EMPTY
+
+    def draw(self, step: Draw, at: int) -> None:
+        names = self._live(step.outputs, at)
+        pick, outcomes = _picker(step.outputs, names), defaultdict[Any, list[int]](list)
+        for values, label in zip(step.values, self.gates.labels(self._drawn)):
+            outcomes[values and pick(values)].append(label)
+        self._drawn += 1
+        nodes = {} if self._is_trial else {x: self.gates.sum(own) for x, own in outcomes.items()}
+        failed = nodes.pop(None, ZERO)
+        self._keep(_Block(names, nodes, failed))
+
+    def apply(self, step: Function, solve: Solve, at: int) -> None:
+        first, second = self._two(step.inputs)
+        names = self._live(first.names + second.names + step.outputs, at)
+        self._keep(self._product(first, second, names, step, solve))
+
+    def joined(self, wanted: Terms) -> _Block:
+        """All that is left, as one block with these names."""
+        first, second = self._two(wanted)
+        return self._product(self._closed, self._product(first, second, wanted), wanted)
+
+    def _live(self, names: Terms, at: int) -> Terms:
+        return tuple(name for name in names if self._last.get(name, -1) > at)
+
+    def _keep(self, block: _Block) -> None:
+        self._holders.update(dict.fromkeys(block.names, block))
+        if not block.names:
+            self._closed = self._product(self._closed, block, ())
+
+    def _two(self, names: Terms) -> tuple[_Block, _Block]:
+        """The blocks that hold some names: all but the largest as one, and the largest."""
+        held = {id(block): block for block in map(self._holders.__getitem__, names)}
+        *others, largest = sorted([_EMPTY, *held.values()], key=lambda block: len(block.nodes))
+        joint = _EMPTY
+        for block in others:
+            joint = (
+                block if joint is _EMPTY else self._product(joint, block, joint.names + block.names)
+            )
+        return joint, largest
+
+    def _product(
+        self,
+        first: _Block,
+        second: _Block,
+        names: Terms,
+        step: Function = Function((), (), "true"),  # noqa: B008
+        solve: Solve = lambda _: (),
+    ) -> _Block:
+        """Two blocks together, extended by a function, and summed over all but `names`."""
+        both, gates = first.names + second.names, self.gates
+        if len(both) > _WIDEST:
+            raise Unsupported
+        if self._is_trial:
+            return _Block(names, {})
+        self._room -= len(first.nodes) * len(second.nodes)
+        if self._room < 0:
+            raise Unsupported
+        inputs, kept = _picker(both, step.inputs), _picker(both + step.outputs, names)
+        elements: defaultdict[Terms, list[int]] = defaultdict(list)
+        failures: list[int] = []
+        for left, left_node in first.nodes.items():
+            self._budget.check("grounding")
+            for right, right_node in second.nodes.items():
+                if (outputs := solve(inputs(row := left + right))) is None:
+                    failures += left_node, right_node
+                else:
+                    elements[kept(row + outputs)] += left_node, right_node
+        if first.failed:
+            failures += first.failed, gates.sum([*second.nodes.values(), second.failed])
+        if second.failed and first.nodes:
+            failures += gates.sum(first.nodes.values()), second.failed
+        return _Block(
+            names, {x: gates.gate(own) for x, own in elements.items()}, gates.gate(failures)
+        )

@@ -1,0 +1,148 @@
+"""Straight-line goals, against running the same function in Python in every world."""
+
+import itertools
+import math
+import os
+import random
+from collections import defaultdict
+
+import pytest
+import torch
+
+from nsprolog import Model, Program
+from nsprolog.errors import ProgramError, SemiringError
+from nsprolog.inference import summarised, worlds
+
+SEEDS = int(os.environ.get("STRAIGHT", 40))
+
+# From A and the digit D to B: as goals, and as a function that gives `None` for failure.
+STEPS = [
+    ("B is A + D", lambda a, d: a + d),
+    ("B is (2 * A + D) mod 5", lambda a, d: (2 * a + d) % 5),
+    ("C is D * D, B is max(A, C)", lambda a, d: max(a, d * d)),
+    ("(D > 0 -> B is A + 1 ; B = A)", lambda a, d: a + (d > 0)),
+    ("D =\\= A, B = D", lambda a, d: None if a == d else d),
+    ("C is A + D, B is C - A", lambda a, d: d),
+    ("apart(A, D, B)", lambda a, d: abs(a - d)),
+    ("B = A", lambda a, d: a),
+    ("D = 1, B is A + D", lambda a, d: a + 1 if d == 1 else None),
+]
+FOLDS = {
+    "recursion": """total([], 0).
+        total([X|Xs], B) :- digit(X, D), total(Xs, A), STEP.""",
+    "accumulator": """total(L, S) :- reverse(L, R), go(R, 0, S). go([], S, S).
+        go([X|Xs], A, S) :- digit(X, D), STEP, go(Xs, B, S).""",
+    "index": """total(L, S) :- length(L, N), from(0, N, S). from(N, N, 0).
+        from(I, N, B) :- I < N, J is I + 1, from(J, N, A), digit(I, D), STEP.""",
+}
+APART = "apart(A, D, B) :- A >= D, B is A - D. apart(A, D, B) :- A < D, B is D - A."
+SEMIRINGS = {
+    "probability": (sum, lambda weight: weight, lambda value: value),
+    "pnorm(p=2)": (sum, lambda weight: weight**2, math.sqrt),
+    "maxtimes": (max, lambda weight: weight, lambda value: value),
+    "count": (sum, lambda weight: 1, lambda value: value),
+}
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The summaries that questions have used, however few their draws."""
+    found, question_of = [], worlds.question_of
+
+    def noting(inquiry):
+        question = question_of(inquiry)
+        found.extend(question.summaries)
+        return question
+
+    monkeypatch.setattr(summarised, "_FEWEST_DRAWS", 1)
+    monkeypatch.setattr(worlds, "question_of", noting)
+    return found
+
+
+def random_digit(rng, place):
+    """The clauses of a digit, and the weight and value of each of its outcomes."""
+    if rng.random() < 0.3:
+        text = f"0.3::coin({place}). digit({place}, 1) :- coin({place})."
+        return f"{text} digit({place}, 0) :- \\+ coin({place}).", [(0.3, 1), (0.7, 0)]
+    outcomes = list(zip(rng.choice([(0.2, 0.5, 0.3), (0.1, 0.6, 0.2)]), rng.sample(range(4), 3)))
+    text = "; ".join(f"{weight}::digit({place}, {value})" for weight, value in outcomes) + "."
+    return text, outcomes + [(0.1, None)] * (outcomes[0][0] == 0.1)
+
+
+def test_values_are_the_enumerated_ones(made):
+    for seed in range(SEEDS):
+        rng = random.Random(seed)
+        count, (goals, step) = rng.randint(1, 5), rng.choice(STEPS)
+        clauses, digits = zip(*(random_digit(rng, place) for place in range(count)))
+        text = " ".join([*clauses, APART, rng.choice(list(FOLDS.values())).replace("STEP", goals)])
+        by_result = defaultdict(list)
+        for world in itertools.product(*digits):
+            result = 0
+            for _, digit in reversed(world):
+                result = None if None in (result, digit) else step(result, digit)
+            by_result[result].append([weight for weight, _ in world])
+        by_result.pop(None, None)
+        program, start = Program.from_string(text), f"total({list(range(count))},"
+        for spec, (add, encode, decode) in SEMIRINGS.items():
+            expected = {
+                f"{start}{result})": decode(add(math.prod(map(encode, x)) for x in own))
+                for result, own in sorted(by_result.items())
+            }
+            found = program.solve(spec, queries=[f"{start}S)"])
+            assert found == pytest.approx(expected) and list(found) == list(expected), (spec, text)
+            goal = f"{start}{rng.randrange(4)})"
+            assert program.solve(spec, queries=[goal])[goal] == pytest.approx(expected.get(goal, 0))
+    assert len(made) > 6 * SEEDS
+
+
+COIN = """0.5::bit(X, 0); 0.5::bit(X, 1).
+    sum([], 0). sum([X|Xs], S) :- bit(X, D), sum(Xs, R), S is D + R."""
+
+
+def test_a_choice_that_is_used_twice_has_one_outcome(made):
+    assert Program.from_string(COIN).solve(queries=["sum([a, a], S)"]) == {
+        "sum([a, a],0)": 0.5,
+        "sum([a, a],2)": 0.5,
+    }
+
+
+def test_evidence_and_other_queries_see_the_same_choices(made):
+    program, goal = Program.from_string(COIN), "sum([a, b],2)"
+    assert program.solve(queries=[goal, "bit(a,1)", "sum([b, c],1)"]) == {
+        goal: 0.25,
+        "bit(a,1)": 0.5,
+        "sum([b, c],1)": 0.5,
+    }
+    assert len(made) == 2
+    assert program.solve(queries=[goal], evidence={"bit(a, 1)": True}) == {goal: 0.5}
+
+
+def test_a_fault_keeps_its_message(made):
+    with pytest.raises(ProgramError, match="zero") as caught:
+        Program.from_string(COIN.replace("D + R", "R / D")).solve(queries=["sum([a, b], S)"])
+    assert caught.value.position
+
+
+@pytest.mark.parametrize("spec", ["probability", "pnorm(p=2)"])
+def test_a_long_sum_is_a_convolution(spec):
+    count, power = 12, 2 if "p=2" in spec else 1
+    text = "nn(net, [X], D, [0, 1, 2])::digit(X, D)." + FOLDS["accumulator"]
+    program = Program.from_string(text.replace("STEP", "B is A + D"))
+    names = [f"X{at}" for at in range(count)]
+    model = Model(program, {"net": torch.nn.Softmax(-1)}, spec).double()
+    layer = model.layer(f"total([{', '.join(names)}], S)", inputs=names)
+    logits = torch.randn(count, 1, 3, generator=torch.manual_seed(0)).double().requires_grad_()
+    expected = torch.ones(1).double()
+    for shares in (power * logits[:, 0]).softmax(-1):
+        expected = sum(
+            torch.nn.functional.pad(expected * x, (d, 2 - d)) for d, x in enumerate(shares)
+        )
+    found = layer.log_prob(*logits)[0]
+    torch.testing.assert_close(found, expected.log())
+    slopes = [torch.autograd.grad(each, logits) for each in (found[5], expected[5].log())]
+    torch.testing.assert_close(*slopes)
+
+
+def test_a_product_that_does_not_commute_is_still_refused():
+    with pytest.raises(SemiringError):
+        Program.from_string(COIN).solve("matrix(dim=2)", queries=["sum([a, b, c, d, e, f, g], S)"])

@@ -9,20 +9,21 @@ from nsprolog.ground.formula import FALSE, Choice
 from nsprolog.ground.grounder import Answer, Grounder
 from nsprolog.ground.unify import fresh_copy
 from nsprolog.inference.labelling import Labelling
-from nsprolog.proofs.joins.purity import Purity, Unsupported
+from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.functions import Functions, function_of
+from nsprolog.straight.loops import LoopingPurity
 from nsprolog.straight.summaries import Summary, summarise
 from nsprolog.straight.tracing import Draw, Tracer, placeholders
 from nsprolog.syntax.terms import Term, is_fixed, is_ground, make_list, standard_order, substitute
 
 _FEWEST_DRAWS = 6
 # Without the laws a value depends on its circuit, which is an SDD wherever one can be had.
-_ELEMENTS_BEYOND_SDDS = 200_000
+_ELEMENTS_BEYOND_SDDS = 20_000
 
 
 def summarised_answers(
     grounder: Grounder,
-    purity: Purity,
+    purity: LoopingPurity,
     labelling: Labelling,
     summaries: dict[int, Summary],
     goal: Term,

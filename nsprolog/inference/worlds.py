@@ -15,7 +15,8 @@ from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Compiled, Question, Results, pose
 from nsprolog.limits import Budget
-from nsprolog.proofs.joins.purity import Purity, Unsupported
+from nsprolog.proofs.joins.purity import Unsupported
+from nsprolog.straight.loops import LoopingPurity
 from nsprolog.syntax.terms import Struct, Term
 
 _FEWEST_CHOICES, _BODIES_PER_ATOM, _LITERALS_PER_BODY = 200, 3, 2.5
@@ -47,7 +48,7 @@ def question_of(inquiry: Inquiry) -> Question:
         return inquiry.question
 
     def shortcut(goal: Term) -> list[Answer] | None:
-        if (purity := _purity_if_recursive(inquiry.grounder, goal)) is None:
+        if (purity := _purity_if_looping(inquiry.grounder, goal)) is None:
             return None
         from nsprolog.inference.summarised import summarised_answers
 
@@ -59,20 +60,19 @@ def question_of(inquiry: Inquiry) -> Question:
     return question._replace(summaries=summaries)
 
 
-def _purity_if_recursive(grounder: Grounder, goal: Term) -> Purity | None:
-    """The program's call graph, if the goal is pure and reaches both a recursion and a weight."""
+def _purity_if_looping(grounder: Grounder, goal: Term) -> LoopingPurity | None:
+    """The program's call graph, if the goal is pure and reaches both a loop and a weight."""
     theory, known = grounder.theory, grounder.analyses
     if theory.clause_count > _MOST_CLAUSES_READ or type(goal) not in (str, Struct):
         return None
     grounder.run_directives()
     theory.read_runs(grounder.budget)
     if (key := (theory.version, name_and_arity(goal))) not in known:
-        known[key], purity = None, known.setdefault(theory.version, Purity(theory))
+        known[key], purity = None, known.setdefault(theory.version, LoopingPurity(theory))
         with suppress(Unsupported):
             predicate = purity.predicate(goal, theory.user)
-            known[key] = (
-                purity if purity.recurses(predicate) and purity.is_weighted(predicate) else None
-            )
+            loops = purity.recurses(predicate) or purity.has_loops
+            known[key] = purity if loops and purity.is_weighted(predicate) else None
     return known[key]
 
 

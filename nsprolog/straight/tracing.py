@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nsprolog.ground.arithmetic import COMPARISONS
-from nsprolog.ground.faults import callable_parts
-from nsprolog.ground.formula import FALSE, Choice
+from nsprolog.ground.code import CONTROL
+from nsprolog.ground.faults import callable_parts, name_and_arity
+from nsprolog.ground.formula import FALSE, Choice, Outcome
 from nsprolog.ground.grounder import Grounder
-from nsprolog.ground.relevance import reached_choices
 from nsprolog.ground.simulation import flags, where_true
 from nsprolog.ground.store import Predicate, Rule
 from nsprolog.ground.unify import Terms, Trail, fresh_copy, renamed, undo, unify
-from nsprolog.proofs.joins.purity import Purity, Unsupported
+from nsprolog.proofs.joins.purity import Unsupported
+from nsprolog.straight.loops import LoopingPurity, reduced, written_out
 from nsprolog.syntax.terms import (
     Struct,
     Term,
@@ -59,7 +60,7 @@ class Tracer:
     """Collects the `steps` of one goal. It raises `Unsupported` unless they are the same always."""
 
     def __init__(
-        self, grounder: Grounder, purity: Purity, outcome_count: Callable[[Choice], int]
+        self, grounder: Grounder, purity: LoopingPurity, outcome_count: Callable[[Choice], int]
     ) -> None:
         self.steps: list[Draw | Function] = []
         self._grounder, self._purity, self._outcome_count = grounder, purity, outcome_count
@@ -85,19 +86,24 @@ class Tracer:
                 raise Unsupported
             self.steps += [Function(placeholders(test), (), test) for test in tests]
             return []
-        is_builtin = self._purity.is_builtin(goal, self._user)
-        if is_builtin or not self._purity.is_weighted(self._purity.predicate(goal, self._user)):
-            if inputs := placeholders(goal):
-                self.steps.append(Function(inputs, *self._outputs(goal)))
-            elif not self._solve(goal):
-                raise Unsupported
-            return []
-        predicate = self._purity.predicate(goal, self._user)
-        if (body := self._only_body(predicate, callable_parts(goal)[1])) is not None:
+        if type(goal) is Struct and self._purity.is_loop(goal, self._user):
+            return written_out(goal)
+        if (is_builtin := self._purity.is_builtin(goal, self._user)) and (steps := reduced(goal)):
+            return steps
+        predicate = None if is_builtin else self._purity.predicate(goal, self._user)
+        is_weighted = predicate is not None and self._purity.is_weighted(predicate)
+        # A pure recursion over drawn values may take them one at a time.
+        enters = predicate and (
+            is_weighted or (self._purity.recurses(predicate) and placeholders(goal))
+        )
+        if predicate and enters and (body := self._only_body(predicate, goal)) is not None:
             return body
-        if self._purity.recurses(predicate) or placeholders(goal):
+        if (inputs := placeholders(goal)) and not is_weighted:
+            self.steps.append(Function(inputs, *self._outputs(goal)))
+        elif is_weighted and not inputs:
+            self._draw(goal)
+        elif is_weighted or not self._solve(goal):
             raise Unsupported
-        self._draw(goal)
         return []
 
     def _outputs(self, goal: Term) -> tuple[Terms, Term]:
@@ -116,20 +122,23 @@ class Tracer:
             raise Unsupported
         return bool(answers) and unify(goal, fresh_copy(answers[0].term), self._trail)
 
-    def _only_body(self, predicate: Predicate, args: Terms) -> list[Term] | None:
+    def _only_body(self, predicate: Predicate, goal: Term) -> list[Term] | None:
         """Enter the one rule that applies, if there is but one and it has no weight or branch."""
-        start = len(self._trail)
+        start, args = len(self._trail), callable_parts(goal)[1]
         if len(predicate.rules) > _MOST_RULES or any(x.clause.weights for x in predicate.rules):
             return None
         fitting = []
         for rule in predicate.living():
-            fitting += [rule] * (self._enter(rule, args) is not None)
+            goals = self._enter(rule, args)
             undo(self._trail, start)
+            fitting += [rule] * (goals is not None)
+            if goals and goals[0] == "!":
+                break
         if len(fitting) == 1 and fitting[0].module is self._user:
             body = self._enter(fitting[0], args) or []
-            branches = (goal for goal in body if arguments(goal, ";", 2))
-            negations = (x for goal in body for x in arguments(goal, "\\+", 1))
-            if all(self._purity.is_builtin(x, self._user) for x in (*branches, *negations)):
+            body = body[body[:1] == ["!"] :]
+            controls = (goal for goal in body if name_and_arity(goal) in CONTROL)
+            if all(self._purity.is_builtin(goal, self._user) for goal in controls):
                 return body
             undo(self._trail, start)
         return None
@@ -169,7 +178,12 @@ class Tracer:
         formula, asked = self._grounder.formula, fresh_copy(goal)
         answers = self._grounder.answers(asked)
         literals = [answer.literal for answer in answers]
-        choices = reached_choices(formula, literals)
+        choices: list[int] = []
+        for node, *_ in formula.components(literals):
+            if isinstance(leaf := formula.nodes[node], Outcome) and leaf.choice not in choices:
+                choices.append(leaf.choice)
+                if len(choices) > 1:
+                    break
         if len(choices) != 1 or choices[0] in self._drawn or len(self._drawn) > _MOST_DRAWS:
             raise Unsupported
         self._drawn.add(choices[0])

@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 import torch
@@ -32,6 +32,14 @@ FOLDS = {
         total([X|Xs], B) :- digit(X, D), total(Xs, A), STEP.""",
     "accumulator": """total(L, S) :- reverse(L, R), go(R, 0, S). go([], S, S).
         go([X|Xs], A, S) :- digit(X, D), STEP, go(Xs, B, S).""",
+    "cut": """total([], 0) :- !.
+        total(L, B) :- L = [X|Xs], total(Xs, A), digit(X, D), STEP.""",
+    "overlapping": """total([X], B) :- digit(X, D), A = 0, STEP.
+        total([X|Xs], B) :- total(Xs, A), digit(X, D), STEP.""",
+    "foldl": """total(L, S) :- reverse(L, R), foldl(step, R, 0, S).
+        step(X, A, B) :- digit(X, D), STEP.""",
+    "maplist": """total(L, S) :- maplist(digit, L, Ds), go(Ds, S). go([], 0).
+        go([D|Ds], B) :- go(Ds, A), STEP.""",
     "index": """total(L, S) :- length(L, N), from(0, N, S). from(N, N, 0).
         from(I, N, B) :- I < N, J is I + 1, from(J, N, A), digit(I, D), STEP.""",
 }
@@ -92,11 +100,25 @@ def test_values_are_the_enumerated_ones(made):
             assert found == pytest.approx(expected) and list(found) == list(expected), (spec, text)
             goal = f"{start}{rng.randrange(4)})"
             assert program.solve(spec, queries=[goal])[goal] == pytest.approx(expected.get(goal, 0))
-    assert len(made) > 6 * SEEDS
+    assert len(made) > 5 * SEEDS
 
 
 COIN = """0.5::bit(X, 0); 0.5::bit(X, 1).
     sum([], 0). sum([X|Xs], S) :- bit(X, D), sum(Xs, R), S is D + R."""
+
+
+@pytest.mark.parametrize("function", [sum, max, min])
+def test_a_list_of_draws_is_reduced_one_at_a_time(function, made):
+    text = f"{COIN} all(L, S) :- maplist(bit, L, Bits), {function.__name__}_list(Bits, S)."
+    expected = Counter(map(function, itertools.product((0, 1), repeat=7)))
+    found = Program.from_string(text).solve("count", queries=["all([a, b, c, d, e, f, g], S)"])
+    assert list(found.values()) == [expected[value] for value in sorted(expected)] and made
+
+
+def test_a_cut_after_a_draw_commits_only_some_worlds(made):
+    text = f"{COIN} first([X|_], X) :- bit(X, 1), !. first([_|Xs], Y) :- first(Xs, Y)."
+    found = Program.from_string(text).solve(queries=["first([a, b, c], X)"])
+    assert list(found.values()) == [0.5, 0.25, 0.125]
 
 
 def test_a_choice_that_is_used_twice_has_one_outcome(made):

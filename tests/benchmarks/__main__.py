@@ -1,6 +1,6 @@
 """Time nsprolog beside its peers.
 
-    python -m tests.benchmarks [inference|circuits|training|tasks|approximate|proofs] [options]
+    python -m tests.benchmarks [NAME] [options]
 
 With no name, all run with their defaults. Each takes --help.
 """
@@ -8,11 +8,20 @@ With no name, all run with their defaults. Each takes --help.
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["inference", "circuits", "training", "tasks", "approximate", "proofs"]
+BENCHMARKS = [
+    "inference",
+    "dense",
+    "commands",
+    "circuits",
+    "training",
+    "tasks",
+    "approximate",
+    "proofs",
+]
 
 if __name__ == "__main__":
     names, options = sys.argv[1:2] or BENCHMARKS, sys.argv[2:]
     if names[0] not in BENCHMARKS:
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}The names are {', '.join(BENCHMARKS)}.")
     for name in names:
         import_module(f"tests.benchmarks.{name}").main(options)

@@ -1,8 +1,12 @@
-"""Turns a Bayesian network in Hugin's .net format into a program that asks for every posterior."""
+"""Turns a Bayesian network in Hugin's .net format into a program that asks for every posterior.
+
+Run on such a file, it prints the same posteriors from pyAgrum's junction tree.
+"""
 
 import itertools
 import random
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,3 +77,26 @@ def clauses(path):
     seen = observe(variables, random.Random(1))
     lines += [f"evidence({atom(name, state)})." for name, state in seen.items()]
     return lines + [f"query({atom(name)})." for name in variables if name not in seen]
+
+
+def print_pyagrum_posteriors(path):
+    import pyagrum
+
+    pyagrum.setNumberOfThreads(1)
+    variables, network = read(path), pyagrum.BayesNet()
+    for name, variable in variables.items():
+        network.add(name, variable.states)
+    for name, (_, parents, rows) in variables.items():
+        for parent in parents[::-1]:
+            network.addArc(parent, name)
+        network.cpt(name).fillWith(list(itertools.chain(*rows)))
+    engine, seen = pyagrum.LazyPropagation(network), observe(variables, random.Random(1))
+    engine.setEvidence(seen)
+    engine.makeInference()
+    for name in variables.keys() - seen.keys():
+        posterior = enumerate(engine.posterior(name).tolist())
+        print(*(f"{atom(name, state)}: {p}" for state, p in posterior), sep="\n")
+
+
+if __name__ == "__main__":
+    print_pyagrum_posteriors(sys.argv[1])

@@ -67,7 +67,7 @@ def written_out(goal: Struct) -> list[Term]:
     items, tail = split_list(lists[0])
     if tail != NIL:
         raise Unsupported
-    columns: list[list[Term]] = [items, *([Var() for _ in items] for _ in lists[1:])]
+    columns = [items, *(list[Term](Var() for _ in items) for _ in lists[1:])]
     goals: list[Term] = [struct("=", (x, make_list(column))) for x, column in zip(lists, columns)]
     if ends:
         states = [ends[0], *(Var() for _ in items)]

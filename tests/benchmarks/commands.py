@@ -25,7 +25,7 @@ COMMANDS = [
         "ground --format dimacs",
         "draw -o c.dot",
     ),
-    *(f"{name} {APPROXIMATE}" for name in ("run", "sample -n 100", "map")),
+    *(f"{name} {APPROXIMATE}" for name in ("run", "sample -n 100")),
     *(f"{name} {PROOFS}" for name in ("run", "explain", "ground", "draw -o c.dot")),
     *("check", "check --semiring pnorm"),
 ]

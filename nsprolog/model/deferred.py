@@ -24,7 +24,7 @@ from nsprolog.proofs.joins.joiner import kind_of
 from nsprolog.semirings.numerics import log_sum_segments
 from nsprolog.syntax.terms import Struct, Term, Var, make_term, parts_of
 
-_GOALS_PER_JOIN = 128
+_GOALS_PER_JOIN = 64
 
 
 class Deferred(NamedTuple):

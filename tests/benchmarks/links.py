@@ -15,7 +15,7 @@ BATCH, STEPS = 64, 40
 
 def milliseconds(triples, copies):
     edges = [(f"{h}/{n}", r, f"{t}/{n}") for n in range(copies) for h, r, t in triples]
-    model = EXAMPLE["model_of"](edges, [], None)
+    model = EXAMPLE["model_of"](edges, [], EXAMPLE["steps_for"](edges), None)
     goals = model.prepare(random.Random(0).sample(EXAMPLE["goals"](edges), BATCH * STEPS))
     optimizer, times = torch.optim.Adam(model.parameters(), fused=True), []
     for start in range(0, len(goals), BATCH):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from nsprolog.errors import DataError
+
 PROGRAMS = Path(__file__).parents[2] / "programs"
 # A line of the output, and its least percentage. The comments give what guessing gets.
 FLOORS = {
@@ -51,3 +53,24 @@ def test_links_are_ranked_in_a_graph_with_other_entities(tmp_path, monkeypatch, 
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "kin"), "--epochs", "4"])
     runpy.run_path(script, run_name="__main__")
     assert float(re.search(r"^mrr: (.*)", capsys.readouterr().out, re.M)[1]) > 0.8  # guessing: 0.04
+
+
+@pytest.mark.parametrize(
+    "text, found",
+    [
+        ("head\trelation\ttail\r\nAnn, Jr.\tis\tb\r\n", ("Ann, Jr.", "is", "b")),
+        ('"a\tis\t"b\n', ('"a', "is", '"b')),
+        ('# a note\n"a,1", is, b\n', ("a,1", "is", "b")),
+        ("a,_1  is b\n", ("a,_1", "is", "b")),
+        ("a,_1 is b,_2\n", "split in two ways"),
+        ("a is b\n\nb is\n", "train.txt:3: expected"),
+    ],
+)
+def test_triples_as_people_save_them(text, found, tmp_path):
+    read = runpy.run_path(str(PROGRAMS / "links" / "train.py"))["read_triples"]
+    (tmp_path / "train.txt").write_bytes(text.encode())
+    if isinstance(found, tuple):
+        assert read(tmp_path, "train") == [found]
+    else:
+        with pytest.raises(DataError, match=found):
+            read(tmp_path, "train")

@@ -6,6 +6,8 @@ from itertools import accumulate, chain, compress
 from nsprolog.circuit.circuit import FIRST_LABEL, ONE, ZERO, Assumes, Circuit
 from nsprolog.errors import DataError
 
+_RUN = 16
+
 
 class Builder:
     """Makes a circuit over choices with the given numbers of outcomes, folding constants away.
@@ -28,6 +30,7 @@ class Builder:
         self.first = FIRST_LABEL + self._offsets[-1] if first is None else first
         self.items: list[Sequence[int]] = []
         self._products: dict[tuple[int, ...], int] = {}
+        self._runs: dict[Sequence[int], int] = {}
 
     @property
     def next_node(self) -> int:
@@ -77,6 +80,26 @@ class Builder:
         """The node for ⊕ of `nodes`."""
         return self.gate([factor for node in nodes if node for factor in (node, ONE)])
 
+    def sum_without(self, nodes: Sequence[int], left_out: Iterable[int]) -> int:
+        """The node for ⊕ of `nodes` but for those at some places. Long runs of them are shared."""
+        terms, start = [], 0
+        for end in [*sorted(left_out), len(nodes)]:
+            while start < end:
+                size = min(start & -start or end, 1 << (end - start).bit_length() - 1)
+                size = size if size >= _RUN else 1
+                terms.append(self._run(nodes[start : start + size]))
+                start += size
+            start += 1
+        return self.sum(terms)
+
+    def _run(self, nodes: Sequence[int]) -> int:
+        if len(nodes) < _RUN:
+            return self.sum(nodes)
+        if (key := nodes if isinstance(nodes, range) else tuple(nodes)) not in self._runs:
+            half = len(nodes) // 2
+            self._runs[key] = self.sum([self._run(nodes[:half]), self._run(nodes[half:])])
+        return self._runs[key]
+
     def sum_of_products(self, pairs: Iterable[tuple[int, int]]) -> int:
         """The node for ⊕ of ``left ⊗ right`` over `pairs`."""
         return self.gate([factor for pair in pairs if ZERO not in pair for factor in pair])
@@ -98,6 +121,7 @@ class Builder:
         """Forget the gates from `next_node` on."""
         del self.items[next_node - self.first :]
         self._products.clear()
+        self._runs.clear()
 
     def build(
         self,

@@ -30,7 +30,7 @@ def literal_node(problem: Problem, gates: Builder, literal: int) -> int:
         return labels[outcome]
     if len(labels) == 2:
         return labels[1 - outcome]
-    return gates.sum([*labels[:outcome], *labels[outcome + 1 :]])
+    return gates.sum_without(labels, [outcome])
 
 
 class _Folder:

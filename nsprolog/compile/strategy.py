@@ -1,6 +1,6 @@
-"""Choosing between SDDs and variable elimination for each independent part.
+"""Choosing between SDDs, variable elimination and branching for each independent part.
 
-Either can be exponentially better than the other, so they take turns with growing allowances.
+Each can be exponentially better than the others, so they take turns with growing allowances.
 All but the last count work, not time, so the same formula always gives the same circuit.
 """
 
@@ -9,6 +9,7 @@ from math import inf
 from typing import TypeAlias
 
 from nsprolog.circuit import ONE, Builder
+from nsprolog.compile.branching.signs import is_routed, is_wide
 from nsprolog.compile.folding import literal_node
 from nsprolog.compile.problem import STAGE, Problem, Solution
 from nsprolog.compile.sdd.task import Task
@@ -23,6 +24,7 @@ _NARROW_ROWS_PER_RULE = 8
 _CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 400
 _MAX_ROWS = 5_000_000
 _CHEAP_BITS, _CHEAP_ELEMENTS, _MAX_ELEMENTS = 200, 150_000, 10_000_000
+_MOVES_PER_RULE, _ROWS_PER_MOVE = 5, 12
 _MAX_SECONDS = 18
 _RULES_PER_ALLOWANCE = 20_000  # so that size alone never makes a part too hard
 
@@ -59,7 +61,10 @@ def _attempts(
     part: Problem, gates: Builder, only_sdds: bool, budget: Budget, seed: int | None
 ) -> _Attempts:
     yield _read_off(part, gates)
-    if not (only_sdds or seed is not None or _is_small(part)):
+    may_choose = not only_sdds and seed is None
+    if may_choose and is_wide(part):
+        yield _branch(part, gates, budget, _MOVES_PER_RULE * (part.rule_count + len(part.leaves)))
+    if may_choose and not _is_small(part):
         yield from _elimination_attempts(part, gates, budget)
     if not budget.is_cheap and budget.limits.memory is not None:
         yield _task(part, seed, inf)  # whoever sets that limit has said how far to go
@@ -89,6 +94,12 @@ def _task(part: Problem, seed: int | None, limit: float) -> Task:
     return Task(part, variable_order(part, seed), limit)
 
 
+def _branch(part: Problem, gates: Builder, budget: Budget, moves: float) -> Solution | None:
+    from nsprolog.compile.branching.search import branch
+
+    return branch(part, gates, budget, moves)
+
+
 def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Attempts:
     from nsprolog.compile.elimination.eliminate import eliminate
     from nsprolog.compile.elimination.plans import bucket_plan, forward_plan
@@ -108,6 +119,9 @@ def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Att
     # Going forward guesses nothing outside cycles, so it may still beat the buckets by far.
     if not part.cycles and estimate > 1000 + 2 * _NARROW_ROWS_PER_RULE * count:
         yield go_forward(min(estimate, 4 * _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count / 4))
+    if estimate > cheap and is_routed(part):
+        rows = cheap if budget.is_cheap else min(estimate, _MAX_ROWS)
+        yield _branch(part, gates, budget, rows / _ROWS_PER_MOVE)
     if budget.is_cheap:
         if estimate <= cheap:
             yield eliminate(rules, buckets, gates, budget, cheap)

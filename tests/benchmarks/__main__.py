@@ -17,6 +17,7 @@ BENCHMARKS = [
     "tasks",
     "approximate",
     "proofs",
+    "shapes",
 ]
 
 if __name__ == "__main__":

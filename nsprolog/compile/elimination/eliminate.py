@@ -6,11 +6,11 @@ from itertools import chain
 
 from nsprolog.circuit import ONE, ZERO, Builder
 from nsprolog.compile.elimination.bits import BitPool, TooWide
-from nsprolog.compile.elimination.marks import add_mark, derivatives
 from nsprolog.compile.elimination.plans import Plan
 from nsprolog.compile.elimination.rules import NO_ATOM, Rule, Rules
 from nsprolog.compile.elimination.steps import Rows, Step
 from nsprolog.compile.elimination.support import Support
+from nsprolog.compile.marks import add_mark, derivatives
 from nsprolog.compile.problem import STAGE, Solution
 from nsprolog.limits import Budget
 

@@ -30,10 +30,15 @@ def forward_plan(rules: Rules) -> Plan:
         by_head[rule.vertices[0]].append(rule)
     # Rules that read the same variables stay together, so that those leave the factor soon.
     groups: dict[tuple[int, ...], list[Rule]] = {}
+    # The heads of a disjunction may lie in many layers. They go in the first, which reads the same.
+    first: dict[tuple[int, ...], list[Rule]] = {}
     for head, own in by_head.items():
         for rule in own:
-            key = sorted(filter(labels.__contains__, rule.vertices)) or [head]
-            groups.setdefault((layer[head], *key), []).append(rule)
+            key = sorted(filter(labels.__contains__, rule.vertices))
+            group = groups.setdefault((layer[head], *(key or [head])), [])
+            if any(len(labels[variable]) > 2 for variable in key):
+                group = first.setdefault(rule.vertices[1:], group)
+            group.append(rule)
     return [(rule.vertices, (rule,)) for group in groups.values() for rule in group]
 
 

@@ -18,13 +18,14 @@ _MAX_TERMS, _MAX_TERMS_PER_ATOM = 50_000, 200
 def without_linear_cycles(problem: Problem, place: dict[int, int]) -> Problem:
     """An equivalent problem. Atoms are eliminated from the bottom of the variable order up."""
     roots = set(map(abs, problem.answers + problem.evidence))
+    names = count(max(chain(problem.rules, problem.leaves)) + 1)
+    problem = _with_exits(problem, roots, names)
     exported = roots | {
         node
         for atom, bodies in problem.rules.items()
         for node in nodes_in(bodies)
         if problem.cycles.get(node) is not problem.cycles.get(atom)
     }
-    names = count(max(chain(problem.rules, problem.leaves)) + 1)
     rules: dict[int, list[Body]] = {}
     cycles: dict[int, list[int]] = {}
     for atom, bodies in problem.rules.items():
@@ -32,7 +33,7 @@ def without_linear_cycles(problem: Problem, place: dict[int, int]) -> Problem:
         if not cycle:
             rules[atom] = bodies
         elif atom not in rules:
-            order = sorted(cycle, key=place.__getitem__, reverse=True)
+            order = sorted(cycle, key=lambda member: place.get(member, 0), reverse=True)
             if len(exported.intersection(cycle)) == 1:  # then no other atom needs its value
                 order.sort(key=exported.__contains__)
             solved = _eliminate({member: problem.rules[member] for member in order}, names)
@@ -44,6 +45,44 @@ def without_linear_cycles(problem: Problem, place: dict[int, int]) -> Problem:
         if atom in needed:
             needed.update(nodes_in(rules[atom]))
     return problem._replace(rules={x: rules[x] for x in rules if x in needed}, cycles=cycles)
+
+
+def _with_exits(problem: Problem, roots: set[int], names: Iterator[int]) -> Problem:
+    """Where one atom alone reads a cycle, in several bodies, those become an atom of the cycle.
+
+    Then only that one is solved for, in place of every atom that it reads.
+    """
+    cycles = dict(problem.cycles)
+    readers: dict[int, set[int]] = {}  # of each cycle, by its first atom; 0 if it needs values
+    for node in roots & cycles.keys():
+        readers.setdefault(cycles[node][0], set()).add(0)
+    for atom, bodies in problem.rules.items():
+        own = cycles.get(atom)
+        for body in bodies:
+            read = [x for x in body if cycles.get(abs(x), own) is not own]
+            is_linear = len(read) == 1 and read[0] > 0 and atom not in cycles
+            for literal in read:
+                readers.setdefault(cycles[abs(literal)][0], set()).add(atom * is_linear)
+    only = {first: min(atoms) for first, atoms in readers.items() if len(atoms) == 1}
+    rules: dict[int, list[Body]] = {}
+    for atom, bodies in problem.rules.items():
+        if atom in cycles and only.get(cycles[atom][0]):
+            continue  # it follows all else that its reader needs
+        groups: dict[int, list[Body]] = {}
+        for body in bodies:
+            firsts = (cycles[x][0] for x in body if x in cycles)
+            groups.setdefault(next((x for x in firsts if only.get(x) == atom), 0), []).append(body)
+        bodies = groups.pop(0, [])
+        for first, reading in groups.items():
+            cycle = cycles[first]
+            rules.update((member, problem.rules[member]) for member in cycle)
+            if len(reading) > 1:
+                name = next(names)
+                rules[name], reading = reading, [(name,)]
+                cycles.update(dict.fromkeys(joined := [*cycle, name], joined))
+            bodies += reading
+        rules[atom] = bodies
+    return problem._replace(rules=rules, cycles=cycles)
 
 
 def _eliminate(cycle: dict[int, list[Body]], names: Iterator[int]) -> dict[int, list[Body]] | None:

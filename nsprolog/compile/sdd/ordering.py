@@ -6,10 +6,12 @@ from math import inf
 
 from nsprolog.compile.graphs import along_tree, graph_of, layered, min_fill, sweep
 from nsprolog.compile.problem import Problem
+from nsprolog.compile.sdd.affinity import by_affinity
 
 _FEW_VARIABLES = 8
 _DENSE = 50  # rules per variable, above which a second order takes longer to find than it saves
 _NARROW = 8  # cost per variable, at which an order is good enough
+_UNTELLING = 1 << 128  # the least cost of an order so wide that its cost is no guide
 _SHORT_BODY = 4
 _SHUFFLE_WINDOW = 4
 
@@ -27,6 +29,8 @@ def variable_order(problem: Problem, seed: int | None) -> list[int]:
                 order, least = candidate, cost
             if least <= _NARROW * len(order):
                 break
+        if least >= _UNTELLING:
+            order = by_affinity(problem, order)
     if seed is None:
         return order
     from random import Random
@@ -119,5 +123,5 @@ def _cost(problem: Problem, order: list[int]) -> int:
         change[max(levels)] -= 1
     widths = sorted(accumulate(change))
     if widths[-1] > 64:  # so many values must be redundant, and only large differences tell
-        return sum(widths).bit_length() << 128
+        return sum(widths).bit_length() * _UNTELLING
     return sum(1 << width for width in widths)

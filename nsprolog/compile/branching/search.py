@@ -137,7 +137,7 @@ class _Search:
 
         `undecided` has the guards of the atoms without a value, and `woken` rules that may fire.
         """
-        masks, marks = self.masks, []
+        masks, marks = self.masks, list[int]()
         users, heads, needs, mentions = masks.users, masks.heads, masks.needs, masks.mentions
         while True:
             if woken := woken & alive:

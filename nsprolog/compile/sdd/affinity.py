@@ -55,7 +55,7 @@ def _entries(problem: Problem) -> dict[int, set[int]]:
     entries: dict[int, set[int]] = {}
     for atom in problem.rules:
         if atom not in entries:
-            group, found = problem.cycles.get(atom, [atom]), set()
+            group, found = problem.cycles.get(atom, [atom]), set[int]()
             for body in (body for member in group for body in problem.rules[member]):
                 nodes = set(map(abs, body))
                 if nodes <= leaves.keys():

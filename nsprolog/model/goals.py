@@ -160,9 +160,15 @@ def abstract(
     free: dict[Term, int] = {}
     constants: dict[Any, int] = {}
     symbols = []
-    for symbol, cell in analysis.scan([query, *(goal for goal, _ in evidence)]):
+    scanned = analysis.scan([query, *(goal for goal, _ in evidence)])
+    # A recursion passes on a result or a list's tail, which come last. With those numbered first,
+    # its calls are the same for many shapes, and so share their tables.
+    for pair in () if keep_constants else reversed(scanned):
+        if pair[1] is not None:
+            constants.setdefault(pair, len(inputs) + len(constants))
+    for symbol, cell in scanned:
         if cell is not None and not keep_constants:
-            symbol = _slot(constants.setdefault((symbol, cell), len(inputs) + len(constants)))
+            symbol = _slot(constants[symbol, cell])
         elif type(symbol) is Var:
             names[symbol.name] = None
             symbol = given.get(symbol.name) or (free.setdefault(symbol, len(free)),)

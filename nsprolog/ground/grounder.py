@@ -100,7 +100,7 @@ class Grounder:
         self.formula: Formula = self._solver.formula
         self.trace: Trace | None = self._solver.trace
         # The first node of each choice, by its clause, with the values of any variables.
-        self.instances = self._solver.choices
+        self.instances, self.tables_of = self._solver.choices, self._solver.tables_of
         self.analyses: dict[Any, Any] = {}  # what later stages have found out about the theory
         self._answers: dict[tuple[Terms, int], list[Answer]] = {}
 
@@ -108,6 +108,11 @@ class Grounder:
     def is_full(self) -> bool:
         """Whether so much has been kept that later goals should get a new grounder."""
         return len(self.formula.nodes) > _MOST_NODES_KEPT or len(self._answers) > _MOST_GOALS_KEPT
+
+    @property
+    def steps(self) -> int:
+        """Roughly how many steps the last goal took. For a short one it is 0."""
+        return self._solver.steps
 
     def run_directives(self) -> None:
         """Run the directives that have not run yet, as any goal would first."""

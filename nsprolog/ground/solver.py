@@ -151,6 +151,11 @@ class Solver(Machine):
         self.scopes.clear()
         self._version = self.database.version
 
+    def tables_of(self, predicate: Predicate) -> list[tabling.Answers]:
+        """The answers of each finished call of a predicate."""
+        tables = (table for cache in self._caches for table in cache.get(predicate, {}).values())
+        return [table for table in tables if isinstance(table, list)]
+
     def call(self, goal: Term, then: Step, mode: int, module: Module) -> Step | None:
         """Run a term as a goal, with a cut in it kept local."""
         name, args = callable_parts(goal)

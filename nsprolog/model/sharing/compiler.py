@@ -22,6 +22,7 @@ from nsprolog.model.goals import Shape
 from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.sharing.cache import Cache
 from nsprolog.model.sharing.results import ResultArguments
+from nsprolog.model.sharing.targets import Targets
 from nsprolog.model.templates import Origin, Template
 from nsprolog.proofs.joins.purity import Purity
 from nsprolog.syntax.terms import Term, is_ground, standard_order
@@ -51,6 +52,8 @@ class Compiler:
         # Without the laws a value depends on its circuit, so other goals must not shape that.
         self._may_share = labelling.has_laws or labelling.mode.sums_proofs
         self._purity = Purity(theory) if labelling.mode.sums_proofs else None
+        has_targets = labelling.has_laws and not labelling.mode.sums_proofs
+        self._targets = Targets(theory, results) if has_targets and not results.is_blind else None
         self._loads = len(theory.loaded_by_goals)
         self._grounder: Grounder | None = None
         self._seconds_kept = 0.0
@@ -70,6 +73,8 @@ class Compiler:
             if missing and self._may_share:
                 self._compile_families(missing, budget)
                 missing = [shape for shape in missing if shape not in self._places]
+            if self._targets:
+                self._targets.expect(missing)
             for done, shape in enumerate(missing, 1):
                 try:
                     pick = each_instance if shape.each else any_instance
@@ -113,7 +118,8 @@ class Compiler:
                 purity = self._purity if pick in (each_instance, any_instance) else None
                 if purity and (joined := joined_graph(inquiry, purity, pick is each_instance)):
                     return joined
-                question = question_of(inquiry)
+                targets = self._targets if pick is any_instance else None
+                question = targets.question(shape, inquiry) if targets else question_of(inquiry)
                 question = question._replace(answers=pick(question))
             compiled = self._circuit_or_simulation(question, budget)
         except LimitError:

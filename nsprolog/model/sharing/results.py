@@ -15,7 +15,7 @@ class ResultArguments:
     """Finds the arguments of a program's predicates that are only results."""
 
     def __init__(self, definitions: Definitions) -> None:
-        self._definitions = definitions
+        self._definitions, self.is_blind = definitions, definitions.has_modules
         self._known: dict[tuple[Key, int], bool] = {}
 
     def result_place(self, query: Term) -> int | None:
@@ -26,12 +26,13 @@ class ResultArguments:
             key = (query.name, len(query.args)), place
             if type(query.args[place]) is not Struct:
                 if key not in self._known:
-                    self._known[key] = self._is_result(*key)
+                    self._known[key] = self.is_result(*key)
                 if self._known[key]:
                     return place
         return None
 
-    def _is_result(self, indicator: Key, place: int) -> bool:
+    def is_result(self, indicator: Key, place: int) -> bool:
+        """Whether an argument of a predicate may be left free."""
         pending, seen = [(indicator, place)], set()
         while pending:
             indicator, place = key = pending.pop()
@@ -39,7 +40,7 @@ class ResultArguments:
                 continue
             seen.add(key)
             clauses = self._definitions.clauses(indicator)
-            if not clauses or self._definitions.has_modules:
+            if not clauses or self.is_blind:
                 return False
             for clause in clauses:
                 if clause.body == "true" and _is_plain_fact(clause, indicator, place):

@@ -95,6 +95,12 @@ def count(_typing: Any, bits: Any) -> Any:
     return types.int64(bits), generate
 
 
+@intrinsic
+def trailing_zeros(_typing: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set in one word."""
+    return word(word), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
 def _define(function: Callable[..., Any], instruction: str) -> None:
     """Give `Bits` an operator that works word by word. Its right side may be an integer."""
 

@@ -108,7 +108,8 @@ class _Part:
         if not self.problem.evidence:
             given_spread = 0
         log_odds = Decimal(joint - given) - max(1 - seen.value, Decimal("0.5")).ln()
-        half = Decimal(math.hypot(spread, given_spread))
+        # The other side's share is off by about as much as the two estimates differ.
+        half = Decimal(math.hypot(spread, given_spread)) + 2 * abs(_logistic(log_odds) - seen.value)
         if not study.agrees:
             return Estimate(_logistic(log_odds), Decimal(0), Decimal(1), agrees=False)
         return Estimate(_logistic(log_odds), _logistic(log_odds - half), _logistic(log_odds + half))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nsprolog.approximate.constraints import Constraints
 from nsprolog.approximate.netlist import WORK_PER_LITERAL, Coins, Netlist
 from nsprolog.approximate.populations import Plan, Sampler, Samplers
 
@@ -47,21 +48,27 @@ class Stratum:
 
     def search(self, log_chance: float, samplers: Samplers) -> None:
         """Find the suspects whose probability is not negligible beside the given one."""
-        suspects, ranks, floor = [], self.plan.ranks, log_chance + _NEGLIGIBLE
-        candidates = self._candidates(samplers)
+        candidates, floor = self._candidates(samplers), log_chance + _NEGLIGIBLE
         # A hasty look comes first. It estimates too little, and by as much for the whole stratum.
-        whole = samplers(self.net)
-        hasty = whole.follow(ranks, -math.inf, True) if candidates else None
-        shortfall = max(self.plan.log_chance - hasty.log_chance, 0) if hasty else math.inf
-        started = self.work = self.work + whole.work
+        hasty_floor = -math.inf
+        if candidates and not self.plan.constraints:
+            if hasty := (whole := samplers(self.net)).follow(self.plan.ranks, -math.inf, True):
+                hasty_floor = floor + min(hasty.log_chance - self.plan.log_chance, 0)
+            self.work += whole.work
+        suspects, started = [], self.work
         literals = (self._coins.define(list(zip(group))) for group in candidates)
         for tries, literal in enumerate(x for x in literals if self._coins.log_bound(x) > floor):
             if tries >= _FEWEST_TRIES and self.work - started > _WORK_OF_TRIES:
                 break
-            sampler = samplers(self._netlist([*self._condition, literal], self._watched))
-            is_likely = not hasty or sampler.follow(ranks, floor - shortfall, True)
-            if is_likely and (plan := sampler.follow(ranks, floor, False)):
-                suspects.append(Suspect(literal, plan))
+            sampler, plan = (
+                samplers(self._netlist([*self._condition, literal], self._watched)),
+                None,
+            )
+            if constraints := self._constraints(literal):
+                plan = sampler.beam(constraints, 1)
+            elif hasty_floor == -math.inf or sampler.follow(self.plan.ranks, hasty_floor, True):
+                plan = sampler.follow(self.plan.ranks, floor, False)
+            suspects += [Suspect(literal, plan)] if plan and plan.log_chance > floor else []
             self.work += sampler.work
         self.suspects = suspects
         self._probe([suspect.literal for suspect in suspects])
@@ -77,8 +84,12 @@ class Stratum:
 
     def divided(self, suspect: Suspect) -> list["Stratum"]:
         """The worlds without a suspect, and those with it."""
-        sides = (-suspect.literal, self.plan), suspect
+        rest = self.plan._replace(constraints=self._constraints(-suspect.literal))
+        sides = (-suspect.literal, rest), suspect
         return [Stratum(self._coins, [*self._condition, x], self._watched, p) for x, p in sides]
+
+    def _constraints(self, literal: int) -> Constraints | None:
+        return self.plan.constraints and self._coins.constraints([*self._condition, literal])
 
     def _probe(self, probes: list[int]) -> None:
         self._probes, self._sightings = probes, np.zeros(len(probes), int)
@@ -86,7 +97,7 @@ class Stratum:
         self.net = self._netlist(self._condition, [*self._watched, *probes])
 
     def _netlist(self, condition: list[int], watched: list[int]) -> Netlist:
-        net = self._coins.netlist(condition, watched, relaxed=True)
+        net = self._coins.netlist(condition, watched, relaxed=True, apart=True)
         self.work += WORK_PER_LITERAL * len(net.literals)
         return net
 

@@ -13,13 +13,14 @@ from nsprolog.approximate.bits import WORDS, anywhere, count, full, load, store
 from nsprolog.jit import cached_with
 
 _DRAW_WORK = 24
+_STRIDES, _LEAST_STRIDE = 5, 512
 # These allocate nothing, and counting references to their arrays would take most of their time.
 _BARE: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_inner: Any = numba.njit(error_model="numpy", **_BARE)
+inner: Any = numba.njit(error_model="numpy", **_BARE)
 _entry = cached_with("bits")
 
 
-@_inner
+@inner
 def _random(state: Any) -> Any:
     """A fair bit in each world, from one xoshiro256++ generator per word."""
     a, b = load(state, 0), load(state, WORDS)
@@ -32,13 +33,13 @@ def _random(state: Any) -> Any:
     return ((total << 23) | (total >> 41)) + a
 
 
-@_inner
+@inner
 def _random_below(state: Any, bound: int) -> int:
     store(state, 4 * WORDS, _random(state) >> 1)
     return state[4 * WORDS] % bound
 
 
-@_inner
+@inner
 def _draw(state: Any, low: float, high: float) -> Any:
     """Where a uniform number is below `low`, and where below `high`. Digits are drawn as needed."""
     under_low = under_high = full(0)
@@ -54,7 +55,7 @@ def _draw(state: Any, low: float, high: float) -> Any:
     return under_low, under_high
 
 
-@_inner
+@inner
 def _redraw(tile: Any, variable: int, odds: Any, state: Any) -> None:
     rare, low, high = odds
     only_rare, maybe_rare = _draw(state, low[variable], high[variable])
@@ -62,70 +63,119 @@ def _redraw(tile: Any, variable: int, odds: Any, state: Any) -> None:
     store(tile, (rare[variable] ^ 1) * WORDS, only_rare ^ -1)
 
 
-@_inner
+@inner
 def _is_random(variable: int, odds: Any) -> bool:
     _, low, high = odds
     return low[variable] > 0 or 0 < high[variable] < 1
 
 
-@_inner
+@inner
 def _literal(tile: Any, literal: int) -> Any:
     return load(tile, (literal >> 1) * WORDS) ^ -(literal & 1)
 
 
-@_inner
-def _settle(net: Any, tile: Any, stale: Any, component: int) -> int:
-    """Give a component's rows their least model."""
-    first, end = net.components[component], net.components[component + 1]
-    for row in range(first, end):
-        store(tile, row * WORDS, full(0))
-        stale[row] = True
-    work, row, step, pending = 0, first, 1, end - first
-    while pending:
-        if stale[row]:
-            stale[row], pending, holds = False, pending - 1, full(0)
-            for body in range(net.rules[row], net.rules[row + 1]):
-                all_hold = full(-1)
-                for place in range(net.bodies[body], net.bodies[body + 1]):
-                    all_hold = all_hold & _literal(tile, net.literals[place])
-                holds = holds | all_hold
-            work += 4 + net.bodies[net.rules[row + 1]] - net.bodies[net.rules[row]]
-            if end - first > 1 and anywhere(holds ^ load(tile, row * WORDS)):
-                for place in range(net.user_starts[row], net.user_starts[row + 1]):
-                    pending += not stale[net.users[place]]
-                    stale[net.users[place]] = True
-            store(tile, row * WORDS, holds)
-        if not first <= row + step < end:
-            step = -step
-        row += step
+@inner
+def _derive(tile: Any, bodies: Any, literals: Any, first: int, end: int) -> Any:
+    """Where one of a range of bodies holds."""
+    holds = full(0)
+    for body in range(first, end):
+        all_hold = full(-1)
+        for place in range(bodies[body], bodies[body + 1]):
+            all_hold = all_hold & _literal(tile, literals[place])
+        holds = holds | all_hold
+    return holds
+
+
+@inner
+def _settle(net: Any, tile: Any, stale: Any, start: int, stop: int, is_cone: bool) -> int:
+    """Give the rows of a range of components, or of a range of `net.cones`, their least model."""
+    work, rules, bodies = 0, net.rules, net.bodies
+    for at in range(start, stop):
+        component = net.cones[at] if is_cone else numba.uint32(at)
+        first, end = net.components[component], net.components[component + 1]
+        if end - first == 1:
+            store(
+                tile, first * WORDS, _derive(tile, bodies, net.literals, rules[first], rules[end])
+            )
+            work += 4 + numba.int64(bodies[rules[end]] - bodies[rules[first]])
+            continue
+        for member in range(first, end):
+            store(tile, member * WORDS, full(0))
+            stale[member] = True
+        row, step, pending = numba.int64(first), 1, numba.int64(end - first)
+        # Sweeps go to and fro, and further each time, so that the far rows wait for the near ones.
+        stride = max(pending // _STRIDES, _LEAST_STRIDE)
+        reach = min(row + stride, end)
+        while pending:
+            if stale[row]:
+                stale[row], pending = False, pending - 1
+                holds = _derive(tile, bodies, net.literals, rules[row], rules[row + 1])
+                work += 4 + numba.int64(bodies[rules[row + 1]] - bodies[rules[row]])
+                if anywhere(holds ^ load(tile, row * WORDS)):
+                    for place in range(net.user_starts[row], net.user_starts[row + 1]):
+                        pending += not stale[net.users[place]]
+                        stale[net.users[place]] = True
+                    store(tile, row * WORDS, holds)
+            if not first <= row + step < reach:
+                step, reach = -step, min(reach + stride * (step < 0), end)
+            row += step
     return work
 
 
-@_inner
+@inner
 def _evaluate(net: Any, tile: Any, stale: Any, first: int, end: int) -> Any:
     """Settle a range of components. Returns the worlds that meet the condition, and the work."""
-    work, meets = 0, full(-1)
-    for component in range(first, end):
-        work += _settle(net, tile, stale, component)
+    work, meets = _settle(net, tile, stale, first, end, False), full(-1)
     for place in range(len(net.condition)):
         meets = meets & _literal(tile, net.condition[place])
     return meets, work
 
 
-@_inner
+@inner
 def _tally(net: Any, tile: Any, worlds: Any, counts: Any) -> None:
     for place in range(len(net.watched)):
         counts[place] += count(worlds & _literal(tile, net.watched[place]))
-    counts[len(net.watched)] += count(worlds)
+    counts[len(counts) - 1] += count(worlds)
 
 
-@_inner
+@inner
+def _mark(reads: Any, row: int, worlds: Any) -> None:
+    store(reads, row * WORDS, load(reads, row * WORDS) | worlds)
+
+
+@inner
+def _tally_reads(net: Any, tile: Any, reads: Any, worlds: Any, counts: Any) -> None:
+    """Count where each variable is read and true, and where it is read and false.
+
+    A body is read from the left until it fails. What is not read is independent of the condition.
+    """
+    for row in range(net.components[net.conditioned]):
+        store(reads, row * WORDS, full(0))
+    for place in range(len(net.condition)):
+        _mark(reads, net.condition[place] >> 1, worlds)
+    for component in range(net.conditioned - 1, -1, -1):
+        first, end, wanted = net.components[component], net.components[component + 1], full(0)
+        for row in range(first, end):
+            wanted = wanted | load(reads, row * WORDS)
+        for body in range(net.rules[first], net.rules[end]):
+            holds = wanted
+            for place in range(net.bodies[body], net.bodies[body + 1]):
+                _mark(reads, net.literals[place] >> 1, holds)
+                holds = holds & _literal(tile, net.literals[place])
+            if end - first == 1:
+                wanted = wanted ^ holds
+    for row in range(2 * net.variables):
+        is_read = load(reads, row * WORDS) | load(reads, (row ^ 1) * WORDS)
+        counts[row] += count(is_read & load(tile, row * WORDS))
+
+
+@inner
 def _copy(source: Any, source_row: int, target: Any, target_row: int, rows: int) -> None:
     for row in range(rows):
         store(target, (target_row + row) * WORDS, load(source, (source_row + row) * WORDS))
 
 
-@_inner
+@inner
 def _commit(tile: Any, trial: Any, first: int, end: int, accepted: Any) -> None:
     """Make two tiles agree on some rows again: as `trial` where accepted, and else as `tile`."""
     for row in range(first, end):
@@ -135,22 +185,23 @@ def _commit(tile: Any, trial: Any, first: int, end: int, accepted: Any) -> None:
         store(trial, row * WORDS, new)
 
 
-@_inner
+@inner
 def _move(net: Any, space: Any, odds: Any, first: int, end: int, cone: int) -> Any:
     """A Metropolis step: draw some variables again, and keep them where the condition holds."""
     tile, trial, stale, order, state = space
     for place in range(first, end):
         _redraw(trial, order[place], odds, state)
-    work, accepted = _DRAW_WORK * (end - first), full(-1)
-    for place in range(net.cone_starts[cone], net.cone_starts[cone + 1]):
+    start, stop = numba.int64(net.cone_starts[cone]), numba.int64(net.cone_starts[cone + 1])
+    work = _DRAW_WORK * (end - first) + _settle(net, trial, stale, start, stop, True)
+    accepted = full(-1)
+    for place in range(start, stop):
         component = net.cones[place]
-        work += _settle(net, trial, stale, component)
         for row in range(net.components[component], net.components[component + 1]):
-            if net.required[row] >= 0:
-                accepted = accepted & _literal(trial, net.required[row])
+            if net.required[row]:
+                accepted = accepted & _literal(trial, net.required[row] - 1)
     for place in range(first, end):
         _commit(tile, trial, 2 * order[place], 2 * order[place] + 2, accepted)
-    for place in range(net.cone_starts[cone], net.cone_starts[cone + 1]):
+    for place in range(start, stop if net.light else 0):
         component = net.cones[place]
         _commit(tile, trial, net.components[component], net.components[component + 1], accepted)
     return count(accepted), work
@@ -158,14 +209,19 @@ def _move(net: Any, space: Any, odds: Any, first: int, end: int, cone: int) -> A
 
 @_entry
 def draw_and_tally(net: Any, space: Any, odds: Any, tiles: int, counts: Any) -> int:
-    """Count the fresh worlds that meet the condition: with each watched literal, and all."""
-    tile, _, stale, _, state = space
+    """Count the fresh worlds that meet the condition: with each watched literal, and all.
+
+    If `counts` has room for more than that, the variables that are read are counted instead.
+    """
+    tile, spare, stale, _, state = space
     work = 0
     for _ in range(tiles):
         for variable in range(net.variables):
             _redraw(tile, variable, odds, state)
         meets, spent = _evaluate(net, tile, stale, 0, len(net.components) - 1)
         _tally(net, tile, meets, counts)
+        if len(counts) > len(net.watched) + 1 and anywhere(meets):
+            _tally_reads(net, tile, spare, meets, counts)
         work += spent + _DRAW_WORK * net.variables
     return work
 
@@ -184,8 +240,10 @@ def sweep(
     rows, accepted, work = 2 * net.variables, 0, 0
     for number in range(tiles):
         _copy(population, 1 + number * rows, tile, 0, rows)
-        work += _evaluate(net, tile, stale, 0, net.conditioned)[1]
-        _copy(tile, 0, trial, 0, net.components[net.conditioned])
+        # Without light variables, every move settles all rows anew.
+        settled = net.conditioned if net.light else 0
+        work += _evaluate(net, tile, stale, 0, settled)[1]
+        _copy(tile, 0, trial, 0, net.components[settled])
         for _ in range(sweeps):
             for place in range(net.light):
                 if _is_random(order[place], odds):
@@ -197,8 +255,11 @@ def sweep(
                 kept, spent = _move(net, space, odds, net.light, net.light + block, net.light)
                 accepted, work = accepted + kept, work + spent
             if len(counts):
-                work += _evaluate(net, tile, stale, net.conditioned, len(net.components) - 1)[1]
+                work += _evaluate(net, tile, stale, settled, len(net.components) - 1)[1]
                 _tally(net, tile, full(-1), counts)
+            if len(counts) > len(net.watched) + 1:
+                _tally_reads(net, tile, trial, full(-1), counts)
+                _copy(tile, 0, trial, 0, net.components[settled])
         _copy(tile, 0, population, 1 + number * rows, rows)
     return accepted, work
 
@@ -233,7 +294,7 @@ def count_rows(population: Any, tiles: int, counts: Any) -> None:
         counts[row % len(counts)] += count(load(population, (1 + row) * WORDS))
 
 
-@_inner
+@inner
 def _turned(array: Any, row: int, words: int, wraps: Any, places: int) -> Any:
     """A row, rotated by some words, and each word by some places."""
     ahead = load(array, row * WORDS + words)

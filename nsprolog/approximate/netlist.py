@@ -6,12 +6,13 @@ three values, and with every variable decided it is the ordinary one.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nsprolog.approximate.constraints import Constraints, constraints_of, nogoods_of
 from nsprolog.compile.problem import Problem, nodes_in
 from nsprolog.ground.formula import Body
 
@@ -23,6 +24,7 @@ WORK_PER_LITERAL = 3000  # of making a netlist, in the units of the kernels
 class Netlist(NamedTuple):
     """Rows and the rules between them. A literal is twice a row, plus one if it is negated.
 
+    weights: those of all outcomes.
     chances: how likely each variable is to be true and to be false, [variables, 2].
     splits: three outcomes for each: where those of its two sides begin, and where they end.
     components: the first row of each strongly connected component. The first `conditioned` of them
@@ -30,7 +32,7 @@ class Netlist(NamedTuple):
     rules, bodies, literals: a row's first body, a body's first literal, and all literals.
     user_starts, users: for each row, the rows of its own component that use it.
     condition, watched: the literals that a world must meet, and those that are counted.
-    required: for each row, its literal in the condition, or -1.
+    required: for each row, one more than its literal in the condition, or 0.
     ranks: each variable's turn, if they are decided from the shallowest of the conditions upwards.
     order: the variables, of which the first `light` affect few rows.
     cone_starts, cones: the components that each light variable affects; last, those of all others.
@@ -39,8 +41,10 @@ class Netlist(NamedTuple):
     variables: int
     light: int
     conditioned: int
+    weights: Any
     chances: Any
     splits: Any
+    ranks: Any
     components: Any
     rules: Any
     bodies: Any
@@ -50,16 +54,31 @@ class Netlist(NamedTuple):
     condition: Any
     watched: Any
     required: Any
-    ranks: Any
     order: Any
     cone_starts: Any
     cones: Any
 
     def weighted(self, weights: Any) -> "Netlist":
         """The same rows, with the chances that the weights of all outcomes give."""
-        sides = np.add.reduceat(np.append(weights, 0), self.splits).reshape(-1, 3)[:, :2]
+        sides = self._sides(weights)
         sides[~sides.any(1), 0] = 1  # no world comes this way
-        return self._replace(chances=sides / sides.sum(1, keepdims=True))
+        return self._replace(weights=weights, chances=sides / sides.sum(1, keepdims=True))
+
+    def slopes(self, counts: Any) -> Any:
+        """The slopes of the condition's log-probability by the logarithms of all outcomes' weights.
+
+        counts: of worlds that meet it: where each side of each variable is read, and all.
+        """
+        weights, reads = self.weights, counts[:-1].reshape(-1, 2) / counts[-1]
+        sides = self._sides(weights)
+        rates = reads / sides.clip(1e-300) - (reads.sum(1) / sides.sum(1).clip(1e-300))[:, None]
+        bounds = self.splits.reshape(-1, 3)
+        starts, sizes = bounds[:, :2].ravel(), np.diff(bounds).ravel()
+        outcomes = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
+        return weights * np.bincount(outcomes, np.repeat(rates.ravel(), sizes), len(weights))
+
+    def _sides(self, weights: Any) -> Any:
+        return np.add.reduceat(np.append(weights, 0), self.splits).reshape(-1, 3)[:, :2]
 
 
 class Coins:
@@ -71,6 +90,7 @@ class Coins:
 
     def __init__(self, problem: Problem, weights: Sequence[float]) -> None:
         self._weights, self._cycles = np.array(weights, float), problem.cycles
+        self._problem = problem._replace(rules=dict(problem.rules))  # with what `define` adds
         self._rules: dict[int, list[Body]] = {}
         self._splits: dict[int, tuple[int, int, int]] = {}
         self._numbers = count(max(chain(problem.rules, problem.leaves)) + 1)
@@ -87,9 +107,17 @@ class Coins:
         for atom, bodies in problem.rules.items():
             self._rules[atom] = [tuple(map(self._same.get, body, body)) for body in bodies]
 
-    def netlist(self, condition: Iterable[int], watched: Sequence[int], relaxed: bool) -> Netlist:
-        """The rows that some literals need. Only if `relaxed` may variables be undecided."""
-        condition = self._conjuncts(condition)
+    def netlist(
+        self, condition: Sequence[int], watched: Sequence[int], relaxed: bool, apart: bool = False
+    ) -> Netlist:
+        """The rows that some literals need. Only if `relaxed` may variables be undecided.
+
+        apart: gives each nogood a row, so that a move need not check all of them.
+        """
+        nogoods = nogoods_of(self._problem, condition)
+        groups = [[body] for body in nogoods if apart or len(body) == 1]
+        groups.append([body for body in nogoods if not (apart or len(body) == 1)])
+        condition = list(self._literals(-self.define(group) for group in groups if group))
         watched = list(map(self._same.get, watched, watched))
         # A row's key is an atom for where it may hold, and the atom's negation for where it must.
         components = self._components(condition, relaxed, set())
@@ -112,23 +140,28 @@ class Coins:
             rules.append([list(map(read, body)) for body in self._rules[abs(key)]])
         starts = list(accumulate(map(len, components), initial=2 * len(coins)))
         ends = list(map(may, condition)), list(map(may, watched))
-        splits = _array(chain.from_iterable(map(self._splits.__getitem__, coins)))
+        splits = np.array([self._splits[coin] for coin in coins], int).ravel()
         return _flattened(splits, rules, starts, conditioned, *ends).weighted(self._weights)
+
+    def constraints(self, condition: Sequence[int]) -> Constraints | None:
+        """The condition as small tables, if it has that form."""
+        return constraints_of(self._problem, condition)
 
     def define(self, bodies: list[Body]) -> int:
         """A literal that holds where one of some bodies does."""
         if len(bodies) == 1 == len(bodies[0]):
             return bodies[0][0]
         if (key := tuple(bodies)) not in self._defined:
-            self._defined[key] = next(self._numbers)
-            self._rules[self._defined[key]] = bodies
+            atom = self._defined[key] = next(self._numbers)
+            self._problem.rules[atom] = bodies
+            self._rules[atom] = [tuple(map(self._same.get, body, body)) for body in bodies]
         return self._defined[key]
 
-    def alternatives(self, condition: Iterable[int]) -> list[list[int]]:
+    def alternatives(self, condition: Sequence[int]) -> list[list[int]]:
         """Wherever a condition's proofs part, a literal for each way. The nearest come first."""
-        found, seen, pending = [], set(), self._conjuncts(condition)
+        found, seen, pending = [], set(), list(condition)
         for literal in pending:
-            if literal not in seen and (bodies := self._rules.get(abs(literal))):
+            if literal not in seen and (bodies := self._problem.rules.get(abs(literal))):
                 seen.add(literal)
                 if literal < 0:
                     bodies = [tuple(-each for each in body) for body in bodies]
@@ -140,12 +173,12 @@ class Coins:
 
     def log_bound(self, literal: int) -> float:
         """A literal's log-probability is at most that of the variables that it fixes outright."""
+        units = (-body[0] for body in nogoods_of(self._problem, [literal]) if len(body) == 1)
         total = 0.0
-        for fixed in self._conjuncts([literal]):
-            if abs(fixed) in self._splits:
-                start, middle, end = self._splits[abs(fixed)]
-                sides = self._weights[start:middle].sum(), self._weights[middle:end].sum()
-                total += math.log(sides[fixed < 0] / sum(sides)) if sides[fixed < 0] else -math.inf
+        for fixed in {each for each in self._literals(units) if abs(each) in self._splits}:
+            start, middle, end = self._splits[abs(fixed)]
+            sides = self._weights[start:middle].sum(), self._weights[middle:end].sum()
+            total += math.log(sides[fixed < 0] / sum(sides)) if sides[fixed < 0] else -math.inf
         return total
 
     def _split(self, start: int, end: int, path: Body) -> None:
@@ -161,22 +194,12 @@ class Coins:
             self.outcomes.append(next(self._numbers))
             self._rules[self.outcomes[-1]] = [path]
 
-    def _conjuncts(self, literals: Iterable[int]) -> list[int]:
-        """The same condition in smaller pieces, so that a move need not check all of it."""
-        pending = [self._same.get(literal, literal) for literal in literals]
-        seen, found = set(), []
-        for literal in pending:
-            if literal in seen:
-                continue
-            seen.add(literal)
-            bodies = None if abs(literal) in self._cycles else self._rules.get(abs(literal))
-            if bodies and literal > 0 and len(bodies) == 1:
-                pending += bodies[0]
-            elif bodies and literal < 0 and all(len(body) == 1 for body in bodies):
-                pending += [-body[0] for body in bodies]
-            else:
-                found.append(literal)
-        return found
+    def _literals(self, conjuncts: Iterable[int]) -> Iterator[int]:
+        """The same conjunction, with the variables that lead to an outcome in its place."""
+        for conjunct in conjuncts:
+            literal = self._same.get(conjunct, conjunct)
+            is_path = conjunct in self._problem.leaves and literal in self._rules
+            yield from self._rules[literal][0] if is_path else [literal]
 
     def _components(self, roots: list[int], relaxed: bool, done: set[int]) -> list[list[int]]:
         """The keys of the rows that are still needed, with each component after those it uses."""
@@ -251,17 +274,18 @@ def _flattened(
     light = {variable: own for variable, own in found.items() if own is not None}
     heavy = [variable for variable in found if variable not in light]
     cones = [*light.values(), cone([variable - variables for variable in heavy], np.inf) or []]
-    required = [-1] * len(rules)
+    required = [0] * len(rules)
     for literal in condition:
-        required[literal >> 1] = literal
+        required[literal >> 1] = literal + 1
     bodies = list(chain.from_iterable(rules))
     arrays = (
         *(components, _starts(rules), _starts(bodies), chain.from_iterable(bodies)),
         *(_starts(users), chain.from_iterable(users), condition, watched, required),
-        _ranks(below, [owners[literal >> 1] for literal in condition], variables),
         *([*light, *heavy], _starts(cones), chain.from_iterable(cones)),
     )
-    return Netlist(variables, len(light), conditioned, None, splits, *map(_array, arrays))
+    ranks = np.array(_ranks(below, [owners[literal >> 1] for literal in condition], variables), int)
+    unsigned = (np.fromiter(each, np.uint32) for each in arrays)  # which numba indexes with faster
+    return Netlist(variables, len(light), conditioned, None, None, splits, ranks, *unsigned)
 
 
 def _ranks(below: dict[int, dict[int, None]], roots: list[int], variables: int) -> list[int]:
@@ -286,7 +310,3 @@ def _ranks(below: dict[int, dict[int, None]], roots: list[int], variables: int) 
 
 def _starts(rows: Iterable[Sequence[Any]]) -> Iterable[int]:
     return accumulate(map(len, rows), initial=0)
-
-
-def _array(numbers: Iterable[int]) -> Any:
-    return np.fromiter(numbers, np.int32)

@@ -8,6 +8,8 @@ product of the shares that survive is an unbiased estimate of the condition's pr
 
 Variables get stricter either all together, which favours no proof over another, or in turn, as in
 a particle filter. The second is for chains, along which one undecided variable leaves all open.
+
+Where the condition is made of small `Constraints`, a beam can take the place of the stages.
 """
 
 import math
@@ -16,8 +18,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nsprolog.approximate import kernels
+from nsprolog.approximate import beams, kernels
 from nsprolog.approximate.bits import WORDS, WORLDS
+from nsprolog.approximate.constraints import Constraints
 from nsprolog.approximate.netlist import Netlist
 
 _ACCEPTANCE = 0.3
@@ -27,6 +30,9 @@ _LOOSEST = 1e-300  # in place of 0, at which a side that has no chance would be 
 _LATE, _CLEAR_LEAD = 0.9, 1.0
 _LAST_GAP = 1e-8  # a condition that is still not met this close to a strictness of 1 is given up
 _EDGE = np.repeat(np.array([0, -1], np.int64), WORDS)
+# A step of a beam takes time for each row and variable. These limit its rows times the steps' cost.
+_HASTY_BEAM, _THOROUGH_BEAM, _WIDEST_BEAM, _NARROWEST_BEAM = 1_700_000, 10**8, 4096, 64
+_BEAM_CELLS, _BEAM_AGREEMENT, _BEAM_SWEEPS, _HASTY_MOVES = 4_000_000, 0.3, 3, 40_000
 _NO_COUNTS = np.zeros(0, np.int64)
 
 # For each variable: the row of its rarer side, the chance that only this is open, and that it is.
@@ -42,7 +48,7 @@ class Pace(NamedTuple):
 
 
 # Found best on reachability, reliability and diagnosis; results change little around them.
-_THOROUGH, _HASTY = Pace(0.4, 2, 100), Pace(0.2, 1, 1)
+_THOROUGH, _HASTY = Pace(0.4, 2, 100), Pace(0.1, 1, 1)
 _HASTY_TALLIES = Pace(1, 3, 1)
 
 
@@ -57,12 +63,19 @@ class Plan(NamedTuple):
     """Stages, with each variable's turn, and what the population that found them estimated.
 
     used: which variables had a side open far more often than by chance, in the later stages.
+    constraints: if a beam gives the population. There is then one stage, the last.
     """
 
     ranks: Any
     stages: list[Stage]
     log_chance: float
     used: Any
+    constraints: Constraints | None = None
+
+    @property
+    def depth(self) -> float:
+        """About how often worlds are resampled, and so how many share one line of descent."""
+        return len(self.constraints.domains) / 2 + 1 if self.constraints else len(self.stages)
 
 
 class Tally(NamedTuple):
@@ -71,6 +84,7 @@ class Tally(NamedTuple):
     log_factor: the logarithm of its estimate of the condition's probability, but for the share of
         independent worlds that were rejected.
     counts: how many worlds that met the condition had each watched literal; last, all of them.
+        For a gradient, in place of those literals: each side of each variable, where it is read.
     """
 
     log_factor: float
@@ -83,7 +97,7 @@ class Sampler:
     def __init__(
         self, net: Netlist, seed: Sequence[int], check: Callable[[int], None] | None = None
     ) -> None:
-        self._net, self._check, self.work = net, check, 0
+        self._net, self._seed, self._check, self.work = net, seed, check, 0
         self._state = np.random.SeedSequence(seed).generate_state(5 * WORDS, np.uint64).view("i8")
         rows = len(net.required)
         self._space = _rows(rows), _rows(rows), np.zeros(rows, bool), net.order.copy(), self._state
@@ -101,26 +115,38 @@ class Sampler:
         end = net.bodies[net.rules[net.components[net.conditioned]]]
         self._read[net.literals[:end] >> 1] = True
 
-    def reject(self, tiles: int) -> Tally:
+    def reject(self, tiles: int, counts_reads: bool = False) -> Tally:
         """Draw independent worlds, and count those that meet the condition."""
-        counts = np.zeros(len(self._net.watched) + 1, np.int64)
+        counts = self._counts(counts_reads)
         if self._log_given > -math.inf:
             odds = self._rare, self._least, self._least
             self._spend(kernels.draw_and_tally(self._net, self._space, odds, tiles, counts))
         return Tally(self._log_given, counts)
 
-    def plan(self, tiles: int) -> Plan | None:
-        """The stages that suit the condition, or `None` if none lead to a world that meets it."""
-        together = self._climb(np.zeros_like(self._net.ranks), tiles, _THOROUGH)[0]
-        in_turn = (
-            self._climb(self._net.ranks, tiles, _THOROUGH)[0] if self._net.ranks.any() else None
-        )
+    def plan(self, constraints: Constraints | None, tiles: int) -> Plan | None:
+        """The way that suits the condition, or `None` if none leads to a world that meets it."""
+        beam, floor = constraints and self.beam(constraints, tiles), -math.inf
+        if beam and constraints:
+            # A population that has lost its way estimates too little.
+            again = self.beam(constraints, tiles)
+            gap = abs(again.log_chance - beam.log_chance) if again else math.inf
+            floor = beam.log_chance + (_CLEAR_LEAD if gap < _BEAM_AGREEMENT else 0)
+        ranks = self._net.ranks
+        together = self._climb(np.zeros_like(ranks), tiles, _THOROUGH, floor)[0]
+        in_turn = self._climb(ranks, tiles, _THOROUGH, floor)[0] if ranks.any() else None
         if not (together and in_turn):
-            return together or in_turn
-        # A population that has lost its way estimates too little, or puts off all decisions.
+            return together or in_turn or beam
+        # Or else it puts off all decisions.
         late = sum(stage.progress > _LATE for stage in together.stages[:-1])
         margin = -_CLEAR_LEAD if 3 * late > len(together.stages) else _CLEAR_LEAD
         return in_turn if in_turn.log_chance > together.log_chance + margin else together
+
+    def beam(self, constraints: Constraints, tiles: int) -> Plan | None:
+        """The plan of taking a beam, if that leads to a world."""
+        log_chance, _ = self._eliminate(constraints, tiles, _THOROUGH_BEAM)
+        known = np.ones(self._net.variables, bool)
+        plan = Plan(np.zeros_like(self._net.ranks), [Stage(1, 1)], log_chance, known, constraints)
+        return plan if log_chance > -math.inf else None
 
     def follow(self, ranks: Any, floor: float, is_hasty: bool) -> Plan | None:
         """The stages for given turns, unless the log-probability is below a `floor`."""
@@ -131,35 +157,73 @@ class Sampler:
         plan, population = self._climb(1 - known, 1, _THOROUGH)
         if not plan:
             return None
-        counts = np.zeros(len(self._net.watched) + 1, np.int64)
-        odds = self._odds(plan.ranks, 1)
+        counts, odds = self._counts(), self._odds(plan.ranks, 1)
         self._sweep(population, 1, odds, plan.stages[-1].block, _THOROUGH, counts)
         return plan, counts[:-1] / counts[-1]
 
     def split(self, plan: Plan, tiles: int, lingers: bool) -> Tally:
         """Take a population through the stages, and count it: if it `lingers`, as it moves on."""
+        if plan.constraints:
+            log_chance, population = self._eliminate(plan.constraints, tiles, _THOROUGH_BEAM)
+        else:
+            log_chance, population = self._descend(plan, tiles)
+        counts, odds = self._counts(), self._odds(plan.ranks, 1)
+        sweeps = (_BEAM_SWEEPS if plan.constraints else len(plan.stages) // 2 + 1) if lingers else 1
+        for _ in range(sweeps if log_chance > -math.inf else 0):
+            self._sweep(population, tiles, odds, plan.stages[-1].block, _THOROUGH, counts)
+        return Tally(log_chance, counts)
+
+    def hurry(self, way: Any, tiles: int) -> Tally:
+        """As `split` with few moves: good enough for a gradient.
+
+        way: `Constraints`, or else the variables' turns, for which stages are found on the way.
+        """
+        counts, block, pace = self._counts(True), 1, _HASTY_TALLIES
+        if isinstance(way, Constraints):
+            log_chance, population = self._eliminate(way, tiles, _HASTY_BEAM)
+            pace = pace._replace(sweeps=min(_HASTY_MOVES // len(self._net.cones) + 1, 8))
+        else:
+            plan, population = self._climb(way, tiles, _HASTY)
+            log_chance, block = (plan.log_chance, plan.stages[-1].block) if plan else (-math.inf, 0)
+        if log_chance > -math.inf:
+            self._sweep(population, tiles, self._odds(self._net.ranks, 1), block, pace, counts)
+        return Tally(log_chance, counts)
+
+    def _descend(self, plan: Plan, tiles: int) -> tuple[float, Any]:
         population, alive = self._undecided(tiles), _rows(tiles + 2)
-        counts = np.zeros(len(self._net.watched) + 1, np.int64)
         log_chance, odds = self._log_given, self._odds(plan.ranks, 0)
         for progress, block in plan.stages:
             looser, odds = odds, self._odds(plan.ranks, progress)
             log_chance += _log(self._tighten(population, tiles, alive, looser, odds))
             if log_chance == -math.inf:
-                return Tally(log_chance, counts)
+                break
             self._refill(population, tiles, alive)
             self._sweep(population, tiles, odds, block, _THOROUGH)
-        for _ in range(len(plan.stages) // 2 + 1 if lingers else 1):
-            self._sweep(population, tiles, odds, block, _THOROUGH, counts)
-        return Tally(log_chance, counts)
+        return log_chance, population
 
-    def hurry(self, ranks: Any, tiles: int) -> Tally:
-        """As `split` with few moves, and stages found on the way: good enough for a gradient."""
-        counts = np.zeros(len(self._net.watched) + 1, np.int64)
-        plan, population = self._climb(ranks, tiles, _HASTY)
-        if plan:
-            moves = plan.stages[-1].block, _HASTY_TALLIES
-            self._sweep(population, tiles, self._odds(ranks, 1), *moves, counts)
-        return Tally(plan.log_chance if plan else -math.inf, counts)
+    def _eliminate(self, constraints: Constraints, tiles: int, effort: int) -> tuple[float, Any]:
+        """A beam's log-probability and population. What it leaves undecided is drawn afresh."""
+        net, count = self._net, len(constraints.domains)
+        width = max(min(effort // count**2, _WIDEST_BEAM), _NARROWEST_BEAM)
+        width = min(width * tiles, _BEAM_CELLS // count)
+        random = np.random.default_rng([*self._seed, self.work])
+        log_chance, outcomes = beams.eliminate(
+            constraints, net.weights, width, tiles * WORLDS, random
+        )
+        self._spend(width * (count * (count + 50) // 2 + 2 * len(constraints.arcs)))
+        population = self._undecided(tiles)
+        if outcomes is not None:
+            # A variable is decided where its choice's outcome lies on one of its two sides.
+            owners = constraints.firsts.searchsorted(net.splits[::3], "right") - 1
+            bounds = (net.splits.reshape(-1, 3) - constraints.firsts[owners, None]).clip(0, 255)
+            below = outcomes[owners, None] < bounds.astype(np.uint8)[..., None]
+            below = np.packbits(below, axis=-1).view(np.int64)
+            sides = (below[:, 1:] & ~below[:, :2]).reshape(-1, 2, tiles, WORDS)
+            worlds = population[WORDS:-WORDS].reshape(tiles, -1, 2, WORDS)
+            worlds &= ~sides[:, ::-1].transpose(2, 0, 1, 3)
+            odds = (self._odds(net.ranks, progress) for progress in (0, 1))
+            self._tighten(population, tiles, _rows(tiles + 2), *odds)
+        return log_chance, population
 
     def _climb(
         self, ranks: Any, tiles: int, pace: Pace, floor: float = -math.inf
@@ -199,6 +263,10 @@ class Sampler:
         chances = np.stack([high, 1 - low])
         excess = counts[np.stack([rare, rare ^ 1])] - tiles * WORLDS * chances
         return (excess > 2 + 4 * np.sqrt(tiles * WORLDS * chances * (1 - chances))).any(0)
+
+    def _counts(self, counts_reads: bool = False) -> Any:
+        net = self._net
+        return np.zeros((2 * net.variables if counts_reads else len(net.watched)) + 1, np.int64)
 
     def _spend(self, work: int) -> None:
         self.work += work + _CALL_WORK

@@ -6,12 +6,14 @@ probability given the goal, less its probability beforehand. So samples give gra
 
 import math
 import zlib
+from threading import RLock
 from typing import Any
 
 import numpy as np
 
 from nsprolog.approximate.accuracy import Accuracy
 from nsprolog.approximate.bits import WORLDS
+from nsprolog.approximate.constraints import Constraints
 from nsprolog.approximate.netlist import Coins, Netlist
 from nsprolog.approximate.populations import Sampler
 from nsprolog.compile.problem import Problem
@@ -30,7 +32,8 @@ class Posteriors:
         self._tiles = math.ceil(min(hits / WORLDS, _MOST_TILES))
         self._coins = Coins(problem, [1.0] * sum(map(len, problem.labels.values())))
         self._nets: dict[tuple[Any, ...], Netlist] = {}
-        self._ranks: dict[tuple[int, ...], Any] = {}
+        self._ways: dict[tuple[int, ...], Any] = {}
+        self._lock = RLock()  # examples are estimated on several threads
 
     def common_logs(self, shares: Any) -> list[float | None]:
         """Each root's log-probability for the outcomes' `shares`, where one look is enough."""
@@ -39,7 +42,7 @@ class Posteriors:
         if len(open_roots) > 1:
             watched = tuple(self._answers[at] for at in open_roots)
             net = self._net(tuple(self._evidence), watched, relaxed=False)
-            counts = self._sampler(net, shares).reject(_MOST_TRIES * self._tiles).counts
+            counts = self._sampler(net.weighted(shares)).reject(_MOST_TRIES * self._tiles).counts
             for at, hits in zip(open_roots, counts):
                 logs[at] = math.log(hits / counts[-1]) if hits >= _LEAST_HITS else None
         return logs
@@ -51,52 +54,60 @@ class Posteriors:
         """
         answer = self._answers[root]
         if self._evidence:
-            holds, given_holds = self._posterior(shares, (*self._evidence, answer))
-            fails, given_fails = self._posterior(shares, (*self._evidence, -answer))
+            holds, slopes = self._estimate(shares, (*self._evidence, answer))
+            fails, other_slopes = self._estimate(shares, (*self._evidence, -answer))
             if (total := np.logaddexp(holds, fails)) == -math.inf:
                 return math.nan, shares
             weight = math.exp(fails - total) * (holds > -math.inf)
-            return holds - total, weight * (given_holds - given_fails)
+            return holds - total, weight * (slopes - other_slopes)
         # The rarer side differs most from the prior, so its samples say most about the slopes.
-        counts = self._sampler(self._net((), (answer,), relaxed=False), shares).reject(1).counts
-        if 2 * counts[0] <= counts[1]:
-            holds, given = self._posterior(shares, (answer,))
-            return holds, given - shares
-        fails, given = self._posterior(shares, (-answer,))
+        hits = self._sampler(self._net((), (answer,), False).weighted(shares)).reject(1).counts[0]
+        if 2 * hits <= WORLDS:
+            return self._estimate(shares, (answer,), hits > 0)
+        fails, slopes = self._estimate(shares, (-answer,), hits < WORLDS)
         holds = math.log1p(-min(math.exp(fails), 0.75))
-        return holds, math.exp(fails - holds) * (shares - given)
+        return holds, -math.exp(fails - holds) * slopes
 
-    def _posterior(self, shares: Any, condition: tuple[int, ...]) -> tuple[float, Any]:
-        """The logarithm of a condition's probability, and that of each outcome given it."""
-        outcomes = tuple(self._coins.outcomes)
-        sampler = self._sampler(self._net(condition, outcomes, relaxed=False), shares)
-        tiles, (log_chance, counts) = self._tiles, sampler.reject(self._tiles)
-        if counts[-1] >= _LEAST_HITS * tiles:
-            more = min(tiles * tiles * WORLDS // int(counts[-1]), _MOST_TRIES * tiles)
-            counts = counts + sampler.reject(more).counts
-            log_chance += math.log(counts[-1] / ((tiles + more) * WORLDS))
-        else:
-            net = self._net(condition, outcomes, relaxed=True)
-            sampler, ranks = self._sampler(net, shares), self._ranks_of(condition, net)
+    def _estimate(
+        self, shares: Any, condition: tuple[int, ...], may_be_common: bool = True
+    ) -> tuple[float, Any]:
+        """The logarithm of a condition's probability, and its slopes."""
+        tiles = self._tiles
+        if may_be_common:
+            net = self._net(condition, (), False).weighted(shares)
+            log_chance, counts = (sampler := self._sampler(net)).reject(tiles, True)
+            if counts[-1] >= _LEAST_HITS * tiles:
+                more = min(tiles * tiles * WORLDS // int(counts[-1]), _MOST_TRIES * tiles)
+                counts = counts + sampler.reject(more, True).counts
+                log_chance += math.log(counts[-1] / ((tiles + more) * WORLDS))
+                return log_chance, net.slopes(counts)
+        way, net = self._way(condition), self._net(condition, (), True).weighted(shares)
+        if not isinstance(way, Constraints):
             # A small problem can afford a large population, as Python takes most of its time.
             tiles = min(tiles * max(_SMALL_NETLIST // (len(net.literals) + 500), 1), _MOST_TILES)
-            log_chance, counts = sampler.hurry(ranks, tiles)
-            if not counts[-1]:
-                log_chance, counts = sampler.hurry(ranks, _SECOND_TRY * tiles)
-        return log_chance, counts[:-1] / counts[-1] if counts[-1] else shares
+        log_chance, counts = (sampler := self._sampler(net)).hurry(way, tiles)
+        if not counts[-1]:
+            log_chance, counts = sampler.hurry(way, _SECOND_TRY * tiles)
+        return log_chance, net.slopes(counts) if counts[-1] else 0 * shares
 
     def _net(self, condition: tuple[int, ...], watched: tuple[int, ...], relaxed: bool) -> Netlist:
-        if (key := (condition, watched[:1], len(watched), relaxed)) not in self._nets:
-            self._nets[key] = self._coins.netlist(condition, watched, relaxed)
-        return self._nets[key]
+        with self._lock:
+            if (key := (condition, watched[:1], len(watched), relaxed)) not in self._nets:
+                apart = relaxed and isinstance(self._ways.get(condition), Constraints)
+                self._nets[key] = self._coins.netlist(condition, watched, relaxed, apart)
+            return self._nets[key]
 
-    def _ranks_of(self, condition: tuple[int, ...], net: Netlist) -> Any:
-        """The variables' turns, which are settled once, with even weights."""
-        if condition not in self._ranks:
-            plan = Sampler(net, [self._seed]).plan(1)
-            self._ranks[condition] = plan.ranks if plan else net.ranks
-        return self._ranks[condition]
+    def _way(self, condition: tuple[int, ...]) -> Any:
+        """Constraints, or else the variables' turns, which are settled once, with even weights."""
+        with self._lock:
+            if condition not in self._ways:
+                way: Any = self._coins.constraints(condition)
+                if not way:
+                    net = self._net(condition, (), True)
+                    way = (Sampler(net, [self._seed]).plan(None, 1) or net).ranks
+                self._ways[condition] = way
+            return self._ways[condition]
 
-    def _sampler(self, net: Netlist, shares: Any) -> Sampler:
-        stream = zlib.crc32(shares.tobytes()), zlib.crc32(net.condition.tobytes())
-        return Sampler(net.weighted(shares), [self._seed, *stream])
+    def _sampler(self, net: Netlist) -> Sampler:
+        stream = (zlib.crc32(array.tobytes()) for array in (net.weights, net.condition))
+        return Sampler(net, [self._seed, *stream])

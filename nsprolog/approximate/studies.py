@@ -227,15 +227,18 @@ def study_of(
     rejection = Rejection(coins.netlist(condition, watched, relaxed=False), seed, bench)
     if rejection.hits >= _LEAST_HITS:
         return rejection, rejection.work
-    sampler = Sampler(coins.netlist(condition, watched, relaxed=True), [*seed, 3], bench.check)
-    plan = next(filter(None, map(sampler.plan, _PLAN_TILES)), None)
+    sampler = Sampler(
+        coins.netlist(condition, watched, relaxed=True, apart=True), [*seed, 3], bench.check
+    )
+    plans = map(partial(sampler.plan, coins.constraints(condition)), _PLAN_TILES)
+    plan = next(filter(None, plans), None)
     study = plan and Splitting(Stratum(coins, condition, watched, plan), len(watched), seed, bench)
     return study or None, sampler.work + rejection.work
 
 
 def _lines(stratum: Stratum, tiles: float) -> float:
-    """The lines of descent at the end: about one for as many worlds as there are stages."""
-    return tiles * WORLDS / len(stratum.plan.stages)
+    """The lines of descent at the end: the worlds that are as good as independent."""
+    return tiles * WORLDS / stratum.plan.depth
 
 
 def _effective(weights: Any) -> float:

@@ -1,5 +1,7 @@
 """Sampled values and gradients in a model, against those of its exact circuits."""
 
+import math
+
 import pytest
 import torch
 from torch import nn
@@ -10,6 +12,7 @@ from nsprolog.errors import TooHard
 from nsprolog.inference import approximate
 from nsprolog.inference.answering import compile_question
 from nsprolog.model import Goal, Logits
+from tests.benchmarks.sampled_training import sudoku
 
 PATHS = """nn(net,[V],D,[shut,open,wide])::door(V,D).
 link(G,A,B) :- nth0(K,[0-1,0-2,1-2,1-3,2-3,3-4,2-4,4-5,3-5],A-B), tensor_index(G,K,V),
@@ -93,3 +96,16 @@ def test_a_weight_is_learned_where_no_circuit_is_small():
         optimiser.step()
     # Half of such graphs are connected at 0.2096, by the recursion in test_method.
     assert model.learned()[0].weights[0] == pytest.approx(0.21, abs=0.01)
+
+
+def test_a_full_sudoku_has_its_known_probability(always_sampled):
+    # Felgenhauer and Jarvis counted 6.671e21 grids.
+    text, solution = sudoku(3)
+    model = Model(Program.from_string(text), {"net": Logits(nn.Identity())}, method="approximate")
+    misread = 9 * solution
+    misread[0] = 9 * solution[1]
+    logits = torch.stack([0 * solution, misread]).requires_grad_()
+    logs = model.layer("goal(G)", "G").log_prob(logits)[:, 0]
+    assert logs[0].item() == pytest.approx(math.log(6.671e21 / 9**81), abs=1.5)
+    slopes = torch.autograd.grad(logs[1], logits)[0][1]
+    assert slopes == pytest.approx(solution - misread.softmax(1), abs=0.01)

@@ -1,0 +1,111 @@
+"""Training through samples: the time of an example, and gradients beside the exact ones.
+
+The programs are written as a user first would. Each choice reads its logits straight from a row of
+the input, so that only the reasoning is timed.
+"""
+
+import time
+from itertools import combinations
+from unittest import mock
+
+import torch
+
+from nsprolog import Model, Program
+from nsprolog.errors import TooHard
+from nsprolog.inference import approximate
+from nsprolog.model import Logits
+
+BATCH = 32
+
+
+def differing(count, values, are_peers, solution):
+    """No two peers have the same value."""
+    peers = " ".join(f"peer({a},{b})." for a, b in combinations(range(count), 2) if are_peers(a, b))
+    text = f"""nn(net,[V],D,{list(range(values))})::digit(V,D). {peers}
+        cell(G,I,D) :- tensor_index(G,I,V), digit(V,D).
+        clash(G) :- peer(I,J), cell(G,I,D), cell(G,J,D). goal(G) :- \\+clash(G)."""
+    return text, torch.eye(values)[[solution(at) for at in range(count)]]
+
+
+def sudoku(box):
+    side = box * box
+
+    def units(at):
+        return at // side, at % side, (at // side // box, at % side // box)
+
+    def are_peers(a, b):
+        return any(one == other for one, other in zip(units(a), units(b)))
+
+    return differing(
+        side**2, side, are_peers, lambda at: (at + at // side * box + at // side // box) % side
+    )
+
+
+def colouring(width, length):
+    def are_peers(a, b):
+        return b - a == width or (b - a == 1 and b % width)
+
+    return differing(width * length, 3, are_peers, lambda at: (at % width + at // width) % 3)
+
+
+def pathfinder(side, has_dots):
+    """Dashes on a grid join two of its dots, or else its corners."""
+    nodes = range(side * side)
+    edges = [(a, a + step) for a in nodes for step in (1, side) if a + step in nodes]
+    edges = [(a, b) for a, b in edges if b - a == side or b % side]
+    text = " ".join(f"adj({k},{a},{b})." for k, (a, b) in enumerate(edges))
+    text += f""" nn(net,[V])::on(V).
+        dash(I,A,B) :- adj(K,A,B), tensor_index(I,K,V), on(V).
+        dot(I,A) :- between(0,{nodes[-1]},A), K is A+{len(edges)}, tensor_index(I,K,V), on(V).
+        link(I,A,B) :- dash(I,A,B) ; dash(I,B,A).
+        path(I,A,B) :- link(I,A,B). path(I,A,C) :- path(I,A,B), link(I,B,C)."""
+    dots = "dot(I,A), path(I,A,B), dot(I,B), A \\= B"
+    text += f" goal(I) :- {dots if has_dots else f'path(I,0,{nodes[-1]})'}."
+    shown = torch.rand(len(edges) + len(nodes), 1, generator=torch.Generator().manual_seed(0)) < 0.7
+    return text, (shown.float() - 0.5) * 4 / 3
+
+
+def layer_of(text, method):
+    model = Model(Program.from_string(text), {"net": Logits(torch.nn.Identity())}, method=method)
+    with mock.patch.object(approximate, "compile_question", side_effect=TooHard("")):
+        return model.layer("goal(G)", "G")
+
+
+def phases(truth):
+    """Logits as at the start of training, and near its end."""
+    noise = torch.randn(BATCH, *truth.shape, generator=torch.Generator().manual_seed(0))
+    return {"start": 0.3 * noise, "end": 6 * truth + 1.5 * noise}.items()
+
+
+def gradients(layer, logits):
+    logits = logits.clone().requires_grad_()
+    return torch.autograd.grad(layer.log_prob(logits).sum(), logits)[0].flatten(1).double()
+
+
+def steps(_options):
+    for name, (text, truth) in {
+        "Sudoku 9x9": sudoku(3),
+        "Pathfinder 6x6": pathfinder(6, True),
+    }.items():
+        layer = layer_of(text, "approximate")
+        for phase, logits in phases(truth):
+            gradients(layer, logits)
+            started = time.process_time()
+            gradients(layer, logits)
+            seconds = (time.process_time() - started) / BATCH
+            print(f"{name}, {phase}: {seconds * 1e3:.1f} ms an example")
+
+
+def cosines(_options):
+    tasks = {
+        "corners 6x6": pathfinder(6, False),
+        "dots 3x3": pathfinder(3, True),
+        "Sudoku 4x4": sudoku(2),
+        "colouring 5x12": colouring(5, 12),
+    }
+    for name, (text, truth) in tasks.items():
+        layers = layer_of(text, "exact"), layer_of(text, "approximate")
+        for phase, logits in phases(truth):
+            exact, sampled = (gradients(layer, logits) for layer in layers)
+            found = (exact * sampled).sum(1) / exact.norm(dim=1) / sampled.norm(dim=1)
+            print(f"{name}, {phase}: mean cosine {found.mean():.3f}, least {found.min():.3f}")

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 from nsprolog import Limits, Model, Program
 from nsprolog.errors import LimitError, SemiringError
 from nsprolog.evaluate import dispatch
+from nsprolog.limits import Budget
 from nsprolog.semirings import tensor_semiring
 from tests.proofs.algebras import Matrices, Signed
 
@@ -182,3 +183,14 @@ def test_a_large_slow_sum_keeps_to_the_time_limit():
     inquiry.budget.limits = Limits(timeout=1e-9)
     with pytest.raises(LimitError, match="evaluating at/1|grounding|compiling"):
         inquiry.results()
+
+
+def test_a_cycle_of_negative_cost_is_seen_without_a_round_for_each_node():
+    program = Program.from_string(
+        """at(0). 1::at(Y) :- at(X), Y is (X + 1) mod 500. -2::at(0) :- at(1). query(at(9))."""
+    )
+    stages = []
+    budget = Budget(on_progress=lambda stage, _: stages.append(stage))
+    with pytest.raises(SemiringError, match="at/1 diverges"):
+        program.solve("tropical", semantics="proofs", budget=budget)
+    assert 0 < stages.count("evaluating") < 10

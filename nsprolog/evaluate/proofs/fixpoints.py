@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
-_ROUNDS_BEFORE_NEWTON, _NEWTON_STEPS, _MOST_ROUNDS = 100, 100, 20_000
+_FEWEST_ROUNDS, _NEWTON_STEPS, _MOST_ROUNDS = 100, 100, 20_000
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -40,7 +40,7 @@ class Equations(NamedTuple):
 def least_fixpoint(equations: Equations, zero: Tensor) -> Tensor | None:
     """The nodes' elements, or `None` if they diverge from `zero` [nodes, batch, dim]."""
     with torch.no_grad():
-        nodes, settled = _rounds(equations, zero, zero, _ROUNDS_BEFORE_NEWTON)
+        nodes, settled = _rounds(equations, zero, zero, _rounds_before_newton(zero))
         is_sound = not equations.inputs.isnan().any()
         if (found := nodes if settled else _newton(equations, nodes, zero)) is None:
             return None
@@ -53,6 +53,11 @@ def least_fixpoint(equations: Equations, zero: Tensor) -> Tensor | None:
     system = _Linearised(equations, nodes, is_quick=settled)
     nodes = nodes + _Correction.apply(system, again)
     return nodes + _Correction.apply(system, equations(nodes) - nodes)
+
+
+def _rounds_before_newton(nodes: Tensor) -> int:
+    """More for a large system, whose factors may be dense."""
+    return min(max(len(nodes) // 10, _FEWEST_ROUNDS), _MOST_ROUNDS // 10)
 
 
 def _rounds(equations: Equations, nodes: Tensor, zero: Tensor, most: int) -> tuple[Tensor, bool]:
@@ -117,7 +122,8 @@ class _Linearised:
             kept &= live.cpu().numpy().ravel()[columns]
         shape = places.size, places.size
         self.jacobian = sparse.csr_array((entries[kept], (rows[kept], columns[kept])), shape)
-        self.is_monotone, self._is_quick = not (self.jacobian.data < 0).any(), is_quick
+        self.is_monotone = not (self.jacobian.data < 0).any()
+        self._rounds = 4 * _rounds_before_newton(nodes) * is_quick
 
     @cached_property
     def _factors(self) -> Any:
@@ -132,7 +138,7 @@ class _Linearised:
     def solve(self, side: Any, transposed: bool = False) -> Any:
         """The sum of the powers of J, or of its transpose, times a vector."""
         jacobian, total = self.jacobian.T if transposed else self.jacobian, side
-        for _ in range(4 * _ROUNDS_BEFORE_NEWTON * self._is_quick):  # factors can be dense
+        for _ in range(self._rounds):  # factors can be dense
             before, total = total, side + jacobian @ total
             if (abs(total - before) <= 4 * _EPSILON * abs(total)).all():
                 return total

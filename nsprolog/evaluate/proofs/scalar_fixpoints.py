@@ -6,6 +6,7 @@ method one that elimination keeps sparse. They take turns, with twice the effort
 
 from decimal import Decimal, Overflow, localcontext
 from functools import reduce
+from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from math import prod
 from typing import Any, TypeAlias
@@ -21,6 +22,8 @@ _FIRST_ROUNDS, _NEWTON_STEPS, _ROUNDS_ON_FLOATS = 25, 300, 50_000
 _DIGITS, _SETTLED = 60, Decimal("1e-22")
 # Weights that are meant to be critical, such as thirds, may be rounded to just beyond that.
 _ROUNDING = Decimal("1e-15")
+# While each round gains less than this share of the one before, no remedy is needed.
+_QUICK = Decimal("0.75")
 
 
 class _TooDense(Exception):
@@ -32,14 +35,14 @@ def settle(
 ) -> None:
     """Raise the `values` of a stratum's nodes from zero to their fixpoint, if they have one."""
     system = _System(stratum, semiring, values, budget)
-    is_fixed = isinstance(semiring, FixedScalar)
     try:
         if isinstance(semiring, FixedScalar) and semiring.definition.plus == "sum":
             with localcontext(prec=_DIGITS):
                 converged = system.add_up()
+        elif isinstance(semiring, FixedScalar):
+            converged = system.pick_best()
         else:
-            # Where ⊕ picks an argument, no best proof is deeper than there are nodes.
-            on_floats = not is_fixed and isinstance(semiring.one, float)
+            on_floats = isinstance(semiring.one, float)
             rounds = range(len(stratum.nodes) // 2 + 2 + _ROUNDS_ON_FLOATS * on_floats)
             converged = any(not system.round() for _ in rounds)
             converged &= not on_floats or all(abs(values[node]) < 1e300 for node in stratum.nodes)
@@ -64,8 +67,11 @@ class _System:
         self._size = sum(len(heads) * len(factors) for heads, factors, _ in stratum.rules)
         self._effort = 0
 
-    def round(self) -> dict[int, Any]:
-        """Work out each node anew, to and fro. Returns the old values of those that changed."""
+    def round(self, winners: dict[int, Any] | None = None) -> dict[int, Any]:
+        """Work out each node anew, to and fro. Returns the old values of those that changed.
+
+        `winners` gets the rule that gave each of them its value.
+        """
         self._check()
         add, mul, values = self.semiring.add, self.semiring.mul, self.values
         before: dict[int, Any] = {}
@@ -74,7 +80,22 @@ class _System:
             if (total := reduce(add, terms)) != values[node]:
                 before.setdefault(node, values[node])
                 values[node] = total
+                if winners is not None:
+                    winners[node] = self.rules[node][terms.index(total)]
         return before
+
+    def pick_best(self) -> bool:
+        """Whether a ⊕ that picks an argument settles. No best proof is deeper than all nodes."""
+        winners: dict[int, Any] = {}
+        for count in range(1, len(self.rules) // 2 + 3):
+            if not self.round(winners):
+                return True
+            if count.bit_count() == 1:
+                try:
+                    TopologicalSorter(winners).prepare()
+                except CycleError:  # a node has bettered itself, and can do so for ever
+                    return False
+        return False
 
     def add_up(self) -> bool:
         """Whether the sums converge."""
@@ -97,13 +118,16 @@ class _System:
     def _extrapolate(self, rounds: int) -> bool | None:
         """Whether some more rounds converge, or `None` if they leave that open."""
         values, earlier, uncounted = self.values, dict[int, Decimal](), len(self.rules)
+        gained: Any = 0
         while rounds:
             before = self.round()
             gains = {node: values[node] - old for node, old in before.items()}
             if all(abs(gain) <= _SETTLED * abs(values[node]) for node, gain in gains.items()):
                 return True
             is_spreading = uncounted > 0 and not all(before.values())
-            rounds, uncounted = rounds - (not is_spreading), uncounted - 1
+            last, gained = gained, sum(map(abs, gains.values()))
+            is_quick = gained < _QUICK * last
+            rounds, uncounted = rounds - (not (is_spreading or is_quick)), uncounted - 1
             if gains.keys() == earlier.keys() and all(gain > 0 for gain in earlier.values()):
                 # All later gains shrink by no more than the least of these ratios.
                 ratios = [gain / earlier[node] for node, gain in gains.items()]

@@ -28,6 +28,7 @@ from nsprolog.training.checkpoint import Checkpoint, read_bytes, read_checkpoint
 from nsprolog.training.fingerprints import clause_digest, program_digest
 from nsprolog.training.stored_weights import carried_over, weighting_record, weights_record
 
+_ELEMENT_KEYS = "elements._extra_state"
 _SEMIRING = "semiring."
 _RETURNS: dict[object, str] = {None: "weights", Logits: "logits", Elements: "elements"}
 _TRAINING_OPTIONS = {"seed", "frozen", "law_weight"}
@@ -198,6 +199,12 @@ def restore(model: Model, state: Mapping[str, Tensor], name: object) -> None:
     """Load a `state_dict`, or say how the checkpoint called `name` differs from the model."""
     current = model.state_dict()
     unfit = f"{name} does not fit this program"
+    if (_ELEMENT_KEYS in state) != (_ELEMENT_KEYS in current):  # it has the other semantics
+        state = {key: value for key, value in state.items() if key != _ELEMENT_KEYS}
+        if any(key.startswith("elements.") for key in state):
+            other = "worlds" if model.mode.sums_proofs else "proofs"
+            raise DataError(f"{unfit}: its embed labels were learned under semantics({other})")
+        state |= {key: value for key, value in current.items() if key.startswith("elements.")}
     if isinstance(model.elements, ElementTable):  # its rows come with their keys
         current = {key: value for key, value in current.items() if not key.startswith("elements.")}
     for key, value in state.items():

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from nsprolog import Model, Program
-from nsprolog.errors import NetworkError, SemiringError
+from nsprolog.errors import DataError, NetworkError, SemiringError
 from nsprolog.model import Elements, Goal
 from nsprolog.training import load_model, save_model, train
 from tests.proofs.algebras import Matrices, Mean
@@ -127,6 +127,18 @@ def test_training_finds_the_weight_of_a_loop_and_a_checkpoint_keeps_the_semantic
     save_model(model, tmp_path / "model.ckpt")
     found = load_model(program, tmp_path / "model.ckpt").solve(["q"])
     assert found["q"] == pytest.approx(model(["q"]).item())
+
+
+@pytest.mark.parametrize(
+    "first, then, value", [("proofs", "worlds", 0.5), ("worlds", "proofs", 0.25)]
+)
+def test_weights_carry_over_to_the_other_semantics_but_labels_do_not(first, then, value, tmp_path):
+    program, path = Program.from_string("t(0.5)::a. q :- a, a."), tmp_path / "model.ckpt"
+    save_model(Model(program, semantics=first), path)
+    assert load_model(program, path, semantics=then)(["q"]).item() == pytest.approx(value)
+    save_model(Model(program := Program.from_string("embed(a)::a."), semantics=first), path)
+    with pytest.raises(DataError, match=rf"learned under semantics\({first}\)"):
+        load_model(program, path, semantics=then)
 
 
 def test_training_on_true_goals_learns_the_shares_of_their_results():

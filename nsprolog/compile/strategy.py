@@ -25,6 +25,7 @@ _CHEAP_ROWS, _CHEAP_ROWS_PER_RULE = 150_000, 400
 _MAX_ROWS = 5_000_000
 _CHEAP_BITS, _CHEAP_ELEMENTS, _MAX_ELEMENTS = 200, 150_000, 10_000_000
 _MOVES_PER_RULE, _ROWS_PER_MOVE = 5, 12
+_FEW_RULES, _QUICK_MOVES, _QUICK_MOVES_PER_RULE = 20_000, 100, 2
 _MAX_SECONDS = 18
 _RULES_PER_ALLOWANCE = 20_000  # so that size alone never makes a part too hard
 
@@ -114,6 +115,9 @@ def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Att
         return eliminate(rules, forward, gates, budget, 1000 + rows / 8, rows / count)
 
     yield eliminate(rules, forward, gates, budget, 1000, _NARROW_ROWS_PER_RULE)
+    if len(part.answers) == 1 and not part.cycles and part.rule_count <= _FEW_RULES:
+        # Where each outcome leaves only one way on, as in a sort, few worlds need to be told apart.
+        yield _branch(part, gates, budget, _QUICK_MOVES + _QUICK_MOVES_PER_RULE * part.rule_count)
     buckets, estimate = bucket_plan(rules)
     cheap = _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count
     # Going forward guesses nothing outside cycles, so it may still beat the buckets by far.

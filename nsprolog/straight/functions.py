@@ -32,10 +32,14 @@ _MOST_REMEMBERED = 500_000
 
 
 class Functions:
-    """Steps that differ only in their placeholders share what has been worked out."""
+    """Steps that differ only in their placeholders share what has been worked out.
+
+    A search costs as much as many rows do, so `searches_left` must be granted.
+    """
 
     def __init__(self, grounder: Grounder) -> None:
         self._grounder = grounder
+        self.searches_left = 0.0
         self._known: dict[Terms, Solve] = {}
 
     def of(self, step: Function) -> Solve:
@@ -77,6 +81,9 @@ class Functions:
         build = layout.builder([struct("findall", (make_list(outputs), goal, Var()))])
 
         def search(values: Terms) -> Terms | None:
+            self.searches_left -= 1
+            if self.searches_left < 0:
+                raise Unsupported
             (answer,) = [
                 x for x in self._grounder.answers(*build(frame(values))) if x.literal != FALSE
             ]

@@ -19,6 +19,8 @@ from nsprolog.syntax.terms import Term
 
 _WIDEST = 4  # beyond it, the search and elimination may well find a better order than the program's
 _ELEMENTS_PER_ANSWER = 10  # an element is that much smaller than what the search keeps for one
+# With more searches than these, it is quicker to leave the whole goal to one.
+_SEARCHES_PER_STEP, _ROWS_PER_SEARCH = 300, 20
 
 
 class Summary(NamedTuple):
@@ -53,13 +55,15 @@ def summarise(
     last |= dict.fromkeys(wanted, len(steps))
     counts = {step.choice: len(step.values) for step in steps if isinstance(step, Draw)}
     blocks = _Blocks(list(counts.values()), last, budget)
+    functions.searches_left = _SEARCHES_PER_STEP * len(steps)
     for is_trial in True, False:  # the names alone show how wide the blocks get
         blocks.start(is_trial)
         for at, step in enumerate(steps):
             if isinstance(step, Draw):
                 blocks.draw(step, at)
             else:
-                blocks.apply(step, functions.of(step), at)
+                rows = blocks.apply(step, functions.of(step), at)
+                functions.searches_left += rows / _ROWS_PER_SEARCH
         final = blocks.joined(wanted)
     return Summary(blocks.gates, [*final.nodes.values(), final.failed], counts, list(final.nodes))
 
@@ -92,10 +96,12 @@ class _Blocks:
         failed = nodes.pop(None, ZERO)
         self._keep(_Block(names, nodes, failed))
 
-    def apply(self, step: Function, solve: Solve, at: int) -> None:
+    def apply(self, step: Function, solve: Solve, at: int) -> int:
+        """Apply a function, and return the number of rows that it was given."""
         first, second = self._two(step.inputs)
         names = self._live(first.names + second.names + step.outputs, at)
         self._keep(self._product(first, second, names, step, solve))
+        return len(first.nodes) * len(second.nodes)
 
     def joined(self, wanted: Terms) -> _Block:
         """All that is left, as one block with these names."""

@@ -341,7 +341,7 @@ class Program:
     def _scalar_semiring(self, semiring: Any, budget: Budget | None) -> ScalarSemiring | None:
         """The torch-free form of a semiring, or `None` if it or this program needs a `Model`."""
         theory, position = self.theory, None
-        weights = (parse_weight(w) for clause in theory.made for w in clause.weights)
+        weights = (parse_weight(w) for clause in theory.single for w in clause.weights)
         has_tensors = bool(theory.declarations) or any(map(needs_tensors, weights))
         if semiring is None and "semiring" in theory.settings:
             semiring, position = theory.settings["semiring"]

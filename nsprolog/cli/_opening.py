@@ -40,8 +40,7 @@ def opened(
         with budget.stage("reading") as sizes:
             files = map(file_or_input, dict.fromkeys([file, *more_files]))
             program = Program.from_file(*files, allow_python=allow_python, limits=limits)
-            theory = program.theory
-            sizes["clauses"] = len(theory.made) + sum(len(x.run.heads) for x in theory.unread)
+            sizes["clauses"] = program.theory.own_count
         print_remarks(program, bool(given.get("checkpoint")) or not needs_training)
         yield program, given | {"tensors": loaded(given.get("tensors")), "budget": budget}
 

@@ -1,6 +1,7 @@
 """What one sentence of a program says: its heads, their weights and its body."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from nsprolog.errors import Position, ProgramError
 from nsprolog.ground.faults import brief
@@ -23,6 +24,9 @@ from nsprolog.syntax.terms import (
     subterms,
     variables,
 )
+
+if TYPE_CHECKING:
+    from nsprolog.ground.store import Module
 
 # For each goal that binds nothing through some arguments, how many leading ones those are.
 _LOCAL_ARGUMENTS = {
@@ -90,6 +94,27 @@ class TableRow(Clause):
     """A fact that a database has named. It is data, even if its name is ``evidence``."""
 
     __slots__ = ()
+
+
+class Rule:
+    """One head of a clause, as stored under its predicate.
+
+    `enter` is compiled on first use. `erased` is 0, or the database's version without the rule.
+    """
+
+    __slots__ = ("args", "clause", "enter", "erased", "head", "module", "order")
+
+    def __init__(self, args: tuple[Term, ...], clause: Clause, head: int, module: "Module") -> None:
+        self.args = args
+        self.clause = clause
+        self.head = head
+        self.module = module
+        self.order = 0
+        self.erased = 0
+        self.enter: Callable[..., Any] | None = None
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name) for name in Rule.__slots__} | {"enter": None}
 
 
 def split_quantifiers(template: Term, goal: Term) -> tuple[set[Var], Term]:

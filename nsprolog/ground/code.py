@@ -7,7 +7,8 @@ from nsprolog.errors import Error, LimitError
 from nsprolog.ground import tabling
 from nsprolog.ground.arithmetic import COMPARISONS, PYTHON_FAULTS, failure
 from nsprolog.ground.choices import Chooser, ground_choice, is_ground_fact
-from nsprolog.ground.clauses import Clause
+from nsprolog.ground.clauses import Clause, Rule
+from nsprolog.ground.columns import RowRule
 from nsprolog.ground.machine import (
     BARRIER,
     BEFORE_CUT,
@@ -26,7 +27,7 @@ from nsprolog.ground.machine import (
     proceed,
 )
 from nsprolog.ground.patterns import Layout
-from nsprolog.ground.store import Module, Rule
+from nsprolog.ground.store import Module
 from nsprolog.ground.unify import Terms, unify, unify_all
 from nsprolog.syntax.terms import (
     Real,
@@ -300,8 +301,19 @@ def _enter_ground_fact(machine: Machine, rule: Rule, args: Terms, header: Frame)
     return step
 
 
+def _enter_certain_row(machine: Machine, rule: Rule, args: Terms, header: Frame) -> Step | None:
+    if not unify_all(args, rule.args, machine.trail):
+        return None
+    machine.env = header[CALLER]
+    step: Step = header[RETURN]
+    return step
+
+
 def compile_rule(rule: Rule) -> Enter:
     """Set and return `rule.enter`, which starts the rule on some arguments and a frame header."""
+    if type(rule) is RowRule:
+        rule.enter = _enter_certain_row if rule.table.weights is None else _enter_ground_fact
+        return rule.enter
     clause = rule.clause
     if is_ground_fact(clause):
         rule.enter = _enter_ground_fact

@@ -1,16 +1,17 @@
 """A program's modules and clauses, and changes to them that can be taken back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from nsprolog.errors import ProgramError
-from nsprolog.ground.clauses import Clause, negated
+from nsprolog.ground.clauses import Clause, Rule, TableRow, negated
 from nsprolog.ground.code import IN_PLACE
+from nsprolog.ground.columns import FactTable
 from nsprolog.ground.faults import callable_parts, indicator, iso_error
-from nsprolog.ground.store import Key, Module, Predicate, Rule
+from nsprolog.ground.store import Key, Module, Predicate
 from nsprolog.limits import Budget
+from nsprolog.syntax.facts import Facts
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.terms import Struct, Term, Var, make_term, struct, subterms
 
@@ -103,17 +104,23 @@ class Database(ABC):
             else:
                 predicate.append(rule)
 
-    def add_ground(self, key: Key, facts: Iterable[Clause]) -> None:
-        """Store facts of one of the program's predicates, at less cost for each than `add`."""
-        if (DENIED + key[0], key[1]) in self.user.predicates:
-            key = self._split(key, self.user, None)[0]
-        predicate = self.declare(key, self.user)
+    def add_ground(self, parts: list[Facts]) -> list[FactTable]:
+        """Store facts of the program's own that were read together. Returns their tables."""
+        by_key: dict[Key, list[Facts]] = {}
+        for facts in parts:
+            by_key.setdefault((facts.name, len(facts.columns)), []).append(facts)
+        tables = []
+        for key, own in by_key.items():
+            if (DENIED + key[0], key[1]) in self.user.predicates:
+                key = self._split(key, self.user, None)[0]
+            predicate = self.declare(key, self.user)
+            if own[0].places:
+                kind = Clause if own[0].is_named else TableRow
+                tables += predicate.extend(own, kind, self.clause_count)
+        self.clause_count += sum(len(facts.places) for facts in parts)
         self.version += 1
         self._uncertain_names = None
-        for fact in facts:
-            fact.number = self.clause_count
-            self.clause_count += 1
-            predicate.append(Rule(getattr(fact.heads[0], "args", ()), fact, 0, self.user))
+        return tables
 
     def _split(self, key: Key, module: Module, journal: Journal | None) -> tuple[Key, Key]:
         """Make a predicate hold where a rule gives it and no rule with a negated head denies it."""
@@ -158,10 +165,10 @@ class Database(ABC):
         pending = []
         for module in self.modules.values():
             for (name, _), predicate in module.predicates.items():
-                for rule in getattr(predicate, "rules", ()):
-                    if rule.clause.weights:
-                        pending.append(name)
-                        break
+                if getattr(predicate, "has_weights", False):
+                    pending.append(name)
+                    continue
+                for rule in getattr(predicate, "single", ()):
                     for term in subterms(rule.clause.body):
                         called = term.name if type(term) is Struct else term
                         if type(called) is str:

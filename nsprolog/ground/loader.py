@@ -12,7 +12,8 @@ from unicodedata import normalize
 from nsprolog.errors import DataError, Error, LimitError, Position, ProgramError, Source
 from nsprolog.ground.builtins.kinds import atom, integer, items, natural
 from nsprolog.ground.builtins.text import text_of
-from nsprolog.ground.clauses import Clause, TableRow, make_clause, negated
+from nsprolog.ground.clauses import Clause, make_clause, negated
+from nsprolog.ground.columns import FactTable
 from nsprolog.ground.database import RESERVED, Database, MustLoad
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.rows import read_facts
@@ -22,6 +23,7 @@ from nsprolog.ground.values import to_term
 from nsprolog.io.inputs import Inputs
 from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
+from nsprolog.syntax.facts import Facts
 from nsprolog.syntax.operators import joined
 from nsprolog.syntax.reader import Sentence, read_program, read_run
 from nsprolog.syntax.runs import GroundRun
@@ -131,6 +133,7 @@ class Loader(Database):
 
     The program's own clauses are those in `made`, and those in `unread` runs of ground rules. A
     run becomes clauses when they are first needed, since tables can be had from it as it is.
+    `single` is `made`, but may lack ground facts that are still columns, whose weights are numbers.
     """
 
     def __init__(self, loaders: Loaders, allow_python: bool, limits: Limits | None) -> None:
@@ -138,7 +141,8 @@ class Loader(Database):
         self.loaders = loaders
         self.allow_python = allow_python
         self.limits = limits
-        self.made: list[Clause] = []
+        self.single: list[Clause] = []
+        self._listed: dict[FactTable, int] = {}  # how many of its rows are in `single`
         self.unread: list[Unread] = []
         self.settings: dict[str, Declaration] = {}
         self.declarations: list[Declaration] = []
@@ -155,6 +159,27 @@ class Loader(Database):
         self.read_runs()
         return self.made
 
+    @property
+    def made(self) -> list[Clause]:
+        """The program's own clauses apart from unread runs, in order."""
+        self._list_rows()
+        return self.single
+
+    def _list_rows(self) -> None:
+        with _READING_RUNS, collection_paused():
+            for table in [table for table, count in self._listed.items() if count < len(table)]:
+                count, self._listed[table] = self._listed[table], len(table)
+                is_last = not self.single or self.single[-1].number < table.numbers[count]
+                self.single += map(table.clause, range(count, len(table)))
+                if not is_last:
+                    self.single.sort(key=attrgetter("number"))
+
+    @property
+    def own_count(self) -> int:
+        """The number of the program's own clauses."""
+        rows = sum(len(table) - count for table, count in self._listed.items())
+        return len(self.single) + rows + sum(len(each.run.heads) for each in self.unread)
+
     def read_runs(self, budget: Budget | None = None) -> None:
         if not self.unread:
             return
@@ -168,8 +193,8 @@ class Loader(Database):
             count, version = self.clause_count, self.version
             for self.clause_count, clause in new:
                 self.add(clause, self.user)
-                self.made.append(clause)
-            self.made.sort(key=attrgetter("number"))
+                self.single.append(clause)
+            self.single.sort(key=attrgetter("number"))
             for predicate in self.user.predicates.values():
                 rules = getattr(predicate, "rules", [])
                 if (ordered := sorted(rules, key=attrgetter("clause.number"))) != rules:
@@ -180,19 +205,30 @@ class Loader(Database):
         """Put a run aside, unless a clause of it could be refused or mean more than it says."""
         heads = {head for terms in run.terms.values() for head in terms}
         keys = {(name, len(args)) for name, args in map(callable_parts, heads)}
-        if (
-            self.place.module is self.user
-            and self.has_only_settings
-            and not any(map(negated, heads))
-            and all(isinstance(self.user.predicates.get(key), Predicate | None) for key in keys)
-            and keys.isdisjoint(RESERVED)
-        ):
+        if self._may_define(keys) and self.has_only_settings and not any(map(negated, heads)):
             self.unread.append(Unread(run, source, self.clause_count))
             self.clause_count += len(run.heads)
             self.version += 1
         else:
             for sentence in read_run(run, source, self.operators):
                 self.take(sentence.term, sentence)
+
+    def _may_define(self, keys: set[Key]) -> bool:
+        is_free = (isinstance(self.user.predicates.get(key), Predicate | None) for key in keys)
+        return self.place.module is self.user and all(is_free) and keys.isdisjoint(RESERVED)
+
+    def _take_facts(self, parts: list[Facts]) -> None:
+        """Keep them as columns, unless one could be refused or they belong to another module."""
+        if self._may_define({(facts.name, len(facts.columns)) for facts in parts}):
+            self._add_rows(parts)
+            return
+        tables = [FactTable(facts, Clause, self.place.module) for facts in parts]
+        for table, facts in zip(tables, parts):
+            table.extend(facts, 0, 0)
+        clauses = [table.clause(at) for table in tables for at in range(len(table))]
+        for clause in sorted(clauses, key=attrgetter("number")):
+            assert clause.sentence is not None
+            self.take(clause.sentence.term, clause.sentence)
 
     @property
     def has_only_settings(self) -> bool:
@@ -210,29 +246,21 @@ class Loader(Database):
                 raise DataError(f"{name} has {len(table)} rows but {len(labels)} weights")
             if len(set(map(len, table))) > 1:
                 raise DataError(f"the rows of {name} do not all have the same number of values")
-            if table:
-                self._add_rows(normalize("NFC", name), table, labels, len(table[0]))
+            name = normalize("NFC", name)
+            self.table_keys -= {(name, len(row)) for row in table[:1]}
+            for row, label in zip(table, repeat(()) if labels is None else zip(labels)):
+                self.add(clause := Clause((make_term(name, row),), label), self.user)
+                self.single.append(clause)
 
-    def _add_rows(
-        self,
-        name: str,
-        rows: list[Terms],
-        weights: list[Term] | None,
-        arity: int,
-        positions: list[Position] | None = None,
-        is_named: bool = True,
-    ) -> None:
-        if is_named:
-            self.table_keys.discard((name, arity))
-        elif (name, arity) not in self.user.predicates:
-            self.table_keys.add((name, arity))
-        heads = [make_term(name, row) for row in rows]
-        labels = repeat(()) if weights is None else zip(weights)
-        sentences = repeat(None) if positions is None else map(Sentence, heads, positions)
-        kind = Clause if is_named else TableRow
-        facts = list(map(kind, zip(heads), labels, repeat("true"), sentences))
-        self.add_ground((name, arity), facts)
-        self.made += facts
+    def _add_rows(self, parts: list[Facts]) -> None:
+        for facts in parts:
+            key = facts.name, len(facts.columns)
+            if facts.is_named:
+                self.table_keys.discard(key)
+            elif key not in self.user.predicates:
+                self.table_keys.add(key)
+        for table in self.add_ground(parts):
+            self._listed.setdefault(table, 0)
 
     def read(self, source: Source, module: Module, directory: Path) -> Module:
         """Add a text's sentences. Returns `module`, or the one that the text declares."""
@@ -244,6 +272,10 @@ class Loader(Database):
                 for number, sentence in enumerate(read_program(source, self.operators), 1):
                     if isinstance(sentence, GroundRun):
                         self._take_run(sentence, source)
+                        continue
+                    if isinstance(sentence, list):
+                        self._take_facts(sentence)
+                        budget.check("reading", position=Position(source, sentence[0].starts[0]))
                         continue
                     self.take(sentence.term, sentence)
                     if number % _SENTENCES_BETWEEN_CHECKS == 0:
@@ -276,7 +308,7 @@ class Loader(Database):
                 parts = map(callable_parts, clause.heads)
                 self.table_keys -= {(name, len(args)) for name, args in parts}
             if not self.place.module.is_library:
-                self.made.append(clause)
+                self.single.append(clause)
         except RecursionError:
             raise LimitError("this is nested too deeply", sentence and sentence.position) from None
         except Error as error:
@@ -345,7 +377,7 @@ class Loader(Database):
     def _load_data(self, directive: str, name: Term, *args: Term) -> None:
         with self.inputs.recording(), collection_paused():
             for facts in read_facts(directive, self.place.directory / text_of(name), *args):
-                self._add_rows(*facts)
+                self._add_rows([facts])
 
     def _set(self, setting: str, sentence: Sentence | None, value: Term) -> None:
         if setting in self.settings and (stated := self.settings[setting].term) != value:

@@ -1,7 +1,7 @@
 """The options of ``csv_load`` and ``sqlite_load``, and tables that are named like builtins."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nsprolog.errors import ProgramError, suggestion
 from nsprolog.ground.builtins.kinds import natural
@@ -11,11 +11,9 @@ from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.store import Predicate
 from nsprolog.ground.unify import Terms
+from nsprolog.syntax.facts import Facts
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import NIL, Struct, Term, deref, one_or_many, struct
-
-if TYPE_CHECKING:
-    from nsprolog.io.facts import Facts
 
 _OPTIONS = {
     "csv_load": ("weight", "columns", "text", "number", "header", "skip", "separator"),
@@ -23,7 +21,7 @@ _OPTIONS = {
 }
 
 
-def read_facts(directive: str, path: Path, *args: Term) -> "list[Facts]":
+def read_facts(directive: str, path: Path, *args: Term) -> list[Facts]:
     """What ``csv_load`` or ``sqlite_load`` reads, given its arguments after the file."""
     from nsprolog.io.facts import Options, csv_facts  # few programs need these modules
 

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from nsprolog.errors import Error, LimitError, ProgramError
 from nsprolog.ground import catching, loops, tabling
-from nsprolog.ground.clauses import Clause
+from nsprolog.ground.clauses import Clause, Rule
 from nsprolog.ground.code import IN_PLACE, compile_goal, compile_rule
 from nsprolog.ground.database import Database, Journal, MustLoad
 from nsprolog.ground.faults import callable_parts, indicator
@@ -33,7 +33,7 @@ from nsprolog.ground.machine import (
     Step,
     proceed,
 )
-from nsprolog.ground.store import Module, Predicate, Rule
+from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.unify import Terms, undo, variant
 from nsprolog.limits import Budget
 from nsprolog.syntax.terms import Term, Var, make_term, variables

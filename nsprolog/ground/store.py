@@ -1,40 +1,21 @@
 """Predicates, their indexes, and the modules in which names are looked up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from nsprolog.ground.clauses import Clause
+from nsprolog.ground.clauses import Clause, Rule
+from nsprolog.ground.columns import FactTable
 from nsprolog.ground.unify import Terms
-from nsprolog.syntax.terms import Struct, Term, Var, deref, is_fixed
+from nsprolog.syntax.facts import Facts
+from nsprolog.syntax.terms import Struct, Term, Var, deref, is_fixed, substitute
 
 Key: TypeAlias = tuple[str, int]
 # An argument's number, or that with the number of an argument within it.
 Place: TypeAlias = int | tuple[int, int]
 
 _FEW_RULES = 3
-
-
-class Rule:
-    """One head of a clause, as stored under its predicate.
-
-    `enter` is compiled on first use. `erased` is 0, or the database's version without the rule.
-    """
-
-    __slots__ = ("args", "clause", "enter", "erased", "head", "module", "order")
-
-    def __init__(self, args: Terms, clause: Clause, head: int, module: "Module") -> None:
-        self.args = args
-        self.clause = clause
-        self.head = head
-        self.module = module
-        self.order = 0
-        self.erased = 0
-        self.enter: Callable[..., Any] | None = None
-
-    def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        return None, {name: getattr(self, name) for name in self.__slots__} | {"enter": None}
 
 
 class _Index:
@@ -66,7 +47,7 @@ class _Index:
         found: Sequence[Rule] = ()
         for fixed, buckets in self.groups.items():
             if rules := buckets.get(values if fixed is None else tuple(values[i] for i in fixed)):
-                found = sorted([*found, *rules], key=attrgetter("order")) if found else rules
+                found = _in_order([found, rules]) if found else rules
         return found
 
 
@@ -88,27 +69,64 @@ def _switch(rules: list[Rule]) -> _Switch:
     return 0, {}, rules
 
 
+def _in_order(lists: Sequence[Sequence[Rule]]) -> list[Rule]:
+    return sorted(chain.from_iterable(lists), key=attrgetter("order"))
+
+
 class Predicate:
     """The rules of one name and arity, indexed on whichever arguments calls have bound.
 
     Lists of rules only grow at their end or are replaced, so a call that is in progress goes on
     with the rules that it started with.
+
+    single, tables: the rules that were added one by one, and the facts that came as columns.
     """
 
     def __init__(self, key: Key, module: "Module") -> None:
         self.key = key
         self.module = module
-        self.rules: list[Rule] = []
+        self.single: list[Rule] = []
+        self.tables: list[FactTable] = []
         self.only_facts = True
         self.declared_tabled = False
-        self._erased = 0
+        self._erased = self._next_order = 0
+        self._merged: list[Rule] | None = None
         self._indexes: dict[tuple[Place, ...], _Index] = {}
         self._switch: _Switch | None = None
 
+    @property
+    def rules(self) -> list[Rule]:
+        """All of them, in order. This makes an object for each row of a table."""
+        if self.tables and self._merged is None:
+            self._merged = _in_order([self.single, *(table.rules() for table in self.tables)])
+        return self._merged or self.single
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether some rule has a weight."""
+        weighted = (table.weights is not None for table in self.tables)
+        return any(weighted) or any(rule.clause.weights for rule in self.single)
+
+    def extend(self, parts: list[Facts], kind: type[Clause], first_number: int) -> list[FactTable]:
+        """Add facts that were read together after the other rules. Returns their tables."""
+        tables = []
+        for facts in parts:
+            table = next((x for x in self.tables[-2:] if x.suits(facts, kind)), None)
+            if table is None:
+                self.tables.append(table := FactTable(facts, kind, self.module))
+            table.extend(facts, first_number, self._next_order)
+            tables.append(table)
+        self._next_order += 1 + max(facts.places[-1] for facts in parts)
+        self._merged = None
+        return tables
+
     def append(self, rule: Rule) -> None:
         """Add a rule after the others."""
-        rule.order = self.rules[-1].order + 1 if self.rules else 0
-        self.rules.append(rule)
+        rule.order = self._next_order
+        self._next_order += 1
+        self.single.append(rule)
+        if self._merged is not None:
+            self._merged.append(rule)
         self._switch = None
         if rule.clause.body != "true":
             self.only_facts = False
@@ -118,10 +136,16 @@ class Predicate:
     @property
     def overlaps(self) -> bool:
         """Whether two of its rules may give the same atom, and some rule has a weight."""
-        rules = self.rules
-        if len(rules) < 2 or not any(rule.clause.weights for rule in rules):
+        rules = self.single
+        if not self.has_weights:
             return False
         heads = {rule.args for rule in rules}
+        if self.tables:
+            hashes = set(map(hash, chain(heads, *(table.rows() for table in self.tables))))
+            is_open = not all(map(is_fixed, chain.from_iterable(heads)))
+            return is_open or len(hashes) < len(rules) + sum(map(len, self.tables))
+        if len(rules) < 2:
+            return False
         if len(heads) < len(rules):
             return True
         if all(map(is_fixed, chain.from_iterable(heads))):
@@ -131,7 +155,8 @@ class Predicate:
 
     def replace(self, rules: Sequence[Rule]) -> None:
         """Hold just these rules."""
-        self.rules, self._indexes, self._switch, self._erased = [], {}, None, 0
+        self.single, self._indexes, self._switch, self._erased = [], {}, None, 0
+        self.tables, self._merged = [], None
         for rule in rules:
             rule.erased = 0
             self.append(rule)
@@ -147,18 +172,20 @@ class Predicate:
         if 2 * self._erased > len(self.rules):
             self.replace(self.living())
 
-    def candidates(self, args: Terms) -> Sequence[Rule]:
+    def candidates(self, args: Terms, with_rows: bool = True) -> Sequence[Rule]:
         """In order, some of the rules, among them all that match `args`. Some may be erased."""
-        if len(self.rules) <= _FEW_RULES:
+        if self.tables and with_rows:
+            return self._with_rows(args)
+        if len(self.single) <= _FEW_RULES:
             if self._switch is None:
-                self._switch = _switch(self.rules)
+                self._switch = _switch(self.single)
             number, cases, default = self._switch
             if not cases:
                 return default
             arg = args[number]
             while type(arg) is Var:
                 if arg.ref is None:
-                    return self.rules
+                    return self.single
                 arg = arg.ref
             return cases.get(arg.name if type(arg) is Struct else arg, default)
         places: list[Place] = []
@@ -175,12 +202,24 @@ class Predicate:
                 places.append(number)
                 values.append(arg)
         if not places:
-            return self.rules
+            return self.single
         shape = tuple(places)
         index = self._indexes.get(shape)
         if index is None:
-            index = self._indexes[shape] = _Index(shape, self.rules)
+            index = self._indexes[shape] = _Index(shape, self.single)
         return index.find(tuple(values))
+
+    def _with_rows(self, args: Terms) -> Sequence[Rule]:
+        args = tuple([substitute(arg) if type(arg) is Struct else arg for arg in map(deref, args)])
+        places = tuple([place for place, arg in enumerate(args) if is_fixed(arg)])
+        if not places:
+            return self.rules
+        values = tuple([args[place] for place in places])
+        found = [table.find(places, values) for table in self.tables]
+        if self.single:
+            found.append(self.candidates(args, with_rows=False))
+        found = [rules for rules in found if rules]
+        return found[0] if len(found) == 1 else _in_order(found)
 
 
 class Module:

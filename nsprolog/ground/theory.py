@@ -119,8 +119,9 @@ class Theory(Loader):
         """Whether the pending directives may add files, and can run without a question."""
         if not self.directives:
             return False
+        self.read_runs()
         bodies = [directive.goal for directive in self.directives]
-        bodies += [clause.body for clause in self.clauses if clause.body != "true"]
+        bodies += [clause.body for clause in self.single if clause.body != "true"]
         goals = {term for body in bodies for term in subterms(body) if type(term) is Struct}
         keys = {(goal.name, len(goal.args)) for goal in goals if goal.name != CONS}
         has_list = any(arguments(g, CONS, 2) for body in bodies for g in operands(body, ","))

@@ -1,7 +1,9 @@
 """The terms in a column of a table. Cells that mean different things give different terms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import filterfalse
 
 from nsprolog.errors import DataError
 from nsprolog.io.tables import Table
@@ -11,7 +13,12 @@ _PADDED = re.compile(r"[-+]?[0０]\d")  # 02134 and 008.45 are codes, though the
 _CODE = re.compile(r"(?=.*\d)[\w.-]+")
 _DECIMAL = re.compile(r"[-+]?\d*[.,](\d+)")
 _WHOLE = re.compile(r"\+?[0-9]+(E[0-9]+)?")
+_WORD = re.compile(r"[^\W\d]|$")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]{1,30}")
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _FLOAT_DIGITS = 15
+_SAMPLE = 20_000
 
 Number = int | float
 
@@ -21,7 +28,12 @@ def column_terms(table: Table, index: int, kind: str | None = None) -> tuple[lis
 
     `kind` is ``text`` or ``number`` where the program says which the column holds.
     """
-    cells = [row.cells[index] for row in table.rows]
+    cells = table.rows.columns[index]
+    is_text = kind == "text" or (kind is None and all(map(_WORD.match, cells)))
+    if is_text and _NO_BREAK not in "".join(cells):
+        return list(cells), False
+    if not is_text and (plain := for_each_cell(partial(_plain_numbers, table), cells)):
+        return plain, False
     distinct = dict.fromkeys(cells)
     numbers = {} if kind == "text" else _numbers(table, cells, list(distinct), kind == "number")
     has_codes = any(_CODE.fullmatch(cell) for cell in distinct if cell not in numbers)
@@ -39,8 +51,28 @@ def column_terms(table: Table, index: int, kind: str | None = None) -> tuple[lis
         cell: x if isinstance(x, int) and not (widens and float(x) == x) else Real(x)
         for cell, x in numbers.items()
     }
-    terms |= {cell: cell.replace("\N{NO-BREAK SPACE}", " ") for cell in distinct.keys() - terms}
+    terms |= {cell: cell.replace(_NO_BREAK, " ") for cell in distinct.keys() - terms}
     return list(map(terms.__getitem__, cells)), has_twins
+
+
+def for_each_cell(read: Callable[[list[str]], list[Term]], cells: list[str]) -> list[Term]:
+    """What `read` makes of some cells, or nothing. Where many seem equal, it reads each once."""
+    sample = cells[:: 1 + len(cells) // _SAMPLE]
+    if len(set(sample)) > 0.95 * len(sample):
+        return read(cells)
+    terms = dict(zip(distinct := list(dict.fromkeys(cells)), read(distinct)))
+    return list(map(terms.__getitem__, cells)) if terms else []
+
+
+def _plain_numbers(table: Table, cells: list[str]) -> list[Term]:
+    """The terms for some cells, if they are numbers that leave no room for any doubt."""
+    others = list(filterfalse(_INTEGER.fullmatch, cells))
+    if not others:
+        return list(map(int, cells))
+    if table.separator != "," or not all(map(_FRACTION.fullmatch, others)):
+        return []
+    count = len(set(map(float, cells)))
+    return list(map(Real, cells)) if count == len(cells) or count == len(set(cells)) else []
 
 
 def twins_error(table: Table, index: int, first: str, second: str, row: int) -> DataError:

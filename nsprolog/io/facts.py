@@ -1,14 +1,16 @@
 """library(db): facts from CSV files, and the options that say how to read a table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import contains
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nsprolog.errors import DataError, Position, suggestion
-from nsprolog.io.cells import column_terms, twins_error
+from nsprolog.errors import DataError, suggestion
+from nsprolog.io.cells import column_terms, for_each_cell, twins_error
 from nsprolog.io.headers import check_title, settle_header
 from nsprolog.io.tables import Table, column_index, read_table
+from nsprolog.syntax.facts import Facts
 from nsprolog.syntax.terms import Real, Term
 
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -29,20 +31,6 @@ class Options(NamedTuple):
     separator: str | None = None
     table: str | None = None
     name: str | None = None
-
-
-class Facts(NamedTuple):
-    """The rows of one predicate, perhaps with a weight and a place in its file for each.
-
-    `is_named` says that the program chose the name, and not the data.
-    """
-
-    name: str
-    rows: list[tuple[Term, ...]]
-    weights: list[Term] | None
-    arity: int
-    positions: list[Position] | None = None
-    is_named: bool = True
 
 
 def csv_facts(path: Path, predicate: str, options: Options) -> Facts:
@@ -67,13 +55,13 @@ def csv_facts(path: Path, predicate: str, options: Options) -> Facts:
     columns = [terms for terms, _ in read]
     weights = None if weight is None else _weights(table, weight)
     _check_edges(table, [*columns, weights] if weights else columns, options.header is None)
-    for value, row in zip(weights or (), table.rows):
-        if type(value) is str:
-            raise DataError(f"the weight {value!r} is not a number", row.position)
-    rows: list[Any] = list(zip(*columns)) if columns else [()] * len(table.rows)
+    if weights and str in map(type, weights):
+        at = list(map(type, weights)).index(str)
+        raise DataError(f"the weight {weights[at]!r} is not a number", table.rows[at].position)
     if spelt_twice := [index for index, (_, has_twins) in zip(picked, read) if has_twins]:
-        _check_distinct(table, rows, spelt_twice)
-    return Facts(predicate, rows, weights, len(columns), [row.position for row in table.rows])
+        _check_distinct(table, zip(*columns), spelt_twice)
+    rows = table.rows
+    return Facts(predicate, columns, weights, range(len(rows)), rows.source, rows.starts)
 
 
 def picked_columns(names: Sequence[str], options: Options) -> tuple[list[int], int | None]:
@@ -95,26 +83,35 @@ def _index(names: Sequence[str], column: Column, what: str = "column") -> int:
 
 def _weights(table: Table, index: int) -> list[Any]:
     """The number in each row, or else the cell's text."""
-    weights: dict[str, Term] = {}
-    for cells, position in table.rows:
-        if (cell := cells[index]) not in weights:
-            number = table.number(cell, position)
-            weights[cell] = cell if number is None else Real(number)
-    return [weights[row.cells[index]] for row in table.rows]
+
+    def plain(cells: list[str]) -> list[Term]:
+        return list(map(Real, cells)) if table.are_plain(cells) and "-0" not in cells else []
+
+    if found := for_each_cell(plain, cells := table.rows.columns[index]):
+        return found
+    weights: dict[str, Any] = dict.fromkeys(cells)
+    for cell in weights:
+        try:
+            number = table.number(cell)
+        except DataError as error:
+            raise error.at(table.rows[cells.index(cell)].position) from None
+        weights[cell] = cell if number is None else Real(number)
+    return list(map(weights.__getitem__, cells))
 
 
 def _check_repeats(table: Table) -> None:
-    names = table.header.cells
-    for cells, position in table.rows:
-        if cells == names:
-            cause = "this row repeats the header; remove it, or give the option header(false)"
-            raise DataError(cause, position)
+    names, columns = table.header.cells, table.rows.columns
+    if all(map(contains, columns, names)):
+        for at, cells in enumerate(zip(*columns)):
+            if list(cells) == names:
+                cause = "this row repeats the header; remove it, or give the option header(false)"
+                raise DataError(cause, table.rows[at].position)
 
 
-def _check_distinct(table: Table, rows: list[tuple[Term, ...]], columns: list[int]) -> None:
+def _check_distinct(table: Table, rows: Iterable[tuple[Term, ...]], columns: list[int]) -> None:
     """Refuse rows that differ only in how a number is spelt, which would be one fact."""
-    firsts: dict[tuple[Term, ...], list[str]] = {}
-    for number, (row, (cells, _)) in enumerate(zip(rows, table.rows)):
+    firsts: dict[tuple[Term, ...], tuple[str, ...]] = {}
+    for number, (row, cells) in enumerate(zip(rows, zip(*table.rows.columns))):
         first = firsts.setdefault(row, cells)
         for index in columns:
             if first[index] != cells[index]:
@@ -135,7 +132,7 @@ def _check_edges(table: Table, columns: list[list[Any]], may_have_units: bool) -
         raise DataError(f"{cause}header, or give the option header(true)", first.position)
     label = last.cells[0]
     is_total = label.casefold().rstrip(":") in _TOTALS and any(map(_is_total, columns))
-    if is_total and all(row.cells[0] != label for row in table.rows[:-1]):
+    if is_total and table.rows.columns[0].count(label) == 1:
         raise DataError("this row holds totals rather than data; remove it", last.position)
 
 

@@ -74,7 +74,8 @@ def _holds_numbers(table: Table, index: int) -> bool:
 def _like_data(table: Table) -> str | None:
     """What the first row shares with the others that names would not, if anything."""
     names = set(table.header.cells) - {""}
-    for row in table.rows:
+    recurs = not all(map(names.isdisjoint, table.rows.columns))
+    for row in table.rows if recurs else ():
         if not names.isdisjoint(row.cells):
             return f"{min(names.intersection(row.cells))} is also on line {row.position.line}"
     for index, cell in enumerate(table.header.cells):

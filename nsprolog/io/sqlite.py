@@ -8,10 +8,14 @@ from typing import Any
 from unicodedata import normalize
 
 from nsprolog.errors import DataError, suggestion
-from nsprolog.io.facts import Facts, Options, picked_columns
+from nsprolog.io.facts import Options, picked_columns
 from nsprolog.io.inputs import note_input
 from nsprolog.io.tables import column_index
+from nsprolog.syntax.facts import Facts
 from nsprolog.syntax.terms import Real, String, Term
+
+_ROWS_AT_ONCE = 2000
+_MOST_SHARED = 200_000  # distinct texts
 
 
 def sqlite_facts(path: Path, options: Options) -> list[Facts]:
@@ -47,32 +51,48 @@ def sqlite_facts(path: Path, options: Options) -> list[Facts]:
 def _tables(
     database: sqlite3.Connection, wanted: str | None
 ) -> dict[str, tuple[list[str], list[Any]]]:
-    """The column names and rows of each table. Views are left out, since they are code."""
+    """The column names and columns of each table. Views are left out, since they are code."""
     listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
     stored = {normalize("NFC", name): name for (name,) in database.execute(listing)}
     tables = {}
     for name in stored:
         if wanted is None or name.casefold() == wanted.casefold():
             cursor = database.execute('SELECT * FROM "{}"'.format(stored[name].replace('"', '""')))
-            tables[name] = [normalize("NFC", c[0]) for c in cursor.description], cursor.fetchall()
+            tables[name] = [normalize("NFC", c[0]) for c in cursor.description], _columns(cursor)
     if wanted is not None and not tables:
         raise DataError(f"there is no table named {wanted}{suggestion(wanted, stored)}")
     return tables
 
 
-def _facts(table: str, names: list[str], rows: list[Any], options: Options) -> Facts:
+def _columns(cursor: sqlite3.Cursor) -> list[list[Any]]:
+    columns: list[list[Any]] = [[] for _ in cursor.description]
+    shared: dict[str, str] = {}
+    while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        if len(shared) > _MOST_SHARED:
+            shared.clear()
+        for column, values in zip(columns, zip(*rows)):
+            is_text = set(map(type, values)) == {str}
+            column += map(shared.setdefault, values, values) if is_text else values
+    return columns
+
+
+def _facts(table: str, names: list[str], columns: list[list[Any]], options: Options) -> Facts:
     picked, weight = picked_columns(names, options)
-    columns = [_terms([row[index] for row in rows]) for index in picked]
-    weights = None if weight is None else _terms([row[weight] for row in rows])
-    for number, value in enumerate(weights or (), 1):
-        if not isinstance(value, int | float):
-            raise DataError(f"the weight {value!r} in row {number} of {table} is not a number")
-    args: list[Any] = list(zip(*columns)) if columns else [()] * len(rows)
-    return Facts(options.name or table, args, weights, len(columns), is_named=bool(options.name))
+    weights = None if weight is None else _terms(columns[weight])
+    if weights and not set(map(type, weights)) <= {int, Real}:
+        number, value = next(x for x in enumerate(weights, 1) if type(x[1]) not in (int, Real))
+        raise DataError(f"the weight {value!r} in row {number} of {table} is not a number")
+    terms, places = [_terms(columns[index]) for index in picked], range(len(columns[0]))
+    return Facts(options.name or table, terms, weights, places, is_named=bool(options.name))
 
 
 def _terms(column: list[Any]) -> list[Term]:
     """A column as terms. A text that is spelt like a NULL or a blob beside it is a string."""
+    kinds = set(map(type, column))
+    if kinds == {int} or (kinds == {str} and all(map(str.isascii, column))):
+        return column
+    if kinds == {float}:
+        return list(map(Real, column))
     spelt = {x: "null" if x is None else x.hex() for x in column if isinstance(x, bytes | None)}
     taken = set(spelt.values())
 

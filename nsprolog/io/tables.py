@@ -5,9 +5,12 @@ import io
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import accumulate, compress, groupby
+from typing import Any, NamedTuple
 
 from nsprolog.errors import DataError, Position, Source, suggestion
 from nsprolog.io.text import read_source
@@ -15,6 +18,8 @@ from nsprolog.syntax.printer import show
 
 _SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
+_CHARACTERS_AT_ONCE = 50_000
+_MOST_SHARED = 120_000  # distinct cells of a column, up to which equal ones share their memory
 _END = "\0end\0"
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,30})?")
@@ -30,13 +35,28 @@ class Row(NamedTuple):
     position: Position
 
 
+class Rows(Sequence[Row]):
+    """Rows of one width, kept as `columns` of cells, with the offset at which each begins."""
+
+    def __init__(self, source: Source, columns: list[list[str]], starts: "array[int]") -> None:
+        self.source, self.columns, self.starts = source, columns, starts
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[each] for each in range(len(self))[at]]
+        return Row([column[at] for column in self.columns], Position(self.source, self.starts[at]))
+
+
 class Table:
     """A header and the rows below it, all of one width. Empty rows and columns are left out.
 
     `title` has the rows above the header. In a table without a header, the names are empty.
     """
 
-    def __init__(self, title: list[Row], header: Row, rows: list[Row], separator: str) -> None:
+    def __init__(self, title: list[Row], header: Row, rows: Rows, separator: str) -> None:
         self.title = title
         self.header = header
         self.rows = rows
@@ -44,7 +64,9 @@ class Table:
 
     def drop_header(self) -> None:
         """Take the first row as data."""
-        self.rows.insert(0, self.header)
+        for column, cell in zip(self.rows.columns, self.header.cells):
+            column.insert(0, cell)
+        self.rows.starts.insert(0, self.header.position.offset)
         self.header = self.header._replace(cells=[""] * len(self.header.cells))
 
     def column(self, name: str) -> int | None:
@@ -82,6 +104,10 @@ class Table:
         digits = cell.lstrip("+-")
         return int(cell[: -len(digits)] + digits[-310:]) if digits.isdigit() else value
 
+    def are_plain(self, cells: Iterable[str]) -> bool:
+        """Whether all of some cells are numbers that `float` reads just as `number` does."""
+        return all(map(_PLAIN.fullmatch, cells)) and not self._has_decimal_commas
+
     def may_mark_thousands(self, cell: str) -> bool:
         """Whether a cell such as 1.500 has no company that shows its point to be a decimal one."""
         return self.separator != "," and bool(_GROUPED.fullmatch(cell)) and not self._has_points
@@ -97,8 +123,9 @@ class Table:
     def _has_decimal(self, mark: str) -> bool:
         return any(
             mark in cell and _NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
-            for row in self.rows
-            for cell in row.cells
+            for column in self.rows.columns
+            if mark in "".join(column)
+            for cell in column
         )
 
 
@@ -134,24 +161,34 @@ def read_table(
     separator, start = _layout(source, top, separator or _SEPARATORS, goal_column, may_have_title)
     above = (row for row in _sample(source, separator, top) if row.position.offset < start)
     title = [row for row in above if any(row.cells)]
-    header, *rows = (row for row in _rows(source, separator, start) if any(row.cells))
-    table = Table(title, header, rows, separator)
+    header = next(row for row in _rows(source, separator, start) if any(row.cells))
+    blocks = list(_blocks(source, separator, header.position.offset))
+    del blocks[0].starts[0]
+    for cells in blocks[0].columns:
+        del cells[0]
     width = _width(header.cells)
     if not has_header:
-        width = min(len(header.cells), max(_width(row.cells) for row in [header, *rows]))
+        filled = (_width(list(map(any, block.columns))) for block in blocks)
+        width = min(len(header.cells), max(width, *filled))
     elif not all(header.cells[1:width]):
         column = header.cells.index("", 1) + 1
         cause = f"column {column} has no name; the header must be one row that names each column"
         raise DataError(cause, header.position)
     del header.cells[width:]
+    table = Table(title, header, Rows(source, [[] for _ in range(width)], array("q")), separator)
     goals = None if goal_column is None else table.column(goal_column)
     if goals is not None:
         _check_above(table, goals)
-    for cells, position in rows:
-        if goals is not None:
+        rows = [row for block in blocks for row in block]
+        for cells, position in rows:
             _rejoin(cells, position, goals, separator)
             cells += [""] * (width - len(cells))
-        if len(cells) != width:
+        blocks = list(_grouped(source, rows))
+    blocks.reverse()
+    while blocks:
+        block = blocks.pop()
+        is_ragged = len(block.columns) < width or any(map(any, block.columns[width:]))
+        for cells, position in block if is_ragged else ():
             if len(cells) < width or any(cells[width:]):
                 count = max(_width(cells), min(len(cells), width))
                 hint = f"put a cell that holds {separator!r} in double quotes"
@@ -160,7 +197,9 @@ def read_table(
                 first = "header" if has_header else "row"
                 cause = f"this row has {count} cells, but the {first} on line "
                 raise DataError(f"{cause}{header.position.line} has {width}; {hint}", position)
-            del cells[width:]
+        for cells, more in zip(table.rows.columns, block.columns):
+            cells += more
+        table.rows.starts += block.starts
     if not has_header:
         table.drop_header()
     return table
@@ -180,25 +219,77 @@ def _same(cell: str, name: str) -> bool:
     return cell.casefold() == name.casefold()
 
 
-def _width(cells: Sequence[str]) -> int:
+def _width(cells: Sequence[object]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
 
 
+def _blocks(source: Source, separator: str, start: int) -> Iterator[Rows]:
+    """The rows that are not empty. Where each line is a row of one width, many are read at once."""
+    text, shared = source.text, defaultdict[int, dict[str, str]](dict)
+    while start < len(text):
+        end = text.find("\n", start + _CHARACTERS_AT_ONCE) + 1 or len(text)
+        if block := _even_lines(source, separator, start, end):
+            blocks = [block]
+        else:
+            rows = []
+            for row in _rows(source, separator, start):
+                if row.position.offset >= end:
+                    end = row.position.offset
+                    break
+                rows += [row] * any(row.cells)
+            else:
+                end = len(text)
+            blocks = list(_grouped(source, rows))
+        for block in blocks:
+            for index, cells in enumerate(block.columns):
+                if len(shared[index]) < _MOST_SHARED:
+                    cells[:] = map(shared[index].setdefault, cells, cells)
+            yield block
+        start = end
+
+
+def _even_lines(source: Source, separator: str, start: int, end: int) -> Rows | None:
+    lines = source.text[start:end].split("\n")
+    try:
+        *rows, last = csv.reader([*lines, _END], delimiter=separator, skipinitialspace=True)
+    except csv.Error:
+        return None
+    if len(rows) != len(lines) or last != [_END] or len(set(map(len, rows)) - {0}) != 1:
+        return None
+    columns = [list(map(str.strip, cells)) for cells in zip(*filter(None, rows))]
+    if not all(columns[0]) and not all(map(any, zip(*columns))):
+        return None
+    starts = accumulate(map((1).__add__, map(len, lines)), initial=start)
+    return Rows(source, columns, array("q", compress(starts, rows)))
+
+
+def _grouped(source: Source, rows: list[Row]) -> Iterator[Rows]:
+    for _, alike in groupby(rows, key=lambda row: len(row.cells)):
+        cells, positions = zip(*alike)
+        starts = array("q", [position.offset for position in positions])
+        yield Rows(source, list(map(list, zip(*cells))), starts)
+
+
 def _rows(source: Source, separator: str, start: int = 0) -> Iterator[Row]:
-    # Where a quote is left open, the reader swallows the added last line.
-    stream = io.StringIO(f"{source.text}\n{_END}")
-    stream.seek(start)
-    reader, line = csv.reader(stream, delimiter=separator, skipinitialspace=True), 0
+    text, end = source.text, start
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        while end <= len(text):
+            begin, end = end, text.find("\n", end) + 1 or len(text) + 1
+            yield text[begin : end - 1] + "\n"
+        yield _END  # where a quote is left open, the reader swallows this line
+
+    reader, line = csv.reader(lines(), delimiter=separator, skipinitialspace=True), 0
     try:
         for cells in reader:
             if cells == [_END]:
                 return
             if cells and cells[-1].endswith(_END):
                 raise DataError("a quote in this row is never closed", Position(source, start))
-            end = stream.tell()
             if reader.line_num > (line := line + 1):
                 line = reader.line_num
-                _check_quotes(source.text[start:end], separator)
+                _check_quotes(text[start:end], separator)
             yield Row(list(map(str.strip, cells)), Position(source, start))
             start = end
     except csv.Error as fault:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nsprolog.ground.arithmetic import COMPARISONS
+from nsprolog.ground.clauses import Rule
 from nsprolog.ground.code import CONTROL
 from nsprolog.ground.faults import callable_parts, name_and_arity
 from nsprolog.ground.formula import FALSE, Choice, Outcome
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.simulation import flags, where_true
-from nsprolog.ground.store import Predicate, Rule
+from nsprolog.ground.store import Predicate
 from nsprolog.ground.unify import Terms, Trail, fresh_copy, renamed, undo, unify
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.loops import LoopingPurity, reduced, written_out

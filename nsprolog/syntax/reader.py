@@ -1,8 +1,9 @@
 """Reads text as terms, one sentence at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -10,11 +11,13 @@ from unicodedata import normalize
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from nsprolog.errors import Error, LimitError, ParseError, Position, Source
+from nsprolog.syntax.facts import Constants, Facts, facts_of
 from nsprolog.syntax.operators import DEFAULT_OPERATORS, Operators, joined
 from nsprolog.syntax.precedence import Builder, Group
 from nsprolog.syntax.runs import WEIGHT, GroundRun, ground_runs
 from nsprolog.syntax.terms import MAX_DEPTH, Real, Struct, Term, Var, struct, subterms
 
+_FACTS_AT_ONCE = 1024
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # These take apart the clauses that the grammar's END token has already checked.
 _LITERAL = rf"(?:({WEIGHT}) ?:: ?)?(\w+)(?:\(([^)]+)\))?"
@@ -66,14 +69,17 @@ def read_terms(source: Source, operators: Operators) -> Iterator[Sentence]:
     return _read(Builder(source, operators), needs_stop=True)
 
 
-def read_program(source: Source, operators: Operators) -> Iterator[Sentence | GroundRun]:
-    """As `read_terms`, but with each long run of ground rules as one item."""
+def read_program(
+    source: Source, operators: Operators
+) -> Iterator[Sentence | GroundRun | list[Facts]]:
+    """As `read_terms`, but with each long run of ground rules, or of ground facts, as one item."""
     return _read(Builder(source, operators), needs_stop=True, with_runs=True)
 
 
 def read_run(run: GroundRun, source: Source, operators: Operators) -> Iterator[Sentence]:
     """The sentences that a run of a source stands for."""
-    return _plain_clauses(Builder(source, operators), run.start, run.end)
+    clauses = re.compile(_CLAUSE).finditer(source.text, run.start, run.end)
+    return _sentences(Builder(source, operators), clauses)
 
 
 def read_term(text: str, operators: Operators | None = None, name: str = "<goal>") -> Term:
@@ -112,15 +118,26 @@ def _read(builder: Builder, needs_stop: bool, with_runs: bool = False) -> Iterat
         if len(stop) > 1:
             start, end = stop.start_pos + 1, stop.end_pos
             for run in ground_runs(source.text, start, end, _CLAUSE) if with_runs else ():
-                yield from _plain_clauses(builder, start, run.start)
+                yield from _plain_clauses(builder, start, run.start, with_runs)
                 yield run
                 start = run.end
-            yield from _plain_clauses(builder, start, end)
+            yield from _plain_clauses(builder, start, end, with_runs)
 
 
-def _plain_clauses(builder: Builder, start: int, end: int) -> Iterator[Sentence]:
+def _plain_clauses(builder: Builder, start: int, end: int, with_runs: bool) -> Iterator[Any]:
+    source, constants = builder.source, Constants()
+    matches = re.compile(_CLAUSE).finditer(source.text, start, end)
+    while clauses := list(islice(matches, _FACTS_AT_ONCE)):
+        may_be_table = with_runs and len(clauses) == _FACTS_AT_ONCE
+        if may_be_table and (facts := facts_of(clauses, source, builder.operators, constants)):
+            yield facts
+        else:
+            yield from _sentences(builder, clauses)
+
+
+def _sentences(builder: Builder, clauses: Iterable[re.Match[str]]) -> Iterator[Sentence]:
     source, operators = builder.source, builder.operators
-    for match in re.compile(_CLAUSE).finditer(source.text, start, end):
+    for match in clauses:
         _, weight, name, arguments, rest = match.groups()
         builder.variables.clear()
         term = _literal(builder, weight, name, arguments)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from nsprolog.ground.builtins.kinds import builtins
-from nsprolog.ground.clauses import make_clause
+from nsprolog.ground.clauses import Rule, make_clause
 from nsprolog.ground.database import MustLoad
 from nsprolog.ground.faults import callable_parts, unbound
 from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
-from nsprolog.ground.store import Module, Predicate, Rule
+from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.unify import fresh_copy, unifiable, unify
 from nsprolog.syntax.terms import (
     CONS,

@@ -3,10 +3,11 @@
 import operator
 
 from nsprolog.ground.builtins.kinds import builtins, integer, items
+from nsprolog.ground.clauses import Rule
 from nsprolog.ground.faults import with_arguments
 from nsprolog.ground.machine import MODE, Site, Step
 from nsprolog.ground.solver import Solver
-from nsprolog.ground.store import Module, Predicate, Rule
+from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.unify import fresh_copy, unifiable, unify
 from nsprolog.syntax.terms import Struct, Term, deref, make_list, make_term
 

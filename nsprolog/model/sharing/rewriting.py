@@ -16,10 +16,10 @@ from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 from nsprolog.ground.arithmetic import COMPARISONS
-from nsprolog.ground.clauses import Clause
+from nsprolog.ground.clauses import Clause, Rule
 from nsprolog.ground.formula import TRUE
 from nsprolog.ground.grounder import Grounder
-from nsprolog.ground.store import Key, Predicate, Rule
+from nsprolog.ground.store import Key, Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.model.sharing.results import ResultArguments
 from nsprolog.syntax.terms import (

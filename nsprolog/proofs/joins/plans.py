@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from nsprolog.ground.clauses import Clause
-from nsprolog.ground.store import Predicate, Rule
+from nsprolog.ground.clauses import Clause, Rule
+from nsprolog.ground.store import Predicate
 from nsprolog.ground.unify import Terms
 from nsprolog.ground.weights import Learnable, Neural, parse_weight
 from nsprolog.proofs.joins.purity import Purity, Unsupported, counted

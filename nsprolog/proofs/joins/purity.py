@@ -4,7 +4,8 @@ from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from nsprolog.ground.arithmetic import COMPARISONS
-from nsprolog.ground.store import Module, Predicate, Rule
+from nsprolog.ground.clauses import Rule
+from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.syntax.terms import Struct, Term, arguments, is_fixed, operands
 

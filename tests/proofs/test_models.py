@@ -136,7 +136,8 @@ def test_weights_carry_over_to_the_other_semantics_but_labels_do_not(first, then
     program, path = Program.from_string("t(0.5)::a. q :- a, a."), tmp_path / "model.ckpt"
     save_model(Model(program, semantics=first), path)
     assert load_model(program, path, semantics=then)(["q"]).item() == pytest.approx(value)
-    save_model(Model(program := Program.from_string("embed(a)::a."), semantics=first), path)
+    program, path = Program.from_string("embed(a)::a."), tmp_path / "labels.ckpt"
+    save_model(Model(program, semantics=first), path)
     with pytest.raises(DataError, match=rf"learned under semantics\({first}\)"):
         load_model(program, path, semantics=then)
 

@@ -63,6 +63,10 @@ def _attempts(
 ) -> _Attempts:
     yield _read_off(part, gates)
     may_choose = not only_sdds and seed is None
+    if may_choose and part.cycles and not _is_small(part) and is_routed(part):
+        from nsprolog.compile.walks import sum_walks
+
+        yield sum_walks(part, gates, budget, _CHEAP_ROWS if budget.is_cheap else _MAX_ROWS)
     if may_choose and is_wide(part):
         yield _branch(part, gates, budget, _MOVES_PER_RULE * (part.rule_count + len(part.leaves)))
     if may_choose and not _is_small(part):

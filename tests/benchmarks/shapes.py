@@ -137,7 +137,7 @@ SHAPES = {
     "growing heads": ("run", growing_heads, [17, 34, 68]),
     "growing heads that lose tokens": ("run", lambda size: growing_heads(size, 1), [17, 20]),
     "tree with 2 hubs": ("run", tree_with_hubs, [30, 60, 120]),
-    "tree with 3 hubs": ("run", lambda size: tree_with_hubs(size, 3), [30, 60]),
+    "tree with 3 hubs": ("run", lambda size: tree_with_hubs(size, 3), [30, 60, 120]),
     "any two dots, 4 wide": ("run", any_two_dots, [4, 8]),
     "any two dots, 3 wide": ("run", lambda length: any_two_dots(length, 3), [8, 16, 32]),
     "wide disjunction": ("run", wide_disjunction, [4000, 8000, 16000]),

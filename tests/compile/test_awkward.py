@@ -36,8 +36,9 @@ def test_every_token_of_growing_heads_ends_at_the_bottom():
     assert 1 - value(shapes.growing_heads(15)) == pytest.approx(0.5**15)
 
 
-@pytest.mark.parametrize(("size", "hubs"), [(20, 1), (12, 2), (5, 3)])
-def test_a_walk_with_hubs_is_the_sum_of_its_simple_paths(size, hubs):
+@pytest.mark.parametrize(("size", "hubs"), [(20, 1), (12, 2), (6, 3)])
+@pytest.mark.parametrize("evidence", ["", "evidence(delayed(0), false)."])
+def test_a_walk_with_hubs_is_the_sum_of_its_simple_paths(size, hubs, evidence):
     steps = shapes.hub_steps(size, hubs, random.Random(0))
 
     def arrives(node, seen):
@@ -46,7 +47,8 @@ def test_a_walk_with_hubs_is_the_sum_of_its_simple_paths(size, hubs):
         onward = sum(arrives(end, seen | {end}) for end in steps[node] if end not in seen)
         return 0.9 * onward / (len(steps[node]) + 1)
 
-    assert value(shapes.tree_with_hubs(size, hubs)) == pytest.approx(arrives(0, {0}))
+    found = value(shapes.tree_with_hubs(size, hubs) + "\n" + evidence)
+    assert found == pytest.approx(arrives(0, {0}) / (0.9 if evidence else 1))
 
 
 def test_any_two_dots():

@@ -141,7 +141,9 @@ class Coins:
         starts = list(accumulate(map(len, components), initial=2 * len(coins)))
         ends = list(map(may, condition)), list(map(may, watched))
         splits = np.array([self._splits[coin] for coin in coins], int).ravel()
-        return _flattened(splits, rules, starts, conditioned, *ends).weighted(self._weights)
+        return _flattened(splits, rules, starts, conditioned, *ends, relaxed).weighted(
+            self._weights
+        )
 
     def constraints(self, condition: Sequence[int]) -> Constraints | None:
         """The condition as small tables, if it has that form."""
@@ -241,6 +243,7 @@ def _flattened(
     conditioned: int,
     condition: list[int],
     watched: list[int],
+    can_move: bool,
 ) -> Netlist:
     variables = len(splits) // 3
     # A variable counts as a component here, with a negative number.
@@ -255,7 +258,7 @@ def _flattened(
             sizes[owners[row]] += 1
             if owners[literal >> 1] == owners[row]:
                 users[literal >> 1].append(row)
-            elif owners[row] < conditioned:
+            elif owners[row] < conditioned and can_move:
                 above[owners[literal >> 1]].add(owners[row])
                 below[owners[row]][owners[literal >> 1]] = None
 

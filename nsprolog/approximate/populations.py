@@ -176,9 +176,11 @@ class Sampler:
     def hurry(self, way: Any, tiles: int) -> Tally:
         """As `split` with few moves: good enough for a gradient.
 
+        If nothing is watched, it counts the variables that are read.
+
         way: `Constraints`, or else the variables' turns, for which stages are found on the way.
         """
-        counts, block, pace = self._counts(True), 1, _HASTY_TALLIES
+        counts, block, pace = self._counts(not len(self._net.watched)), 1, _HASTY_TALLIES
         if isinstance(way, Constraints):
             log_chance, population = self._eliminate(way, tiles, _HASTY_BEAM)
             pace = pace._replace(sweeps=min(_HASTY_MOVES // len(self._net.cones) + 1, 8))

@@ -58,8 +58,8 @@ class _LogProbability(torch.autograd.Function):
             return log, slopes
 
         def row(example: int) -> list[float]:
-            common = enumerate(posteriors.common_logs(shares[example]))
-            return [closely(example, at)[0] if log is None else log for at, log in common]
+            shared = enumerate(posteriors.shared_logs(shares[example]))
+            return [closely(example, at)[0] if log is None else log for at, log in shared]
 
         context.closely, context.roots, context.shape = closely, simulation.roots, logs.shape
         rows = _on_threads(row, range(len(shares)))

@@ -5,8 +5,7 @@ from contextlib import suppress
 from math import inf
 
 from nsprolog.analysis.names import show_operand
-from nsprolog.circuit import ZERO
-from nsprolog.errors import SemiringError, TooHard
+from nsprolog.errors import SemiringError
 from nsprolog.ground.code import CONTROL, IN_PLACE
 from nsprolog.ground.database import DENIED, GIVEN
 from nsprolog.ground.faults import callable_parts
@@ -16,7 +15,7 @@ from nsprolog.ground.machine import Trace
 from nsprolog.ground.relevance import Aliases, relevant
 from nsprolog.ground.simulation import in_trial_worlds
 from nsprolog.ground.unify import unifiable
-from nsprolog.inference.answering import Inquiry, compile_question
+from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.questions import Question
 from nsprolog.syntax.operators import DEFAULT_OPERATORS
 from nsprolog.syntax.printer import show
@@ -30,8 +29,6 @@ _RESERVED = {"query", "evidence", ":-", "?-", "<-", "-->", "::"}
 def ground_text(inquiry: Inquiry) -> str:
     """The program's ground rules, choices, evidence and queries, with the semiring."""
     question, grounder = inquiry.traced()
-    with suppress(SemiringError):  # a program can be grounded before its weights are trained
-        question = question._replace(answers=_possible_answers(inquiry, question))
     with inquiry.budget.stage("writing"):
         parts = [list(directives(inquiry)), *_Writer(inquiry, question, grounder).sections()]
     return "\n".join("".join(f"{line}\n" for line in part) for part in parts if part)
@@ -52,29 +49,35 @@ def directives(inquiry: Inquiry) -> Iterator[str]:
         yield "% The semiring's parameters are not in this text, and start afresh."
 
 
-def _possible_answers(inquiry: Inquiry, question: Question) -> list[Answer]:
-    """The answers that `solve` reports.
-
-    One that no trial world bears out is kept too, unless it is cheap to show that it never holds.
-    """
-    doubted = [answer for answer in question.answers if not answer.asked]
-    if not doubted:
-        return question.answers
-    formula, labelling = question.formula, inquiry.labelling
+def _doubted(inquiry: Inquiry, question: Question) -> set[Term]:
+    """The instances of queries that no trial world bears out."""
+    instances = [answer for answer in question.answers if not answer.asked]
+    if not instances:
+        return set()
+    formula = question.formula
     evidence = formula.add_node([tuple(seen.literal for seen in question.observations)])
-    literals = [evidence, *(answer.literal for answer in doubted)]
-    agree, *holds = in_trial_worlds(formula, literals, labelling.outcome_count)
-    doubted = [answer for answer, bits in zip(doubted, holds) if not bits & agree]
-    if not doubted:
-        return question.answers
-    joint = [a._replace(literal=formula.add_node([(a.literal, evidence)])) for a in doubted]
-    asked = question._replace(answers=joint, observations=[])
-    try:
-        circuit = compile_question(asked, labelling, inquiry.budget.cheap()).circuit
-    except TooHard:
-        return question.answers
-    impossible = {answer.term for answer, root in zip(doubted, circuit.roots) if root == ZERO}
-    return [answer for answer in question.answers if answer.term not in impossible]
+    literals = [evidence, *(answer.literal for answer in instances)]
+    agree, *holds = in_trial_worlds(formula, literals, inquiry.labelling.outcome_count)
+    return {answer.term for answer, bits in zip(instances, holds) if not bits & agree}
+
+
+def _queries(inquiry: Inquiry, question: Question, grounder: Grounder) -> list[Term]:
+    """The instances of each query; or where only compiling could tell which hold, the query."""
+    doubted = set()
+    with suppress(SemiringError):  # a program can be grounded before its weights are trained
+        doubted = _doubted(inquiry, question)
+    general = [answer.term for answer in question.answers if not is_ground(answer.term)]
+    queries, goals = [], inquiry.request.queries
+    for goal in grounder.stated_queries() if goals is None else goals:
+        terms = [answer.term for answer in grounder.answers(goal)]
+        if is_ground(goal) or not doubted.isdisjoint(terms):
+            queries.append(goal)
+            continue
+        # The query of an answer with variables finds its ground instances again.
+        queries += [
+            t for t in terms if not (is_ground(t) and any(unifiable(t, g) for g in general))
+        ]
+    return list(dict.fromkeys(queries))
 
 
 def clause_text(head: str, goals: list[str]) -> str:
@@ -140,6 +143,10 @@ class _Writer:
     def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder) -> None:
         assert grounder.trace is not None
         self.inquiry, self.question, self.formula = inquiry, question, question.formula
+        self.queries = _queries(inquiry, question, grounder)
+        self.goals: dict[tuple[str, int], list[Term]] = {}
+        for goal in (goal for goal in self.queries if not is_ground(goal)):
+            self.goals.setdefault(_key(goal), []).append(goal)
         self.defined = _definitions(question.answers, grounder)
         traced = grounder.trace.atoms.items()
         self.atoms = {node: t for node, t in traced if is_ground(t) and can_be_head(t)}
@@ -177,19 +184,12 @@ class _Writer:
                     (None, self._clause(self._show(term), (literal,) * (literal != TRUE)))
                 )
         clauses.sort(key=lambda clause: inf if clause[0] is None else clause[0])
-        asked = [struct("query", (term,)) for term in self._queries()]
+        asked = [struct("query", (term,)) for term in self.queries]
         for seen in self.question.observations:
             if (literal := self.literal(seen.literal)) != TRUE:
                 truth = "true" if literal > 0 else "false"
                 asked.append(struct("evidence", (self.names[abs(literal)], truth)))
         return [[text for _, text in clauses], [f"{self._show(term)}." for term in asked]]
-
-    def _queries(self) -> Iterator[Term]:
-        general = [answer.term for answer in self.question.answers if not is_ground(answer.term)]
-        for term, _, asked in self.question.answers:
-            # The query of an answer with variables finds its ground instances again.
-            if asked or not is_ground(term) or not any(unifiable(term, g) for g in general):
-                yield term
 
     def _choices(self) -> list[tuple[int | None, str]]:
         """A clause for each choice. Where it can, it takes the place of the rules that use it."""
@@ -240,8 +240,10 @@ class _Writer:
         """A name that nothing else has: the atom itself, or else one of a kind with a number."""
         is_free = atom is not None and atom not in self.taken and _key(atom) not in self.open
         if atom is not None and may_be_itself and is_free and can_be_head(atom):
-            self.taken.add(atom)
-            return atom
+            goals = self.goals.get(_key(atom), ())  # which would take the atom for an answer
+            if not any(unifiable(atom, goal) for goal in goals):
+                self.taken.add(atom)
+                return atom
         self.made += 1
         return make_term(kind + self.suffix, [self.made] if atom is None else [self.made, atom])
 

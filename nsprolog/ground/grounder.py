@@ -136,6 +136,11 @@ class Grounder:
                 for answer in shortcut(goal) or self._answers_of(goal, sentence)
             ]
 
+    def stated_queries(self) -> list[Term]:
+        """The program's own queries, as goals."""
+        with self._grounding():
+            return [goal for (goal,), _, _ in self._stated("query", 1)]
+
     def evidence(self) -> list[Observation]:
         """The program's own observations."""
         observations = []

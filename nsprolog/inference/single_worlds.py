@@ -25,7 +25,7 @@ from nsprolog.limits import Budget
 
 _FIRST_STEPS = 30_000
 _PROBES, _FEWEST_WORLDS = 20, 300
-_MOST_REJECTIONS = 100_000
+_MOST_REJECTIONS = _MOST_NODES_KEPT = 100_000
 
 
 class Picked(NamedTuple):
@@ -48,11 +48,15 @@ class Drawn:
 
 
 class _OneWorld(Solver):
-    """Follows only the outcomes that its world has picked."""
+    """Follows only the outcomes that its world has picked. It keeps an `earlier` one's choices."""
 
-    def __init__(self, world: Drawn, pick: Callable[[Choice], Picked], *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self, world: Drawn, pick: Callable[[Choice], Picked], earlier: Grounder | None, *rest: Any
+    ) -> None:
+        super().__init__(*rest)
         self._world, self._pick = world, pick
+        if earlier and len(earlier.formula.nodes) < _MOST_NODES_KEPT:
+            self.formula, self.choices = earlier.formula, earlier.instances
 
     def assume(self, literal: int) -> bool:
         node, picked = self.formula.nodes[abs(literal)], self._world.picked
@@ -151,9 +155,10 @@ def drawn_worlds(
         chances = weights if power == 1 else [weight**power for weight in weights]
         return Picked(choice, weights, random.choices(range(len(weights)), chances)[0])
 
+    grounder = None
     while True:
         world = Drawn()
-        kind: Any = partial(_OneWorld, world, pick)
+        kind: Any = partial(_OneWorld, world, pick, grounder)
         grounder = world.grounder = inquiry.lent(Grounder(inquiry.theory, kind=kind))
         grounder.budget = budget
         question = pose(grounder, inquiry.request)

@@ -14,6 +14,7 @@ from nsprolog.approximate.display import show_estimate
 from nsprolog.cli.group import nsprolog
 from nsprolog.compile import strategy
 from nsprolog.errors import LimitError, ProgramError, SemiringError
+from nsprolog.inference import answering
 
 # Whether a random graph on 14 nodes is connected. No circuit for it is small.
 DENSE = """0.2::edge(X,Y) :- between(1,14,X), between(1,14,Y), X < Y.
@@ -110,9 +111,14 @@ def test_exact_inference_gives_up_with_a_reason(run, monkeypatch, last):
         assert part in result.stderr
 
 
-def test_ground_compiles_nothing_costly():
-    text = DENSE + "\nodd(X) :- between(2,3,X), apart, \\+any. any :- edge(_,_). query(odd(_))."
-    assert "query(odd(2))" in Program.from_string(text).ground(limits=Limits(timeout=60))
+def test_ground_compiles_nothing_and_keeps_the_answers(monkeypatch):
+    text = """0.5::a. 1e-9::b. p(1) :- a. p(2) :- b. p(3) :- a, \\+a. r(1) :- a.
+        query(p(_)). query(r(_))."""
+    with monkeypatch.context() as patch:
+        patch.setattr(answering, "_compile", None)
+        ground = Program.from_string(text).ground()
+    assert "query(r(1))." in ground
+    assert Program.from_string(ground).solve() == {"p(1)": 0.5, "p(2)": 1e-9, "r(1)": 0.5}
 
 
 def test_an_infinite_program_is_estimated_one_world_at_a_time():

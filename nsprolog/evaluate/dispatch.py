@@ -70,7 +70,7 @@ def evaluate(circuit: Circuits, semiring: Any, *labels: Tensor, fused: bool = Tr
     fits = fused and first.dtype in _FLOATS and first.dtype == labels[-1].dtype
     if fits and isinstance(circuit, Circuit) and (reduction := semiring.reduction):
         _check_shape(first, circuit.label_count // len(labels), semiring.dim)
-        if semiring.divides or not circuit.has_evidence:
+        if not circuit.has_evidence or semiring.divides:
             result = fuse_reduced(circuit, reduction, labels, partial(_twin, circuit, semiring))
             if result is not None:
                 return result

@@ -11,9 +11,10 @@ from nsprolog.evaluate import dispatch
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.model.choices import ChoiceOperation
 from nsprolog.model.execution import Column, Execution, Ragged, Resources
-from nsprolog.model.graph import Graph, Node, select
+from nsprolog.model.graph import Graph, Node
 from nsprolog.model.templates import Prepared, Template
 from nsprolog.model.tensor_terms import CONSTANT, SLOT
+from nsprolog.model.values import select
 from nsprolog.semirings.labels import encodes_alike
 
 # With more elements than this, the examples of one circuit pay for an evaluation of their own.
@@ -29,11 +30,11 @@ def choice_table(
     encoded = encoded or any(gives_labels) or not encodes_alike(semiring)
     if not nodes:
         return execution.label_like.new_zeros(execution.batch, 0, *[semiring.dim] * encoded)
-    parts, starts = execution.values.table(
-        nodes, lambda node, block: graph.operation(node).outcomes(semiring, block, encoded)
+    return execution.values.table(
+        tuple(nodes),
+        tuple(counts),
+        lambda node, block: graph.operation(node).outcomes(semiring, block, encoded),
     )
-    ends = map(int.__add__, starts, counts)
-    return select(parts, list(chain.from_iterable(map(range, starts, ends))), 1)
 
 
 def evaluate_template(

@@ -11,9 +11,9 @@ from torch import Tensor
 from nsprolog.errors import NetworkError
 from nsprolog.model import outputs
 from nsprolog.model.execution import Execution, Operation, Resources
-from nsprolog.model.graph import Block
 from nsprolog.model.networks import IDENTITY, Logits
 from nsprolog.model.parameters import Layout, learned_weights
+from nsprolog.model.values import Block
 from nsprolog.semirings.base import Semiring
 from nsprolog.semirings.labels import explicit_label, outcome_labels, project, weight_size, widen
 from nsprolog.semirings.numerics import with_remainder

@@ -14,12 +14,12 @@ from nsprolog.ground.examples import ExampleDirectives, RankedGoal
 from nsprolog.ground.faults import name_and_arity
 from nsprolog.model.batches import evaluate_goals
 from nsprolog.model.goals import Goal, GoalReader, hidden_facts
-from nsprolog.model.graph import select
 from nsprolog.model.joining import Answers, ModelJoins
 from nsprolog.model.likelihood import log_shares
 from nsprolog.model.ranking import GoalRanker, Ranked
 from nsprolog.model.sharing.proof_rivals import result_place
 from nsprolog.model.templates import Prepared
+from nsprolog.model.values import select
 from nsprolog.proofs.joins.joiner import kind_of
 from nsprolog.semirings.numerics import log_sum_segments
 from nsprolog.syntax.terms import Struct, Term, Var, make_term, parts_of

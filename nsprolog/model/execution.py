@@ -9,9 +9,10 @@ from torch import Tensor
 
 from nsprolog.errors import Error, NetworkError
 from nsprolog.model.elements import ElementPairs, ElementTable
-from nsprolog.model.graph import Block, Graph, Values
+from nsprolog.model.graph import Graph, Stage
 from nsprolog.model.networks import Networks, numbers
 from nsprolog.model.parameters import Embeddings, Weights
+from nsprolog.model.values import Block, Values
 from nsprolog.semirings.base import Semiring, required_dtype
 from nsprolog.semirings.numerics import widest_dtype
 from nsprolog.syntax.printer import show
@@ -65,13 +66,13 @@ class Execution:
         self.dtype = model.like.dtype
         widest = widest_dtype(model.like.device)
         self.label_like = model.like.to(required_dtype(model.semiring) or widest)
-        self.values = Values(len(graph.nodes))
-        for stage in graph.stages:
-            for nodes in self._alike(stage):
+        self.values = Values(graph)
+        for whole in graph.stages:
+            for stage in self._alike(whole):
                 try:
-                    self._run(nodes)
+                    self._run(stage)
                 except Error as error:
-                    raise error.at(graph.positions[nodes[0]]) from error.__cause__
+                    raise error.at(graph.positions[stage.nodes[0]]) from error.__cause__
 
     def rows(self, block: Block) -> Any:
         """A block with one row for each node and example."""
@@ -102,7 +103,7 @@ class Execution:
 
     def by_node(self, rows: Tensor) -> Tensor:
         """The inverse of `rows`."""
-        return rows.unflatten(0, (len(rows) // self.batch, self.batch))
+        return rows.unflatten(0, (rows.shape[0] // self.batch, self.batch))
 
     def repeated(self, values: Tensor) -> Tensor:
         """The same values [nodes, ...] for every example."""
@@ -116,24 +117,19 @@ class Execution:
             raise Ragged
         return [row[None] for row in rows]
 
-    def _alike(self, stage: list[int]) -> list[list[int]]:
-        """The nodes of a stage, split where their operands cannot be stacked."""
-        nodes, layout = self.graph.nodes, self.values.layout
-        places = zip(*[nodes[node][1] for node in stage])
-        if all(len(set(map(layout, reads))) == 1 for reads in places):
+    def _alike(self, stage: Stage) -> list[Stage]:
+        """A stage, split where the operands of its nodes cannot be stacked."""
+        if not any(map(self.values.layouts, stage.operands)):
             return [stage]
-        groups: dict[tuple[int, ...], list[int]] = {}
-        for node in stage:
-            groups.setdefault(tuple(map(layout, nodes[node][1])), []).append(node)
-        return list(groups.values())
+        reads = zip(*[self.graph.nodes[node][1] for node in stage.nodes])
+        groups: dict[Any, list[int]] = {}
+        for node, *layouts in zip(stage.nodes, *filter(None, map(self.values.layouts, reads))):
+            groups.setdefault(tuple(layouts), []).append(node)
+        return list(map(self.graph.stage, groups.values()))
 
-    def _run(self, nodes: list[int]) -> None:
-        _, reads, details = zip(*map(self.graph.nodes.__getitem__, nodes))
-        if (operation := self.graph.operation(nodes[0])).shares_operands:
-            distinct = {own: at for at, own in enumerate(dict.fromkeys(reads))}
-            reads, details = tuple(distinct), tuple(zip(map(distinct.get, reads), details))
-        operands = [self.values.gather(place) for place in zip(*reads)]
-        result = operation.run(self, details, operands)
+    def _run(self, stage: Stage) -> None:
+        nodes, operation, details, operands = stage
+        result = operation.run(self, details, list(map(self.values.gather, operands)))
         if not isinstance(result, list):
             self.values.store(nodes, result)
             return
@@ -144,4 +140,4 @@ class Execution:
         for layout, places in groups.items():
             block = [result[place] for place in places]
             stored = block if layout is None else torch.stack(block).to(self.model.like.device)
-            self.values.store([nodes[place] for place in places], stored)
+            self.values.store(tuple([nodes[place] for place in places]), stored)

@@ -189,7 +189,7 @@ class ModelLabelling(Labelling):
 
     def _blocks(self, choices: Sequence[Choice]) -> list[Tensor]:
         execution, nodes = self._run(choices)
-        return [execution.tensor(execution.values.gather([node]))[0, 0] for node in nodes]
+        return [execution.tensor(execution.values.gather((node,)))[0, 0] for node in nodes]
 
     @contextmanager
     def _inspecting(self) -> Iterator[None]:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from nsprolog.errors import NetworkError, suggestion
 from nsprolog.evaluate.eager import uncompiled
 from nsprolog.model.batches import evaluate_template
-from nsprolog.model.graph import select
+from nsprolog.model.likelihood import Normaliser
 from nsprolog.model.lookups import as_tensor
 from nsprolog.model.sharing.slots import fill_each
 from nsprolog.model.templates import Prepared
+from nsprolog.model.values import select
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Term, Var
 
@@ -31,6 +32,7 @@ class Layer(nn.Module):
         super().__init__()
         self.model, self.inputs, self._goal = model, list(inputs), goal
         self._answers = goal.template.answers
+        self._normaliser: Normaliser | None = None
         variables = [Var(name) for name in inputs]
         self.terms: list[Term] = fill_each(self._answers, variables.__getitem__)
 
@@ -49,17 +51,25 @@ class Layer(nn.Module):
         batch = len(columns[0]) if columns else 1
         if not batch:
             raise NetworkError("the batch is empty")
-        (goal,) = self.model.ready([self._goal])
-        if goal is not self._goal and goal.template.answers != self._answers:
-            raise NetworkError("the layer's goal has other answers than it had; make it anew")
-        self._goal, resources = goal, self.model.resources()
+        model = self.model
+        (goal,) = model.compiled([self._goal])
+        if goal is not self._goal:
+            if goal.template.answers != self._answers:
+                raise NetworkError("the layer's goal has other answers than it had; make it anew")
+            self._goal, self._normaliser = goal, None
+        resources = model.resources()
 
-        def columns_of(goals: list[Prepared]) -> Tensor:
-            parts = [evaluate_template(resources, g.template, columns, batch, log) for g in goals]
-            parts = [select([part], list(g.roots), 1) for part, g in zip(parts, goals)]
-            return (parts[0] if len(parts) == 1 else torch.cat(parts, 1)).transpose(0, 1)
+        def columns_of(goal: Prepared) -> Tensor:
+            results = evaluate_template(resources, goal.template, columns, batch, log)
+            return select([results], goal.roots, 1)
 
-        return self.model.evaluate([goal], log, columns_of).transpose(0, 1)
+        with model.observed():
+            if not (log and model.has_contests):
+                return columns_of(goal)
+            if self._normaliser is None:
+                self._normaliser = Normaliser([goal], model.contests([goal]))
+            scores = torch.cat(list(map(columns_of, self._normaliser.entries)), 1)
+        return self._normaliser(scores.transpose(0, 1)).transpose(0, 1)
 
     def log_prob(self, *tensors: Any, **named: Any) -> Tensor:
         """The log-probabilities ``[batch, answers]``, ready for ``nll_loss``."""

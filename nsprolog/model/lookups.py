@@ -35,7 +35,7 @@ def fetch(sources: Mapping[str, Any], name: str, indices: Sequence[Index]) -> Te
     if isinstance(source, _ARRAYS) and _are_rows(source, indices):
         rows: Any = [index[0] for index in indices]
         if isinstance(source, Tensor):
-            return source.index_select(0, torch.tensor(rows, device=source.device))
+            return source.index_select(0, torch.as_tensor(np.array(rows), device=source.device))
         return as_tensor(source[rows], f"the source {name}")
     return [_fetch_one(sources, name, index) for index in indices]
 
@@ -51,8 +51,10 @@ def check(sources: Mapping[str, Any], name: str, index: Index) -> None:
 
 def _are_rows(source: Any, indices: Sequence[Index]) -> bool:
     sizes = source.shape if isinstance(source, _ARRAYS) else [len(source)]
-    size = sizes[0] if sizes else 0
-    return all(len(at) == 1 and type(at[0]) is int and 0 <= at[0] < size for at in indices)
+    if not sizes or set(map(len, indices)) != {1}:
+        return False
+    (rows,) = zip(*indices)
+    return set(map(type, rows)) == {int} and min(rows) >= 0 and max(rows) < sizes[0]
 
 
 def _fetch_one(sources: Mapping[str, Any], name: str, index: Index) -> Tensor:

@@ -1,7 +1,7 @@
 """A program, its networks and its semiring as one torch module."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from itertools import chain, filterfalse
 from pathlib import Path
@@ -32,7 +32,7 @@ from nsprolog.model.goals import Evidence, Goal
 from nsprolog.model.graph import Graph
 from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.layer import Layer
-from nsprolog.model.likelihood import normalised
+from nsprolog.model.likelihood import Normaliser
 from nsprolog.model.networks import Networks
 from nsprolog.model.parameters import Embeddings, LearnedWeights, Weights, key_of
 from nsprolog.model.preparation import Preparer
@@ -41,7 +41,7 @@ from nsprolog.model.starting import learnable_choices
 from nsprolog.model.templates import Contest, Prepared
 from nsprolog.semirings import tensor_semiring
 from nsprolog.semirings.laws import law_loss
-from nsprolog.semirings.observation import Observed, observing
+from nsprolog.semirings.observation import Observed, observed_by
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct, Term, standard_order
 
@@ -266,8 +266,8 @@ class Model(nn.Module):
 
     def resources(self) -> Resources:
         """The parts on which evaluation draws."""
-        parts = self.weights, self.embeddings, self.elements
-        return Resources(self.semiring, self.networks, self.tensors, *parts, self.elements.like)
+        parts = self.weights, self.embeddings, (elements := self.elements)
+        return Resources(self.semiring, self.networks, self.tensors, *parts, elements.like)
 
     def ready(
         self, goals: Any, each: bool = False, on_progress: Progress | None = None
@@ -312,30 +312,20 @@ class Model(nn.Module):
         """The goal that holds where a prepared one does not."""
         return self._current().negation(goal, Budget(self.limits))
 
-    def evaluate(
-        self,
-        goals: list[Prepared],
-        log: bool,
-        run: Callable[[list[Prepared]], Tensor] | None = None,
-    ) -> Tensor:
-        """The values or log-probabilities at the roots of each goal in turn, ``[roots, ...]``.
-
-        `run` gives values or scores in that form. A layer has its own, for its batch of inputs.
-        """
-        run = run or partial(evaluate_goals, self.resources(), log=log)
-        if log and goals and self._has_contests:
-            run = partial(normalised, contests=self.contests(goals), scores_of=run)
+    def evaluate(self, goals: list[Prepared], log: bool) -> Tensor:
+        """The values or log-probabilities at the roots of each goal in turn, ``[roots, ...]``."""
         with self.observed():
-            return run(goals)
+            if not (log and goals and self.has_contests):
+                return evaluate_goals(self.resources(), goals, log)
+            normaliser = Normaliser(goals, self.contests(goals))
+            return normaliser(evaluate_goals(self.resources(), normaliser.entries, log))
 
-    @contextmanager
-    def observed(self) -> Iterator[None]:
+    def observed(self) -> AbstractContextManager[Any]:
         """In training, keep the values that evaluation meets, for `law_loss`."""
         if not (self.training and self.semiring.soft_laws):
-            yield
-            return
-        with observing() as self._observed:
-            yield
+            return nullcontext()
+        self._observed = Observed()
+        return observed_by(self._observed)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_preparer": None, "_deferring": None}
@@ -349,7 +339,8 @@ class Model(nn.Module):
         return self._preparer
 
     @property
-    def _has_contests(self) -> bool:
+    def has_contests(self) -> bool:
+        """Whether scores must be normalised to give log-probabilities."""
         return self.mode.sums_proofs or not is_normalised(self.semiring)
 
     def _deferrer(self) -> "Deferrer":
@@ -373,7 +364,7 @@ class Model(nn.Module):
         """Make the parameters that some goals are the first to need."""
         has_parameters = self.make_graph_parameters(dict.fromkeys(g.template.graph for g in goals))
         has_embeddings = self.embeddings.accepts("")
-        if (has_parameters or has_embeddings) and self._has_contests:
+        if (has_parameters or has_embeddings) and self.has_contests:
             pairs = zip(goals, self.contests(goals))
             goals = goals + [g._replace(template=c.template) for g, own in pairs for c in own]
             self.make_graph_parameters(dict.fromkeys(goal.template.graph for goal in goals))

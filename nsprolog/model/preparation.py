@@ -60,6 +60,7 @@ class Preparer:
         self._version = theory.version
         self._reader = GoalReader(theory.operators, theory.term)
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
+        self._prepared: dict[str, Prepared] = {}
 
     @property
     def is_stale(self) -> bool:
@@ -78,7 +79,8 @@ class Preparer:
 
         A goal that was prepared for another setting is compiled again.
         """
-        results = list(goals)
+        known = {} if each else self._prepared
+        results: list[Any] = [known.get(x, x) if type(x) is str else x for x in goals]
         pending: dict[int, tuple[Any, Shape, tuple[Any, ...]]] = {}
         for number, goal in enumerate(results):
             if type(goal) is not Prepared:
@@ -99,6 +101,8 @@ class Preparer:
                 if place is not None:
                     _check_lookups(place[0], values, model)
                     results[number] = Prepared(*place, values, shape, goal.position)
+                    if type(goals[number]) is str and place[0].origin.setting is not None:
+                        known[goals[number]] = results[number]
             except Error as error:
                 raise _blame(error, goal.position) from error.__cause__
         return results
@@ -165,6 +169,7 @@ class Preparer:
         if found is None:
             if len(self._shapes) > _MOST_GOALS:
                 self._shapes.clear()
+                self._prepared.clear()
             found = self._abstract(goal._replace(evidence=key[1]), tuple(inputs), each)
             self._shapes[key] = found
         tensors = [lookups.as_tensor(value, f"the input {name}") for name, value in inputs.items()]

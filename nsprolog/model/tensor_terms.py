@@ -12,9 +12,10 @@ from nsprolog.errors import NetworkError, Position
 from nsprolog.model import lookups
 from nsprolog.model.builtins import apply_builtin
 from nsprolog.model.execution import Execution, Operation
-from nsprolog.model.graph import Block, Graph, select
+from nsprolog.model.graph import Graph
 from nsprolog.model.parameters import key_of
 from nsprolog.model.sharing.slots import fill, slot, slot_number, slots_in
+from nsprolog.model.values import Block, select
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import NIL, Struct, Term, arguments, is_ground, one_or_many, split_list
 

@@ -230,10 +230,10 @@ class Adapter(Semiring):
 
 def adapt(semiring: Any) -> Semiring:
     """`semiring` as a `Semiring`, once it is seen to have the required members."""
+    if isinstance(semiring, Semiring) and (type(semiring).reduction or type(semiring).any_dtype):
+        return semiring  # the usual case in a training loop
     if isinstance(semiring, type):
         raise SemiringError(f"{semiring.__name__} is a class; call it to make a semiring")
-    if isinstance(semiring, Semiring) and semiring.reduction:
-        return semiring  # the usual case in a training loop
     # The class is asked first, since a property such as a learned zero would run a network.
     missing = [
         name for name in _REQUIRED if not (hasattr(type(semiring), name) or hasattr(semiring, name))

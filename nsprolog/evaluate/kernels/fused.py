@@ -5,7 +5,7 @@ with nothing around it.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -73,7 +73,7 @@ def fuse_reduced(
     circuit: Circuit, reduction: Reduction, parts: tuple[Tensor, ...], twin: Twin
 ) -> Tensor | None:
     """`fuse` for a semiring's elements and ``smooth(circuit)``, which it may do without."""
-    p = None if reduction.power is None else reduction.power(len(parts[0]))
+    p = None if reduction.power is None else reduction.power(parts[0].shape[0])
     mode = _MODES[reduction.standard] | (FROM_LOGS | TO_LOGS) * reduction.logarithmic
     mode |= POWER * (p is not None)
     if mode & (POWER | FROM_LOGS) and circuit.derived(_rescales):
@@ -144,6 +144,11 @@ def _run(circuit: _Prepared, mode: int, width: int, table: Floats, seeds: Floats
         return all([run(), *(other.result() for other in others)])
 
 
+@lru_cache(maxsize=8)
+def _unit_seeds(columns: int) -> Floats:
+    return np.ones((1, columns))
+
+
 def _numbers(tensor: Tensor) -> Any:
     return tensor.numpy(force=True)
 
@@ -175,7 +180,7 @@ class _Fused(torch.autograd.Function):
 
         # With one root the gradient is known up to a factor, and is cheapest to get right away.
         eager = circuit.roots == 1 and grad and any(ctx.needs_input_grad)
-        seeds = np.ones((1, table.shape[1])) if eager else _NO_SEEDS
+        seeds = _unit_seeds(table.shape[1]) if eager else _NO_SEEDS
         if not _run(circuit, mode, width, table, seeds):
             mode |= WIDE
             if mode & MAX_TIMES or not _run(circuit, mode, width, table, seeds):
@@ -202,7 +207,7 @@ class _Fused(torch.autograd.Function):
             _run(circuit, mode, width, table, seeds)
         if not mode & FROM_LOGS and mode & (TO_LOGS | WIDE):
             # The slope at a tiny weight can be too steep for the weight's type.
-            gradients = gradients.clip(-_LIMITS[dtype], _LIMITS[dtype])
+            gradients = np.minimum(np.maximum(gradients, -_LIMITS[dtype]), _LIMITS[dtype])
         if eager:
             gradients = gradients * outer
         by_label = gradients[:labels].transpose(1, 0, 2)
@@ -210,7 +215,7 @@ class _Fused(torch.autograd.Function):
             by_label = by_label.sum(2) if dim > 1 else by_label[..., 0]
         count = len(ctx.needs_input_grad) - 2
         by_p = _tensor(gradients[labels], dtype) if mode & POWER else None
-        return None, by_p, *(_tensor(by_label[:, at::count], dtype) for at in range(count))
+        return None, by_p, *[_tensor(by_label[:, at::count], dtype) for at in range(count)]
 
 
 def _tensor(numbers: Floats, dtype: Any) -> Tensor:

@@ -33,6 +33,9 @@ class Fixed(Semiring):
         self.weighting = self.definition.weighting
         self.positive = self.definition.times != "sum" and not self.definition.logarithmic
         self.spec = self.definition.name if type(self).__module__ == __name__ else None
+        standard = _STANDARDS.get((self.definition.plus, self.definition.times))
+        form = self.definition.logarithmic, self.definition.label == "weight"
+        self._reduction = standard and Reduction(standard, *form)
         constants = torch.tensor([[float(self.definition.zero)], [float(self.definition.one)]])
         zero, one = constants.log() if self.definition.logarithmic else constants
         self.register_buffer("zero", zero.clone(), persistent=False)
@@ -41,11 +44,7 @@ class Fixed(Semiring):
     @property
     def reduction(self) -> Reduction | None:  # type: ignore[override]
         """Max and min have no standard form."""
-        definition = self.definition
-        standard = _STANDARDS.get((definition.plus, definition.times))
-        return standard and Reduction(
-            standard, definition.logarithmic, definition.label == "weight"
-        )
+        return self._reduction
 
     @property
     def divides(self) -> bool:

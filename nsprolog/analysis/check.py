@@ -1,12 +1,14 @@
 """How far a model's semiring is from being one, and what that does to the program's values."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 
 from nsprolog.analysis.check_known import Nearest, nearest_known, parameters_of
 from nsprolog.analysis.composition import Composition, composition_rules
+from nsprolog.errors import TooHard
 from nsprolog.inference.answering import answer, compile_question
 from nsprolog.limits import Budget
 from nsprolog.model import Model
@@ -53,7 +55,7 @@ def check(
     vtrees: int = 4,
     budget: Budget | None = None,
 ) -> Report:
-    """Measure the laws of a model's semiring, and solve its queries under `vtrees` vtrees.
+    """Measure the laws of a model's semiring, and solve its queries under up to `vtrees` vtrees.
 
     >>> from nsprolog import Program
     >>> program = Program.from_string("0.3::a. 0.6::b. q :- a. q :- b. query(q).")
@@ -63,10 +65,13 @@ def check(
     """
     semiring = model.semiring
     inquiry = model.inquiry(queries, evidence, budget)
-    path = inquiry.question, inquiry.labelling, inquiry.budget
-    first = inquiry.results()
-    orders = () if model.mode.sums_proofs else range(1, vtrees)
-    others = [answer(*path, compile_question(*path, order)) for order in orders]
+    first, others = inquiry.results(), []
+    # With the laws, another vtree can show only rounding, which is not worth a costly compile.
+    allowed = inquiry.budget.cheap() if inquiry.labelling.has_laws else inquiry.budget
+    with suppress(TooHard):
+        for order in () if model.mode.sums_proofs else range(1, vtrees):
+            path = inquiry.question, inquiry.labelling, allowed
+            others.append(answer(*path, compile_question(*path, order)))
     parameters, given_up = parameters_of(semiring), broken_laws(semiring)
     return Report(
         inquiry.labelling.name,

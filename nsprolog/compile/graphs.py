@@ -1,6 +1,6 @@
 """Orders for the vertices of a graph in which few are in play at once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from heapq import heapify, heappop, heappush
 from itertools import combinations
 from math import inf, prod
@@ -60,10 +60,13 @@ def _farthest(graph: Graph, start: int) -> int:
     return min(layer, key=lambda vertex: (len(graph[vertex]), vertex))
 
 
-def min_fill(graph: Graph, states: Mapping[int, int] | None = None) -> list[int] | None:
+def min_fill(
+    graph: Graph, states: Mapping[int, int] | None = None, last: Set[int] = frozenset()
+) -> list[int] | None:
     """Always eliminate the vertex whose neighbours lack the fewest edges between them.
 
     With each vertex's number of `states`, an edge counts as the product of those of its ends.
+    The vertices of `last` wait for all others.
     Gives up once every vertex that is left has more than `_MAX_DEGREE` neighbours.
     """
     graph = {vertex: set(neighbours) for vertex, neighbours in graph.items()}
@@ -77,13 +80,13 @@ def min_fill(graph: Graph, states: Mapping[int, int] | None = None) -> list[int]
             return sum(lacking), prod(map(states.__getitem__, near)), vertex
         return sum(b not in graph[a] for a, b in combinations(near, 2)), len(near), vertex
 
-    costs = {vertex: cost(vertex) for vertex in graph}
+    costs = {vertex: (vertex in last, *cost(vertex)) for vertex in graph}
     queue = list(costs.values())
     heapify(queue)
     order = []
     while queue:
         entry = heappop(queue)
-        vertex = entry[2]
+        vertex = entry[-1]
         if costs.get(vertex) is not entry:
             continue
         near = graph.pop(vertex)
@@ -95,7 +98,7 @@ def min_fill(graph: Graph, states: Mapping[int, int] | None = None) -> list[int]
             graph[other] |= near
             graph[other] -= {other, vertex}
         for other in near:
-            costs[other] = cost(other)
+            costs[other] = other in last, *cost(other)
             heappush(queue, costs[other])
     return order
 

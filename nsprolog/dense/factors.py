@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from decimal import Decimal
+from decimal import MIN_EMIN, Context, Decimal
 from itertools import repeat
 from math import inf, prod
 from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
+from nsprolog.dense.network import Plus
+
 Scope: TypeAlias = tuple[int, ...]
 
 _WORTH_A_MATRIX_PRODUCT = 10_000
+_FLOAT_DIGITS = Context(prec=15, Emin=MIN_EMIN)
 _RESCALE_BELOW, _SMALLEST = 1e-140, 1e-300
 
 
@@ -19,11 +22,12 @@ class OutOfRange(Exception):
 
 
 class Factor(NamedTuple):
-    """A table over some variables, up to a constant. No entry is between zero and `floor`."""
+    """A table over some variables: `entries` times `scale`. None is between zero and `floor`."""
 
     scope: Scope
     entries: Any
     floor: float = 1.0
+    scale: Decimal = Decimal(1)
 
 
 class Factors(ABC):
@@ -41,12 +45,16 @@ class Factors(ABC):
         """The factor with these entries, the last variable changing fastest."""
 
     @abstractmethod
-    def contract(self, left: Factor, right: Factor, scope: Scope) -> Factor:
-        """The product of two factors, summed over all their variables outside `scope`."""
+    def contract(self, left: Factor, right: Factor, scope: Scope, plus: Plus) -> Factor:
+        """The product of two factors, with `plus` taken over their variables outside `scope`."""
 
     @abstractmethod
     def decimals(self, factor: Factor) -> list[Decimal]:
-        """The entries in turn."""
+        """The values in turn."""
+
+    def rounded(self, number: Decimal) -> Decimal:
+        """A result, without the digits that mean nothing."""
+        return number
 
 
 class DecimalFactors(Factors):
@@ -56,12 +64,12 @@ class DecimalFactors(Factors):
         exact = {entry: Decimal(repr(entry)) for entry in set(entries)}
         return Factor(scope, list(map(exact.__getitem__, entries)))
 
-    def contract(self, left: Factor, right: Factor, scope: Scope) -> Factor:
+    def contract(self, left: Factor, right: Factor, scope: Scope, plus: Plus) -> Factor:
         joint = tuple(dict.fromkeys((*scope, *left.scope, *right.scope)))
         products = map(mul, self._spread(left, joint), self._spread(right, joint))
         terms = self.size(joint[len(scope) :])
         return Factor(
-            scope, list(map(sum, zip(*repeat(products, terms))) if terms > 1 else products)
+            scope, list(map(plus, zip(*repeat(products, terms))) if terms > 1 else products)
         )
 
     def decimals(self, factor: Factor) -> list[Decimal]:
@@ -95,21 +103,28 @@ class ArrayFactors(Factors):
         array = self._numpy.array(entries).reshape([self.sizes[variable] for variable in scope])
         return Factor(scope, array, min(filter(None, entries), default=1.0))
 
-    def contract(self, left: Factor, right: Factor, scope: Scope) -> Factor:
+    def contract(self, left: Factor, right: Factor, scope: Scope, plus: Plus) -> Factor:
         if (floor := left.floor * right.floor) < _SMALLEST:
             raise OutOfRange
-        axis = {x: at for at, x in enumerate(dict.fromkeys(left.scope + right.scope))}
-        axes = [list(map(axis.__getitem__, each)) for each in (left.scope, right.scope, scope)]
-        is_large = len(scope) < len(axis) and self.size(tuple(axis)) > _WORTH_A_MATRIX_PRODUCT
+        joint = tuple(dict.fromkeys(scope + left.scope + right.scope))
+        axes = [list(map(joint.index, each)) for each in (left.scope, right.scope)]
+        kept = len(scope if plus is sum else joint)
+        is_large = kept < len(joint) and self.size(joint) > _WORTH_A_MATRIX_PRODUCT
         array = self._numpy.einsum(
-            left.entries, axes[0], right.entries, axes[1], axes[2], optimize=is_large
+            left.entries, axes[0], right.entries, axes[1], [*range(kept)], optimize=is_large
         )
+        if kept > len(scope):
+            array = array.max(tuple(range(len(scope), kept)))
+        scale = left.scale * right.scale
         if floor < _RESCALE_BELOW and (top := float(array.max())):
-            array = array / top
+            array, scale = array / top, scale * Decimal(top)
             floor = float(array.min(where=array > 0, initial=inf))
-        return Factor(scope, array, floor)
+        return Factor(scope, array, floor, scale)
 
     def decimals(self, factor: Factor) -> list[Decimal]:
         if not self._numpy.isfinite(factor.entries).all():
             raise OutOfRange
-        return list(map(Decimal, factor.entries.ravel().tolist()))
+        return [Decimal(entry) * factor.scale for entry in factor.entries.ravel().tolist()]
+
+    def rounded(self, number: Decimal) -> Decimal:
+        return _FLOAT_DIGITS.plus(number)

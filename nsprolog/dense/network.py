@@ -1,15 +1,19 @@
 """Finding the variables of a Bayesian network among ground rules, and filling their tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, product
 from math import prod
-from typing import NamedTuple, TypeAlias
+from operator import add
+from typing import Any, NamedTuple, TypeAlias
 
 from nsprolog.ground.formula import Body
 
 # Heads, the chance of each and then of none if that can be, and a body. Atoms are above zero.
 Rule: TypeAlias = tuple[tuple[int, ...], Sequence[float], Body]
+# `sum`, or `max` in the semiring of that name.
+Plus: TypeAlias = Callable[[Iterable[Any]], Any]
 
 _ROWS_PER_RULE, _SPARE_ROWS = 16, 512
 
@@ -44,8 +48,8 @@ class Network:
     ([[1], [2, 3]], Table(scope=(0, 1), shape=(2, 2), entries=[1.0, 0.0, 0.0, 1.0]))
     """
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = rules
+    def __init__(self, rules: Sequence[Rule], plus: Plus = sum) -> None:
+        self.rules, self.plus = rules, plus
         self.atoms: list[list[int]] = []
         self.parents: list[tuple[int, ...]] = []
         self.variable: dict[int, int] = {}
@@ -91,6 +95,28 @@ class Network:
         if literal > 0:
             return [state]
         return [other for other in range(self.table(variable).shape[-1]) if other != state]
+
+    def copy(self) -> "Network":
+        """The same network, to which views can be added."""
+        other = copy(self)
+        other.parents, other._tables = [*self.parents], {**self._tables}
+        return other
+
+    def view(self, variable: int, atoms: list[int]) -> int:
+        """A new child of a variable, which tells only which of some of its atoms holds, if any."""
+        for ancestor in sorted(self.ancestors([variable]) - self._tables.keys()):
+            self.table(ancestor)
+        size = self.table(variable).shape[-1]
+        places = {self.states(atom)[0]: at for at, atom in enumerate(atoms)}
+        width, number = min(size, len(atoms) + 1), len(self.parents)
+        entries = [
+            float(at == places.get(state, len(atoms)))
+            for state in range(size)
+            for at in range(width)
+        ]
+        self.parents.append((variable,))
+        self._tables[number] = Table((variable, number), (size, width), entries)
+        return number
 
     def _place(
         self,
@@ -145,13 +171,15 @@ class Network:
         entries = ([0.0] * none + [1.0]) * count
         given: dict[int, tuple[int, ...]] = {}
         certain: set[int] = set()
+        plus: Any = add if self.plus is sum else self.plus
         for rows, (heads, chances, _) in zip(self._rows(variable, strides), rules):
             for row in rows:
                 if row in given and (len(heads) > 1 or given[row] != heads):
                     raise TooWide
                 given[row], rest = heads, entries[row + none]
                 for head, chance in zip(heads, chances):
-                    entries[row + state[head]] += rest * chance
+                    at = row + state[head]
+                    entries[at] = plus(entries[at], rest * chance)
                 if len(chances) > len(heads):
                     entries[row + none] = rest * chances[-1]
                 else:

@@ -1,6 +1,6 @@
 """The order in which to sum variables out, and which of them to treat together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from math import inf
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from nsprolog.compile.graphs import along_tree, graph_of, min_fill
 from nsprolog.dense.network import Network, TooWide
 
 # Costs are in entries of the tables that elimination visits, at a few nanoseconds each.
-_COST_OF_A_VARIABLE = 30_000  # what planning for one costs
-_MOST_AT_ONCE = 200_000_000
+COST_OF_A_VARIABLE = 30_000  # what planning for one costs
+MOST_AT_ONCE = 200_000_000
 
 
 class Plan(NamedTuple):
@@ -30,22 +30,22 @@ def plans(
     """
 
     def plan(wanted: set[int]) -> Plan:
-        return _plan(network, wanted, observed, fixed)
+        return plan_for(network, wanted, observed, fixed)
 
     def halved(whole: Plan) -> list[Plan]:
         inner = {parent for variable in whole.variables for parent in network.parents[variable]}
         ends = sorted(whole.asked - inner - observed)
-        if whole.cost > 4 * _COST_OF_A_VARIABLE * len(whole.variables) and len(ends) > 1:
+        if whole.cost > 4 * COST_OF_A_VARIABLE * len(whole.variables) and len(ends) > 1:
             first = whole.asked & network.ancestors([*ends[: len(ends) // 2], *observed])
             halves = [plan(first), plan(whole.asked - first)]
-            if whole.cost > _MOST_AT_ONCE or sum(half.cost for half in halves) < whole.cost:
+            if whole.cost > MOST_AT_ONCE or sum(half.cost for half in halves) < whole.cost:
                 return [part for half in halves for part in halved(half)]
-        if whole.cost > min(_MOST_AT_ONCE, allowance):
+        if whole.cost > min(MOST_AT_ONCE, allowance):
             raise TooWide
         return [whole]
 
     whole = plan(asked)
-    if whole.cost > _MOST_AT_ONCE and plan(set()).cost > _MOST_AT_ONCE:
+    if whole.cost > MOST_AT_ONCE and plan(set()).cost > MOST_AT_ONCE:
         raise TooWide
     found = halved(whole)
     if sum(each.cost for each in found) > allowance:
@@ -53,20 +53,27 @@ def plans(
     return found
 
 
-def _plan(network: Network, asked: set[int], observed: set[int], fixed: set[int]) -> Plan:
+def plan_for(
+    network: Network,
+    asked: set[int],
+    observed: set[int],
+    fixed: set[int],
+    last: Set[int] = frozenset(),
+) -> Plan:
+    """One plan for all of `asked`, in which the `last` variables follow their neighbours."""
     variables = sorted(network.ancestors(asked | observed))
     tables = list(map(network.table, variables))
     sizes = {table.scope[-1]: table.shape[-1] for table in tables}
     graph = graph_of([x for x in table.scope if x not in fixed] for table in tables)
 
     def orders() -> Iterator[list[int] | None]:
-        yield min_fill(graph, sizes)
-        yield min_fill(graph)
+        yield min_fill(graph, sizes, last)
+        yield min_fill(graph, None, last)
 
     best: tuple[float, list[int]] = inf, []
     for order in orders():
         if order is not None:
             best = min(best, along_tree(graph, order, sizes))
-        if best[0] < _COST_OF_A_VARIABLE * len(variables):
+        if best[0] < COST_OF_A_VARIABLE * len(variables):
             break
     return Plan(variables, asked, best[1], best[0])

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain
 
 from nsprolog.compile.problem import Problem
-from nsprolog.dense.network import Network, Rule, Unsuited
+from nsprolog.dense.network import Network, Plus, Rule, Unsuited
 from nsprolog.errors import Error
 from nsprolog.ground.clauses import Clause, negated
 from nsprolog.ground.faults import name_and_arity
@@ -32,7 +32,9 @@ class GroundProgram:
     `chances` gives the chances of a choice's outcomes.
     """
 
-    def __init__(self, theory: Theory, chances: Callable[[Choice], Sequence[float]]) -> None:
+    def __init__(
+        self, theory: Theory, chances: Callable[[Choice], Sequence[float]], plus: Plus
+    ) -> None:
         if not theory.has_only_settings or theory.directives:
             raise Unsuited
         self.atoms: dict[Term, int] = {}
@@ -50,7 +52,7 @@ class GroundProgram:
                 self.heads.setdefault(name_and_arity(term), []).append(term)
         if not all(name_and_arity(term) in self.heads for term in self.atoms):
             raise Unsuited
-        self.network = Network(rules)
+        self.network = Network(rules, plus)
 
     def formula(self) -> tuple[Formula, list[Sequence[float]]]:
         """The same rules over the same atoms, and the chances of each of its choices."""
@@ -116,7 +118,7 @@ class AtomFinder(Grounder):
         return [Answer(head, program.atoms[head]) for head in found]
 
 
-def rules_of(problem: Problem, chances: dict[int, list[float]]) -> list[Rule]:
+def rules_of(problem: Problem, chances: dict[int, list[float]], plus: Plus) -> list[Rule]:
     """The rules of a problem whose variables' outcomes have these chances.
 
     A variable whose outcomes serve only beside one body is that rule's own. Any other has a rule.
@@ -151,6 +153,6 @@ def rules_of(problem: Problem, chances: dict[int, list[float]]) -> list[Rule]:
             rules += [((atom,), _CERTAIN, (*others, leaf)) for leaf, atom, others in draw]
         row = chances[variable]
         unnamed = set(range(len(row))).difference(places.values())
-        none = [sum(map(row.__getitem__, unnamed))] if unnamed else []
+        none = [plus(map(row.__getitem__, unnamed))] if unnamed else []
         rules.append((heads, [*map(row.__getitem__, places.values()), *none], rest))
     return rules

@@ -49,7 +49,11 @@ def estimate_answers(inquiry: Inquiry, shortcut: bool = True) -> Results:
     labelling, budget = inquiry.labelling, inquiry.budget
     semiring, accuracy = _summing(labelling), labelling.mode.accuracy or Accuracy()
     worlds = math.ceil((accuracy.error or PROMISED_ERROR) ** -2)
+    if shortcut and (results := exact.written_results(inquiry)) is not None:
+        return _without_error(results)
     if is_worth_grounding(inquiry, worlds):
+        if shortcut and (results := exact.grounded_results(inquiry)) is not None:
+            return _without_error(results)
 
         def rows_of(question: Question) -> _Rows | None:
             with suppress(ZeroEvidence):
@@ -68,6 +72,11 @@ def estimate_answers(inquiry: Inquiry, shortcut: bool = True) -> Results:
 
 
 results_of = estimate_answers
+
+
+def _without_error(results: Results) -> Results:
+    results.intervals = {text: (value, value) for text, value in results.items()}
+    return results
 
 
 def compile_or_simulate(question: Question, labelling: Labelling, budget: Budget) -> Compiled:

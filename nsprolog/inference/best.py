@@ -8,8 +8,10 @@ from typing import Any
 
 from nsprolog.errors import SemiringError, check_count
 from nsprolog.inference.answering import Inquiry
+from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Results
 from nsprolog.inference.single_worlds import drawn_worlds, fitting_worlds, is_worth_grounding
+from nsprolog.inference.worlds import written_results
 from nsprolog.syntax.terms import Term, is_ground
 
 _WORTH_OF_A_PROOF = 3000  # in worlds: how much grounding to try before settling for a search
@@ -27,6 +29,8 @@ def best_answers(inquiry: Inquiry, top: int) -> Results:
     {'p(b)': 0.6}
     """
     check_count("top", top)
+    if inquiry.labelling.mode == Mode() and (results := written_results(inquiry)) is not None:
+        return _best_among(results, inquiry, top)
     if is_worth_grounding(inquiry, _WORTH_OF_A_PROOF):
         return _best_of(inquiry, top)
     return searched_answers(inquiry, top)
@@ -57,7 +61,11 @@ def searched_answers(inquiry: Inquiry, top: int) -> Results:
 
 
 def _best_of(inquiry: Inquiry, top: int) -> Results:
-    results, labelling = inquiry.results(), inquiry.labelling
+    return _best_among(inquiry.results(), inquiry, top)
+
+
+def _best_among(results: Results, inquiry: Inquiry, top: int) -> Results:
+    labelling = inquiry.labelling
     if not all(isinstance(value, int | float) for value in results.values()):
         raise SemiringError(f"values in {labelling.name} are not single numbers, so none is best")
     # Where weights are costs, the least is the best.

@@ -5,22 +5,29 @@ The tables hold each label's share of its choice's total, as in `evaluate.scalar
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
+from itertools import compress
 from math import fsum
+from operator import mul
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from nsprolog.compile.problem import extract
-from nsprolog.dense.marginals import STAGE, chances
-from nsprolog.dense.network import Network, TooWide, Unsuited
+from nsprolog.dense.network import Network, Plus, TooWide, Unsuited
+from nsprolog.dense.posterior import Posterior
 from nsprolog.dense.sources import AtomFinder, GroundProgram, rules_of
+from nsprolog.dense.tree import STAGE
+from nsprolog.errors import EvidenceError
 from nsprolog.evaluate.scalar import fold
-from nsprolog.ground.formula import FALSE, TRUE, Choice
+from nsprolog.ground.formula import TRUE, Choice
+from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.theory import Theory
+from nsprolog.inference import labelling
 from nsprolog.inference.answering import Inquiry, evidence_error
-from nsprolog.inference.labelling import as_written
 from nsprolog.inference.questions import Question, Results, pose
 from nsprolog.limits import collection_paused
 from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar
-from nsprolog.syntax.terms import Term
+
+T = TypeVar("T")
 
 _SMALLEST_SHARE = Decimal("1e-290")
 _ROUNDING = 1e-13
@@ -31,43 +38,116 @@ _PROGRAMS: WeakKeyDictionary[Theory, tuple[object, GroundProgram | None]] = Weak
 class _Shares(list[float]):
     """The share that each label of a choice has of their `total`."""
 
-    def __init__(self, labels: Sequence[Decimal]) -> None:
-        self.total = total = sum(labels, Decimal())
+    def __init__(self, labels: Sequence[Decimal], plus: Plus) -> None:
+        self.total = total = plus(labels)
         if not total or min(filter(None, labels)) < _SMALLEST_SHARE * total:
             raise Unsuited
         super().__init__([float(label / total) for label in labels])
 
 
-def written_results(inquiry: Inquiry) -> Results | None:
-    """The results of a program that is a network clause by clause, which needs no search."""
-    return _attempt(_as_written, inquiry)
+class Tabulated(NamedTuple):
+    """A question whose literals are those of a network.
+
+    scopes: gives the same question with its formula, and the total of each choice there.
+    """
+
+    inquiry: Inquiry
+    semiring: FixedScalar
+    question: Question
+    network: Network
+    scopes: Callable[[], tuple[Question, dict[int, Decimal]]] | None
+
+    def chances(self, question: Question, network: Network | None = None) -> list[Decimal] | None:
+        """The share that each answer has of the evidence, or `None` if that has no weight."""
+        return self.posterior(question, network).chances(
+            [_turned(x.literal) for x in question.answers]
+        )
+
+    def posterior(self, question: Question, network: Network | None = None) -> Posterior:
+        """The network, or another over its atoms, given a question's evidence."""
+        evidence = [_turned(seen.literal) for seen in question.observations]
+        return Posterior(network or self.network, evidence, self.inquiry.budget)
+
+    def impossible_evidence(self) -> EvidenceError:
+        """The error for evidence that has no weight."""
+        return evidence_error(self.question, lambda part: self.chances(part) is None)
 
 
-def grounded_results(inquiry: Inquiry) -> Results | None:
-    """The results of a question whose ground program is a network."""
-    return _attempt(_as_grounded, inquiry)
+def _turned(literal: int) -> int:
+    """To a network, true is an atom without rules like any other, so its sign is turned."""
+    return -literal if abs(literal) == TRUE else literal
 
 
-def _attempt(route: Callable[[Inquiry, FixedScalar], Results], inquiry: Inquiry) -> Results | None:
+def results(tabulated: Tabulated) -> Results:
+    """The value of each answer. An instance of an open query is left out if it holds nowhere."""
+    inquiry, semiring, question, network, scopes = tabulated
+    if (values := tabulated.chances(question)) is None:
+        raise tabulated.impossible_evidence()
+    are_listed = [value or answer.asked for value, answer in zip(values, question.answers)]
+    if not all(are_listed) and any(0 in rule[1] for rule in network.rules):
+        even = [(heads, [1 / len(row)] * len(row), body) for heads, row, body in network.rules]
+        possible = tabulated.chances(question, Network(even)) or ()
+        are_listed = [a or b for a, b in zip(are_listed, possible)]
+    if scopes:
+        values = list(map(mul, values, _own_totals(*scopes(), semiring)))
+    rows = compress(zip(question.answers, values), are_listed)
+    kept = [(answer.term, semiring.decode(value)) for answer, value in rows]
+    return Results(kept, inquiry.labelling.name, question.operators)
+
+
+def _own_totals(
+    question: Question, totals: dict[int, Decimal], semiring: FixedScalar
+) -> list[Decimal]:
+    """For each answer, the product of the totals of the choices that only its scope has."""
+    from nsprolog.compile.scopes import scope_totals
+
+    literals, count = question.literals, len(question.answers)
+    formula = question.relevant().formula
+    circuit = scope_totals(formula, literals[:count], literals[count:], dict.fromkeys(totals, 1))
+    return list(map(fold(circuit, semiring, totals.values()).__getitem__, circuit.roots))
+
+
+def as_written(inquiry: Inquiry, solve: Callable[[Tabulated], T]) -> T | None:
+    """What `solve` makes of a program that is a network clause by clause, with no search at all."""
+    return _first_suited([_written], inquiry, solve)
+
+
+def as_grounded(inquiry: Inquiry, solve: Callable[[Tabulated], T]) -> T | None:
+    """What `solve` makes of a question whose ground program is a network."""
+    is_written_out = 2 * len(inquiry.theory.made) >= len(inquiry.question.formula.choices)
+    return _first_suited([_grounded, _traced][: 1 + is_written_out], inquiry, solve)
+
+
+def _first_suited(
+    routes: Sequence[Callable[[Inquiry, FixedScalar], Tabulated]],
+    inquiry: Inquiry,
+    solve: Callable[[Tabulated], T],
+) -> T | None:
     semiring, _ = inquiry.labelling.labels([])
-    if not isinstance(semiring, FixedScalar) or not semiring.definition.sums_to_one:
-        return None
-    try:
-        with collection_paused(), localcontext(DECIMALS):
-            return route(inquiry, semiring)
-    except Unsuited:
-        return None
+    for route in routes if isinstance(semiring, FixedScalar) and semiring.rescales else ():
+        try:
+            with collection_paused(), localcontext(DECIMALS):
+                return solve(route(inquiry, semiring))
+        except TooWide:
+            continue
+        except Unsuited:
+            break
+    return None
 
 
-def _as_written(inquiry: Inquiry, semiring: FixedScalar) -> Results:
-    theory, request = inquiry.theory, inquiry.request
+def _plus(semiring: FixedScalar) -> Plus:
+    return sum if semiring.definition.plus == "sum" else max
+
+
+def _written(inquiry: Inquiry, semiring: FixedScalar) -> Tabulated:
+    theory, request, plus = inquiry.theory, inquiry.request, _plus(semiring)
     removes = any(truth is None for _, truth in request.evidence)
-    if inquiry.labelling.current is not as_written or request.weights or removes:
+    if inquiry.labelling.current is not labelling.as_written or request.weights or removes:
         raise Unsuited
 
     def shares(choice: Choice) -> Sequence[float]:
         if not semiring.sums_to_one:
-            return _Shares(semiring.labels(choice))
+            return _Shares(semiring.labels(choice), plus)
         weights = semiring.weighting.outcome_weights(choice)
         total = fsum(weights)  # above one, a rounded table would sway its ancestors
         return weights if total < 1 + _ROUNDING else [weight / total for weight in weights]
@@ -76,96 +156,54 @@ def _as_written(inquiry: Inquiry, semiring: FixedScalar) -> Results:
         known, program = _PROGRAMS.get(theory, (None, None))
         if known != (key := (theory.version, semiring.spec)):
             _PROGRAMS[theory] = key, None
-            _PROGRAMS[theory] = key, (program := GroundProgram(theory, shares))
+            _PROGRAMS[theory] = key, (program := GroundProgram(theory, shares, plus))
         if program is None:
             raise Unsuited
     question = pose(AtomFinder(inquiry.grounder, program), request)
     if any(question.formula.nodes[abs(x)] for x in question.literals if abs(x) != TRUE):
         raise Unsuited  # an open goal was observed
-    values = _probabilities(inquiry, question, program.network)
-    if not semiring.sums_to_one:
+
+    def scopes() -> tuple[Question, dict[int, Decimal]]:
         formula, rows = program.formula()
         totals = {at: row.total for at, row in enumerate(rows) if isinstance(row, _Shares)}
-        values = _rescaled(values, question._replace(formula=formula), totals, semiring)
-    return _results(inquiry, question, values, semiring)
+        return question._replace(formula=formula), totals
+
+    own = None if semiring.sums_to_one else scopes
+    return Tabulated(inquiry, semiring, question, program.network, own)
 
 
-def _as_grounded(inquiry: Inquiry, semiring: FixedScalar) -> Results:
-    try:
-        return _from_formula(inquiry, semiring, inquiry.question, {})
-    except TooWide:
-        if 2 * len(inquiry.theory.made) < len(inquiry.question.formula.choices):
-            raise  # its tables are not written out
-    # The grounder takes a state that follows from one of a parent's to be that very atom, which
-    # ties the variables together. A trace keeps them apart.
-    question, grounder = inquiry.traced()
-    return _from_formula(inquiry, semiring, question, getattr(grounder.trace, "atoms", {}))
+def _traced(inquiry: Inquiry, semiring: FixedScalar) -> Tabulated:
+    """The grounder takes a state that follows from one of a parent's to be that very atom.
+
+    That ties their variables together, whereas a trace keeps them apart.
+    """
+    return _grounded(inquiry, semiring, *inquiry.traced())
 
 
-def _from_formula(
-    inquiry: Inquiry, semiring: FixedScalar, question: Question, names: dict[int, Term]
-) -> Results:
-    labelling, formula, count = inquiry.labelling, question.formula, len(question.answers)
+def _grounded(
+    inquiry: Inquiry,
+    semiring: FixedScalar,
+    question: Question | None = None,
+    grounder: Grounder | None = None,
+) -> Tabulated:
+    whole, trace = question or inquiry.question, grounder.trace if grounder else None
+    names = trace.atoms if trace else None
+    choices, plus = whole.formula.choices, _plus(semiring)
     with inquiry.budget.stage(STAGE):
+        count = inquiry.labelling.outcome_count
         problem, numbers = extract(
-            formula,
-            question.literals,
-            [],
-            lambda x: labelling.outcome_count(formula.choices[x]),
-            names,
+            whole.formula, whole.literals, [], lambda number: count(choices[number]), names
         )
         if problem.cycles:
             raise Unsuited
-        rows = list(map(_Shares, labelling.labels([formula.choices[x] for x in numbers])[1]))
-        network = Network(rules_of(problem, dict(zip(problem.labels, rows))))
-    # The problem has merged equal atoms, so the question must speak of those that are left.
-    kept = [x._replace(literal=new) for x, new in zip(question.answers, problem.answers)]
-    seen = [
-        x._replace(literal=new) for x, new in zip(question.observations, problem.answers[count:])
-    ]
-    values = _probabilities(inquiry, question._replace(answers=kept, observations=seen), network)
-    if not labelling.sums_to_one(formula.kinds):
-        values = _rescaled(values, question, {x: y.total for x, y in zip(numbers, rows)}, semiring)
-    return _results(inquiry, question, values, semiring)
-
-
-def _probabilities(inquiry: Inquiry, question: Question, network: Network) -> list[Decimal | None]:
-    """That of each answer, or `None` for an instance of an open query that holds in no world."""
-
-    def solved(network: Network, part: Question) -> list[Decimal] | None:
-        # To the network, true is an atom without rules like any other, so its sign is turned.
-        literals = [-x if x in (TRUE, FALSE) else x for x in part.literals]
-        count = len(part.answers)
-        return chances(network, literals[:count], literals[count:], inquiry.budget)
-
-    if (values := solved(network, question)) is None:
-        raise evidence_error(question, lambda part: solved(network, part) is None)
-    are_listed = [value or answer.asked for value, answer in zip(values, question.answers)]
-    if not all(are_listed) and any(0 in rule[1] for rule in network.rules):
-        even = [(heads, [1 / len(row)] * len(row), body) for heads, row, body in network.rules]
-        are_listed = [a or b for a, b in zip(are_listed, solved(Network(even), question) or ())]
-    return [value if is_listed else None for value, is_listed in zip(values, are_listed)]
-
-
-def _rescaled(
-    values: list[Decimal | None],
-    question: Question,
-    totals: dict[int, Decimal],
-    semiring: FixedScalar,
-) -> list[Decimal | None]:
-    """Each probability times the totals of the choices that only its answer's scope has."""
-    from nsprolog.compile.scopes import scope_totals
-
-    literals, count = question.literals, len(question.answers)
-    formula = question.relevant().formula
-    circuit = scope_totals(formula, literals[:count], literals[count:], dict.fromkeys(totals, 1))
-    scales = fold(circuit, semiring, totals.values())
-    return [value and value * scales[root] for value, root in zip(values, circuit.roots)]
-
-
-def _results(
-    inquiry: Inquiry, question: Question, values: list[Decimal | None], semiring: FixedScalar
-) -> Results:
-    pairs = zip(question.answers, values)
-    kept = [(answer.term, semiring.decode(value)) for answer, value in pairs if value is not None]
-    return Results(kept, inquiry.labelling.name, question.operators)
+        _, labels = inquiry.labelling.labels([choices[number] for number in numbers])
+        rows = [_Shares(row, plus) for row in labels]
+        network = Network(rules_of(problem, dict(zip(problem.labels, rows)), plus), plus)
+    literals = iter(problem.answers)  # the problem has merged equal atoms
+    merged = whole._replace(
+        answers=[answer._replace(literal=next(literals)) for answer in whole.answers],
+        observations=[seen._replace(literal=next(literals)) for seen in whole.observations],
+    )
+    totals = {number: row.total for number, row in zip(numbers, rows)}
+    scopes = None if inquiry.labelling.sums_to_one(whole.formula.kinds) else lambda: (whole, totals)
+    return Tabulated(inquiry, semiring, merged, network, scopes)

@@ -25,20 +25,29 @@ _MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth tracing
 
 def results_of(inquiry: Inquiry) -> Results:
     """The value of each answer: from tables if this is a large network, and else from a circuit."""
-    results = None
-    if inquiry.theory.unread:
-        from nsprolog.inference.networks import written_results
-
-        results = written_results(inquiry)
-    if results is not None:
+    if (results := written_results(inquiry)) is not None:
         return results
     if (question := question_of(inquiry)).summaries:
         return answer(question, inquiry.labelling, inquiry.budget)
-    if _fills_tables(question.formula):
-        from nsprolog.inference.networks import grounded_results
+    return inquiry.evaluated() if (results := grounded_results(inquiry)) is None else results
 
-        results = grounded_results(inquiry)
-    return inquiry.evaluated() if results is None else results
+
+def written_results(inquiry: Inquiry) -> Results | None:
+    """The results of a program that writes out the tables of a network, before any grounding."""
+    if not inquiry.theory.unread:
+        return None
+    from nsprolog.inference import networks
+
+    return networks.as_written(inquiry, networks.results)
+
+
+def grounded_results(inquiry: Inquiry) -> Results | None:
+    """The results of a question whose ground program has such tables."""
+    if not fills_tables(inquiry.question.formula):
+        return None
+    from nsprolog.inference import networks
+
+    return networks.as_grounded(inquiry, networks.results)
 
 
 def question_of(inquiry: Inquiry) -> Question:
@@ -76,7 +85,7 @@ def _purity_if_looping(grounder: Grounder, goal: Term) -> LoopingPurity | None:
     return known[key]
 
 
-def _fills_tables(formula: Formula) -> bool:
+def fills_tables(formula: Formula) -> bool:
     """Whether atoms have as many and as long rules as the rows of a network's tables give."""
     if len(formula.choices) < _FEWEST_CHOICES:
         return False

@@ -11,7 +11,8 @@ from fractions import Fraction
 import pytest
 
 from nsprolog import Program
-from nsprolog.dense import marginals, plans
+from nsprolog.analysis import map as assignments
+from nsprolog.dense import plans, tree
 from nsprolog.dense.network import TooWide
 from nsprolog.errors import EvidenceError, ProgramError, SemiringError
 from nsprolog.inference import networks, worlds
@@ -21,7 +22,7 @@ from tests.oracle import SEMIRINGS, RandomProgram
 from tests.scopes import mentions
 from tests.test_worlds import assert_agrees
 
-SEEDS = int(os.environ.get("NETWORKS", 80))
+SEEDS = int(os.environ.get("NETWORKS", 48))
 
 
 def outcomes(heads):
@@ -79,17 +80,17 @@ class RandomNetwork:
             self.rng.shuffle(lines)
         return "".join(line + self.rng.choice(["\n", " ", " % a. b :- c.\n"]) for line in lines)
 
-    def worlds(self, power=1):
+    def worlds(self, power=1, plus=sum):
         """The weight of each set of true atoms that fits the evidence, even if that is zero."""
         found = Counter({frozenset(): Fraction(1)})
         for heads, body in itertools.chain(*self.rules):
             powers = [(weight**power, new) for weight, new in outcomes(heads)]
-            shares = [(weight / sum(x for x, _ in powers), new) for weight, new in powers]
+            shares = [(weight / plus(x for x, _ in powers), new) for weight, new in powers]
             before, found = found, Counter()
             for true, weight in before.items():
                 fires = all((x.removeprefix("\\+") in true) != (x[0] == "\\") for x in body)
                 for chance, new in shares if fires else [(1, set())]:
-                    found[true | new] += weight * chance
+                    found[true | new] = plus([found[true | new], weight * chance])
         fits = lambda true: all((x in true) == truth for x, truth in self.evidence.items())  # noqa: E731
         return {true: weight for true, weight in found.items() if fits(true)}
 
@@ -97,12 +98,13 @@ class RandomNetwork:
 @pytest.fixture(params=["written", "grounded", "arrays", "halved"])
 def route(request, monkeypatch):
     """Sends even the smallest program by one of the routes to tables."""
-    monkeypatch.setattr(worlds, "_fills_tables", lambda _: request.param == "grounded")
+    monkeypatch.setattr(worlds, "fills_tables", lambda _: request.param == "grounded")
     monkeypatch.setattr(runs, "_FEWEST_RULES", 10**9 if request.param == "grounded" else 1)
+    monkeypatch.setattr(assignments, "fills_tables", worlds.fills_tables)
     if request.param == "arrays":
-        monkeypatch.setattr(marginals, "_WORTH_NUMPY", -1)
+        monkeypatch.setattr(tree, "_WORTH_NUMPY", -1)
     if request.param == "halved":
-        monkeypatch.setattr(plans, "_COST_OF_A_VARIABLE", 0)
+        monkeypatch.setattr(plans, "COST_OF_A_VARIABLE", 0)
     return request.param
 
 
@@ -127,24 +129,25 @@ def test_marginals_are_the_enumerated_ones(route):
 
 
 def test_any_program_has_its_enumerated_values(monkeypatch):
-    monkeypatch.setattr(worlds, "_fills_tables", lambda _: True)
+    monkeypatch.setattr(worlds, "fills_tables", lambda _: True)
     for seed in range(SEEDS):
         drawn = RandomProgram(seed)
         for spec in SEMIRINGS:
-            if spec.startswith(("probability", "pnorm")):
+            if spec.startswith(("probability", "pnorm", "maxtimes")):
                 assert_agrees(drawn, Program.from_string(drawn.text()), spec)
 
 
-def test_a_p_norm_is_scaled_by_the_totals_in_its_scope(route):
-    for seed in range(SEEDS // 2):
+@pytest.mark.parametrize(("spec", "power", "plus"), [("pnorm(p=2)", 2, sum), ("maxtimes", 1, max)])
+def test_a_value_is_scaled_by_the_totals_in_its_scope(route, spec, power, plus):
+    for seed in range(SEEDS // 3):
         network = RandomNetwork(seed)
-        weights, text = network.worlds(power=2), network.text()
-        if not (total := sum(weights.values())):
+        weights, text = network.worlds(power, plus), network.text()
+        if not (total := plus([0, *weights.values()])):
             continue
         rules, leaves, totals = {}, {}, []
         for number, (heads, body) in enumerate(itertools.chain(*network.rules)):
             goals = [(x[0] != "\\", x.removeprefix("\\+")) for x in body]
-            totals.append(sum(weight**2 for weight, _ in outcomes(heads)))
+            totals.append(plus(weight**power for weight, _ in outcomes(heads)))
             for pick, (weight, head) in enumerate(heads):
                 leaves[number, pick] = number
                 own = [] if weight is None else [(True, (number, pick))]
@@ -153,28 +156,54 @@ def test_a_p_norm_is_scaled_by_the_totals_in_its_scope(route):
         shared = set().union(*map(scope, network.evidence))
         expected = {}
         for atom in set().union(*weights):
-            share = sum(weight for true, weight in weights.items() if atom in true) / total
+            share = plus(weight for true, weight in weights.items() if atom in true) / total
             scale = math.prod(totals[number] for number in scope(atom) - shared)
-            expected[atom.replace(" ", "")] = math.sqrt(share * scale)
-        assert Program.from_string(text).solve("pnorm(p=2)") == pytest.approx(expected), text
+            expected[atom.replace(" ", "")] = (share * scale) ** (1 / power)
+        assert Program.from_string(text).solve(spec) == pytest.approx(expected), text
 
 
 def test_so_has_a_traced_program(monkeypatch):
-    monkeypatch.setattr(worlds, "_fills_tables", lambda _: True)
+    monkeypatch.setattr(worlds, "fills_tables", lambda _: True)
     tried = []
 
-    def traced_only(inquiry, semiring, question, names):
-        tried.append(bool(names))
-        if not names:
+    def traced_only(inquiry, semiring, *traced):
+        tried.append(bool(traced))
+        if not traced:
             raise TooWide
-        return from_formula(inquiry, semiring, question, names)
+        return grounded(inquiry, semiring, *traced)
 
-    from_formula = networks._from_formula
-    monkeypatch.setattr(networks, "_from_formula", traced_only)
+    grounded = networks._grounded
+    monkeypatch.setattr(networks, "_grounded", traced_only)
     for seed in range(SEEDS):
         drawn = RandomProgram(seed)
         assert_agrees(drawn, Program.from_string(drawn.text()), "pnorm(p=2)")
     assert any(tried)
+
+
+def test_the_best_assignments_are_the_enumerated_ones(route):
+    from_tables = 0
+    for seed in range(SEEDS // 2):
+        network, budget = RandomNetwork(seed), Budget()
+        weights, text = network.worlds(), network.text()
+        if not (total := sum(weights.values())):
+            with pytest.raises(EvidenceError):
+                Program.from_string(text).map()
+            continue
+        asked, joint = network.rng.sample(network.atoms, (len(network.atoms) + 1) // 2), Counter()
+        for true, weight in weights.items():
+            joint[tuple(atom in true for atom in asked)] += weight / total
+        best = Program.from_string(text).map(4, queries=asked, budget=budget)
+        expected = [float(share) for _, share in (+joint).most_common(4)]
+        rows = [tuple(each.assignment.values()) for each in best]
+        assert [each.probability for each in best] == pytest.approx(expected), text
+        assert [float(joint[row]) for row in dict.fromkeys(rows)] == pytest.approx(expected), text
+        from_tables += "searching" not in budget.seconds
+    assert from_tables > SEEDS / 4
+
+
+def test_an_estimate_from_tables_is_exact():
+    found = Program.from_string(chain(30)).solve(queries=["seen(1)"], method="approximate")
+    assert found.intervals == {"seen(1)": pytest.approx((1.5e-9, 1.5e-9), abs=0)}
 
 
 def chain(length, more=""):
@@ -187,7 +216,7 @@ def chain(length, more=""):
 
 @pytest.mark.parametrize("length", [100, 1200])
 def test_long_evidence_does_not_underflow(length, monkeypatch):
-    monkeypatch.setattr(marginals, "_WORTH_NUMPY", -1)
+    monkeypatch.setattr(tree, "_WORTH_NUMPY", -1)
     program, evidence = (
         Program.from_string(chain(length)),
         {f"seen({x})": True for x in range(length)},

@@ -13,7 +13,7 @@ from nsprolog.inference import networks
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.indicators import with_indicators
 from nsprolog.inference.questions import Question
-from nsprolog.inference.worlds import fills_tables
+from nsprolog.inference.worlds import fills_tables, writes_tables
 from nsprolog.io.display import show_values
 from nsprolog.semirings.fixed.scalar import DECIMALS
 from nsprolog.syntax.printer import show
@@ -47,7 +47,7 @@ def most_probable_assignments(inquiry: Inquiry, top: int) -> list[Assignment]:
     if inquiry.labelling.mode.accuracy:
         raise ProgramError("map has no approximate form; use the method exact")
     power, from_tables = power_of(inquiry, "map"), partial(_from_tables, top)
-    found = networks.as_written(inquiry, from_tables) if inquiry.theory.unread else None
+    found = networks.as_written(inquiry, from_tables) if writes_tables(inquiry.theory) else None
     if found is None and fills_tables(inquiry.question.formula):
         found = networks.as_grounded(inquiry, from_tables)
     return found or _from_circuit(inquiry, power, top)

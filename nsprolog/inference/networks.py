@@ -114,7 +114,7 @@ def as_written(inquiry: Inquiry, solve: Callable[[Tabulated], T]) -> T | None:
 
 def as_grounded(inquiry: Inquiry, solve: Callable[[Tabulated], T]) -> T | None:
     """What `solve` makes of a question whose ground program is a network."""
-    is_written_out = 2 * len(inquiry.theory.made) >= len(inquiry.question.formula.choices)
+    is_written_out = 2 * len(inquiry.theory.single) >= len(inquiry.question.formula.choices)
     return _first_suited([_grounded, _traced][: 1 + is_written_out], inquiry, solve)
 
 

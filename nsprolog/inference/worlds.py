@@ -9,6 +9,7 @@ from nsprolog.errors import LimitError
 from nsprolog.ground.faults import name_and_arity
 from nsprolog.ground.formula import Formula
 from nsprolog.ground.grounder import Answer, Grounder
+from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry, answer
 from nsprolog.inference.blame import blamed
 from nsprolog.inference.labelling import Labelling
@@ -17,9 +18,10 @@ from nsprolog.inference.questions import Compiled, Question, Results, pose
 from nsprolog.limits import Budget
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.loops import LoopingPurity
-from nsprolog.syntax.terms import Struct, Term
+from nsprolog.syntax.terms import Struct, Term, is_fixed
 
 _FEWEST_CHOICES, _BODIES_PER_ATOM, _LITERALS_PER_BODY = 200, 3, 2.5
+_FEWEST_CLAUSES, _SAMPLED_CLAUSES = 100, 32
 _MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth tracing
 
 
@@ -34,7 +36,7 @@ def results_of(inquiry: Inquiry) -> Results:
 
 def written_results(inquiry: Inquiry) -> Results | None:
     """The results of a program that writes out the tables of a network, before any grounding."""
-    if not inquiry.theory.unread:
+    if not writes_tables(inquiry.theory):
         return None
     from nsprolog.inference import networks
 
@@ -83,6 +85,14 @@ def _purity_if_looping(grounder: Grounder, goal: Term) -> LoopingPurity | None:
             loops = purity.recurses(predicate) or purity.has_loops
             known[key] = purity if loops and purity.is_weighted(predicate) else None
     return known[key]
+
+
+def writes_tables(theory: Theory) -> bool:
+    """Whether a program looks like a network's: many clauses, most of them ground rules."""
+    if theory.unread or len(theory.single) < max(_FEWEST_CLAUSES, theory.own_count / 2):
+        return bool(theory.unread)
+    sample = theory.single[:: len(theory.single) // _SAMPLED_CLAUSES]
+    return 2 * sum(x.body != "true" and is_fixed(x.body) for x in sample) > len(sample)
 
 
 def fills_tables(formula: Formula) -> bool:

@@ -45,9 +45,9 @@ def read_number(text: str) -> int | Real:
 
 
 def simple_constant(text: str) -> Term:
-    """A name, a short number, or a quoted atom without escapes, which the grammar has checked."""
-    if text[0] == "'":
-        return text[1:-1]
+    """A name, a short number, or quoted text without escapes, which the grammar has checked."""
+    if text[0] in "'\"":
+        return text[1:-1] if text[0] == "'" else String(text[1:-1])
     return text if text[0] > "9" else Real(text) if "." in text else int(text)
 
 

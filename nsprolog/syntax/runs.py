@@ -14,8 +14,8 @@ from nsprolog.syntax.terms import Term, make_term
 WEIGHT = r"\d[-+.\deE]*+"
 _FEWEST_RULES = 50
 _WEIGHTED = "$"
-# A variable, a quoted atom that could hide a full stop, or a clause that may ask or observe.
-_BREAK = r"[(,'.](?:(?<=[(,]) ?[A-Z_]|(?<=')[-\w]*+[ .]|(?<=\.)\s++(?:qu|ev)\w*+\()"
+# A variable, quoted text that could hide a full stop, or a clause that may ask or observe.
+_BREAK = r"""[(,'".](?:(?<=[(,]) ?[A-Z_]|(?<=['"])[-\w]*+[ .]|(?<=\.)\s++(?:qu|ev)\w*+\()"""
 
 
 class GroundRun(NamedTuple):

@@ -40,7 +40,7 @@ class RandomNetwork:
         self.rng = rng = random.Random(seed)
         self.states, self.rules, self.queries = [], [], []  # by variable
         for name in range(rng.randint(2, 6)):
-            form = rng.choice(["v{}({})", "value({}, {})", "v{}({}, 'A')"])
+            form = rng.choice(["v{}({})", "value({}, {})", "v{}({}, 'A')", 'v{}({}, "a.")'])
             atoms = [form.format(name, state) for state in range(rng.randint(1, 3))]
             parents = rng.sample(self.states, min(len(self.states), rng.randint(0, 3)))
             self.rules.append(list(self._table(atoms, parents)))
@@ -95,11 +95,13 @@ class RandomNetwork:
         return {true: weight for true, weight in found.items() if fits(true)}
 
 
-@pytest.fixture(params=["written", "grounded", "arrays", "halved"])
+@pytest.fixture(params=["written", "read", "grounded", "arrays", "halved"])
 def route(request, monkeypatch):
     """Sends even the smallest program by one of the routes to tables."""
     monkeypatch.setattr(worlds, "fills_tables", lambda _: request.param == "grounded")
-    monkeypatch.setattr(runs, "_FEWEST_RULES", 10**9 if request.param == "grounded" else 1)
+    monkeypatch.setattr(runs, "_FEWEST_RULES", 1e9 if request.param in ("read", "grounded") else 1)
+    monkeypatch.setattr(worlds, "writes_tables", lambda _: request.param != "grounded")
+    monkeypatch.setattr(assignments, "writes_tables", worlds.writes_tables)
     monkeypatch.setattr(assignments, "fills_tables", worlds.fills_tables)
     if request.param == "arrays":
         monkeypatch.setattr(tree, "_WORTH_NUMPY", -1)

@@ -26,6 +26,7 @@ _MAX_ROWS = 5_000_000
 _CHEAP_BITS, _CHEAP_ELEMENTS, _MAX_ELEMENTS = 200, 150_000, 10_000_000
 _MOVES_PER_RULE, _ROWS_PER_MOVE = 5, 12
 _FEW_RULES, _QUICK_MOVES, _QUICK_MOVES_PER_RULE = 20_000, 100, 2
+_SHORT_CYCLE, _LONGEST_CYCLE = 11, 13
 _MAX_SECONDS = 18
 _RULES_PER_ALLOWANCE = 20_000  # so that size alone never makes a part too hard
 
@@ -127,9 +128,14 @@ def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Att
     # Going forward guesses nothing outside cycles, so it may still beat the buckets by far.
     if not part.cycles and estimate > 1000 + 2 * _NARROW_ROWS_PER_RULE * count:
         yield go_forward(min(estimate, 4 * _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count / 4))
+    # In a cycle, branching finds each atom false, true, or true and done with.
+    longest = min(max(map(len, part.cycles.values()), default=0), _LONGEST_CYCLE + 1)
+    moves = min(2 * 3**longest + _MOVES_PER_RULE * count, estimate / _ROWS_PER_MOVE)
     if estimate > cheap and is_routed(part):
         rows = cheap if budget.is_cheap else min(estimate, _MAX_ROWS)
         yield _branch(part, gates, budget, rows / _ROWS_PER_MOVE)
+    elif estimate > cheap and 0 < longest <= _SHORT_CYCLE and not budget.is_cheap:
+        yield _branch(part, gates, budget, moves)
     if budget.is_cheap:
         if estimate <= cheap:
             yield eliminate(rules, buckets, gates, budget, cheap)
@@ -139,5 +145,7 @@ def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Att
         yield _task(part, None, rows / 3)
         if not part.cycles:
             yield go_forward(rows)
+        elif _SHORT_CYCLE < longest <= _LONGEST_CYCLE:
+            yield _branch(part, gates, budget, moves)
     if estimate < 20 * _MAX_ROWS:
         yield eliminate(rules, buckets, gates, budget, _MAX_ROWS + cheap)

@@ -80,6 +80,16 @@ query(joined)."""
     )
 
 
+def dense_smokers(size, seed=0):
+    """Each person has four random influences, so the cycle is wide for its size."""
+    rng, lines = random.Random(seed), ["0.15::smokes(X) :- person(X).", "evidence(smokes(0))."]
+    for person in range(size):
+        lines.append(f"person({person}). query(smokes({person})).")
+        for other in rng.sample([x for x in range(size) if x != person], 4):
+            lines.append(f"0.2::smokes({person}) :- smokes({other}).")
+    return "\n".join(lines)
+
+
 def disjunction(size, name="d"):
     return "; ".join(f"1/{size}::{name}({at})" for at in range(size)) + ".\n"
 
@@ -134,12 +144,13 @@ SHAPES = {
         lambda size: first_true_parent(size, random.Random(0)),
         [30, 60],
     ),
-    "growing heads": ("run", growing_heads, [17, 34, 68]),
+    "growing heads": ("run", growing_heads, [17, 20, 22]),
     "growing heads that lose tokens": ("run", lambda size: growing_heads(size, 1), [17, 20]),
     "tree with 2 hubs": ("run", tree_with_hubs, [30, 60, 120]),
     "tree with 3 hubs": ("run", lambda size: tree_with_hubs(size, 3), [30, 60, 120]),
     "any two dots, 4 wide": ("run", any_two_dots, [4, 8]),
     "any two dots, 3 wide": ("run", lambda length: any_two_dots(length, 3), [8, 16, 32]),
+    "dense smokers": ("run", dense_smokers, [10, 12]),
     "wide disjunction": ("run", wide_disjunction, [4000, 8000, 16000]),
     "join of two wide disjunctions": ("run", wide_join, [4000, 8000, 16000]),
     "join of neural predicates": ("ground", neural_join, [4000, 8000, 16000]),

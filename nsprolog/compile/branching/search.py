@@ -1,5 +1,6 @@
 """The search over what is left of the rules, with a gate for each remainder."""
 
+from itertools import chain
 from typing import TypeAlias
 
 from nsprolog.circuit import ONE, ZERO, Builder
@@ -187,12 +188,12 @@ class _Search:
     def _next_draw(self, rules: int, known: set[int]) -> tuple[int, int]:
         """The first of some rules whose atoms all hold, or -1; and a variable it lacks, or 0."""
         masks = self.masks
+        groups = [rules]
         if rules & ~masks.free:
-            ready = masks.free
-            for vertex in known:
-                ready |= masks.watchers[vertex]
-            rules &= ready
-        for place in places(rules):
+            # In a cycle, all that one atom leads to is drawn before what the next does.
+            atoms = sorted(known & self.problem.cycles.keys())
+            groups = [rules & masks.free, *(rules & masks.watchers[atom] for atom in atoms)]
+        for place in chain.from_iterable(map(places, groups)):
             vertices, variables = masks.needs(place)
             lacking = [x for x in variables if x not in known]
             if len(vertices - known) == len(lacking):

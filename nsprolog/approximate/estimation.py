@@ -138,6 +138,7 @@ def estimate(
             while waiting := [p.main for p in started if p.problem.answers and not p.main.is_ready]:
                 for study in waiting:
                     study.advance()
+                detail = progress([each for part in started for each in part.estimates()])
             reviewing = 0
             while found := [part.estimates() for part in started]:
                 detail = progress([each for row in found for each in row])

@@ -41,6 +41,11 @@ class Stratum:
         self.work = 0
         self._probe(list(dict.fromkeys(chain.from_iterable(self._alternatives))))
 
+    @property
+    def has_unseen(self) -> bool:
+        """Whether some probe has been shown by no run."""
+        return not self._sightings.all()
+
     def note(self, counts: Any, lines: float) -> None:
         """Take in a run's counts of the probes, and its number of independent lines of descent."""
         self._sightings += counts > 0

@@ -19,7 +19,7 @@ _BATCH = 8
 _PILOT_TILES, _LEAST_HITS = 8, 40  # with fewer hits than this, stages beat rejection
 _LONGEST_CALL = 20_000_000  # in work
 _PLAN_TILES = 1, 8
-_GROUPS, _ENOUGH_RUNS = 32, 16
+_GROUPS, _FEWEST_RUNS, _ENOUGH_RUNS = 32, 4, 16
 _MOST_TILES, _POPULATION_BYTES = 64, 64 * 2**20
 _MOST_STRATA = 8
 
@@ -134,8 +134,10 @@ class Splitting(Study):
     @property
     def agrees(self) -> bool:  # type: ignore[override]
         """That their weights vary by less than their mean. Beyond that, tails hide the error."""
-        if self._has_lost or not (self.is_ready and self._counted):
+        if self._has_lost or self._kept < _FEWEST_RUNS or not self._counted:
             return False
+        if not self.is_ready and any(stratum.has_unseen for stratum in self._strata):
+            return False  # it is too early to tell whether they have lost something
         return bool(2 * _effective(self._weights()) > _effective(self._sizes))
 
     def advance(self) -> None:

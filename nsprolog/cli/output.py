@@ -40,7 +40,8 @@ def print_results(results: "Results", output_format: str, if_none: str, **more: 
         _note(if_none, not results)
     if disputed:
         named = ", ".join(results.disputed[:_MOST_NAMED]) + ", ..." * (len(disputed) > _MOST_NAMED)
-        click.echo(f"independent runs disagree on {named}; trust only the intervals", err=True)
+        cause = f"independent runs disagree on {named}, or are too few"
+        click.echo(f"{cause}; trust only the intervals", err=True)
 
 
 def print_result(result: Any, output_format: str) -> None:

@@ -30,10 +30,15 @@ def best_answers(inquiry: Inquiry, top: int) -> Results:
     """
     check_count("top", top)
     if inquiry.labelling.mode == Mode() and (results := written_results(inquiry)) is not None:
-        return _best_among(results, inquiry, top)
-    if is_worth_grounding(inquiry, _WORTH_OF_A_PROOF):
-        return _best_of(inquiry, top)
+        return best_of(results, inquiry, top)
+    if can_list(inquiry):
+        return best_of(inquiry.results(), inquiry, top)
     return searched_answers(inquiry, top)
+
+
+def can_list(inquiry: Inquiry) -> bool:
+    """Whether all answers can be listed in a time that is worth the proof."""
+    return is_worth_grounding(inquiry, _WORTH_OF_A_PROOF)
 
 
 def searched_answers(inquiry: Inquiry, top: int) -> Results:
@@ -55,16 +60,14 @@ def searched_answers(inquiry: Inquiry, top: int) -> Results:
         masses.update(dict.fromkeys(filter(is_ground, found), math.exp(log - largest)))
     candidates = [term for term, _ in masses.most_common(2 * top + _SPARE_CANDIDATES)]
     request = inquiry.request._replace(queries=candidates)
-    results = _best_of(Inquiry(inquiry.theory, inquiry.labelling, request, inquiry.budget), top)
+    valued = Inquiry(inquiry.theory, inquiry.labelling, request, inquiry.budget).results()
+    results = best_of(valued, inquiry, top)
     results.is_proved = False
     return results
 
 
-def _best_of(inquiry: Inquiry, top: int) -> Results:
-    return _best_among(inquiry.results(), inquiry, top)
-
-
-def _best_among(results: Results, inquiry: Inquiry, top: int) -> Results:
+def best_of(results: Results, inquiry: Inquiry, top: int) -> Results:
+    """The `top` of some results, by the semiring of an inquiry."""
     labelling = inquiry.labelling
     if not all(isinstance(value, int | float) for value in results.values()):
         raise SemiringError(f"values in {labelling.name} are not single numbers, so none is best")

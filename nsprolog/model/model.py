@@ -204,7 +204,7 @@ class Model(nn.Module):
         """
         if isinstance(goals, str | Goal) or not isinstance(goals, Iterable):
             raise ProgramError("expected a list of goals; put a single goal in a list")
-        return [best_instances(self, goal, top) for goal in goals]
+        return best_instances(self, list(goals), top)
 
     def layer(self, goal: Term, inputs: Sequence[str] = (), evidence: Evidence = ()) -> Layer:
         """A module from the tensors named in `inputs` to the values of all answers of `goal`."""

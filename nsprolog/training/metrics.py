@@ -3,6 +3,8 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from operator import eq
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from nsprolog.errors import LimitError
 from nsprolog.evaluate.dispatch import is_normalised
 from nsprolog.inference.best import searched_answers
 from nsprolog.model import Goal, Model
-from nsprolog.model.best import best_instances
+from nsprolog.model.best import asking, listing
 from nsprolog.model.labelling import evaluation_mode
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 from nsprolog.training.examples import Examples, chunks
@@ -23,8 +25,6 @@ from nsprolog.training.losses import Loss
 from nsprolog.training.models import check_model
 from nsprolog.training.processes import Processes
 from nsprolog.training.ranking import loss_for
-
-_LISTING_STEPS = 5_000_000
 
 
 def evaluate(
@@ -100,22 +100,19 @@ class Measure:
 
     def _predictions(self, questions: Sequence[Goal]) -> list[Term | None]:
         """The best value of each open argument: of all, until those prove too many to list."""
-        model, limits = self.model, self.model.limits
+        model = self.model
         can_search = is_normalised(model.semiring) and not model.mode.sums_proofs
         if self._lists_all:
-            if can_search:
-                model.limits = limits._replace(steps=min(limits.steps, _LISTING_STEPS))
             try:
-                return list(map(self._best, self.loss.merits(model, questions)))
+                with listing(model) if can_search else nullcontext():
+                    return list(map(self._best, self.loss.merits(model, questions)))
             except LimitError:
                 if not can_search:
                     raise
                 self._lists_all = False
                 note = "note: answers are too many to list, so predictions are not proved best"
                 logging.getLogger(__name__).warning(note)
-            finally:
-                model.limits = limits
-        found = (best_instances(model, goal, 1, searched_answers).terms for goal in questions)
+        found = (asking(model, goal, partial(searched_answers, top=1)).terms for goal in questions)
         terms: list[Any] = [next(iter(best.values()), None) for best in found]
         return [term and term.args[self._place] for term in terms]
 

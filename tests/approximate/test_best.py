@@ -56,3 +56,16 @@ def test_ten_digits_are_predicted():
     assert value == pytest.approx(logits[0, 0].softmax(0).max().item() ** 10, rel=1e-4)
     data = [f"read(tensor(x({row})),10,{texts[at]})" for row, at in [(0, 0), (1, 1), (1, 0)]]
     assert training.evaluate(model, data, predict=-1)["accuracy"] == pytest.approx(2 / 3)
+
+
+def test_goals_that_can_be_listed_share_one_call_of_the_network():
+    logits, calls = torch.randn(5, 2, 10, generator=torch.Generator().manual_seed(0)), []
+    network = nn.Softmax(-1)
+    network.register_forward_hook(lambda *_: calls.append(1))
+    model = Model(Program.from_string(READING), {"net": network})
+    goals = [Goal("read(G,2,_)", inputs={"G": row}) for row in logits]
+    found = model.best(goals, top=3)
+    assert len(calls) == 1
+    for goal, row, best in zip(goals, logits.softmax(-1), found):
+        assert best.is_proved and list(best) == list(model.best([goal], top=3)[0])
+        assert list(best.values()) == pytest.approx(row[0].outer(row[1]).flatten().topk(3)[0])

@@ -179,7 +179,7 @@ def test_a_limit_leaves_the_best_answer_so_far():
         budget = Budget(on_progress=watch)
         return sampled(text, "approximate(error=1e-6)", budget=budget)
 
-    with pytest.raises(LimitError, match="ran out while sampling"):
+    with pytest.raises(LimitError, match="time limit of 0 s ran out"):
         run_out_at(1)
     low, high = run_out_at(100).intervals["q"]
     assert 1e-4 < high - low < 0.02 and low - 0.01 < 0.72 < high + 0.01

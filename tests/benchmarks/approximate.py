@@ -17,6 +17,7 @@ from nsprolog.inference.approximate import estimate_answers
 from tests.approximate.families import FAMILIES, LOSING
 from tests.benchmarks import hard, processes
 from tests.benchmarks.sampled_training import cosines, steps
+from tests.benchmarks.unseen import UNSEEN
 
 SMALL = {"reach": 12, "grid": 4, "smokers": 6, "qmr": 14, "rare": 3, "rarepath": 10}
 
@@ -56,7 +57,7 @@ def solved_exactly(name, seed):
 
 def coverage(options):
     """Each run has a program and a seed of its own, and the exact shortcut is off."""
-    families = {name: partial(solved_exactly, name) for name in SMALL} | FAMILIES | LOSING
+    families = {name: partial(solved_exactly, name) for name in SMALL} | FAMILIES | LOSING | UNSEEN
     for name in options.only or families:
         covered, disputed = [], 0
         for seed in range(options.runs):
@@ -72,7 +73,7 @@ def main(arguments):
     parts = {part.__name__: part for part in (times, growth, coverage, steps, cosines)}
     parser = argparse.ArgumentParser("python -m tests.benchmarks approximate", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=["times", "growth"])
-    parser.add_argument("--only", nargs="+", choices=[*hard.SIZES, *FAMILIES, *LOSING])
+    parser.add_argument("--only", nargs="+", choices=[*hard.SIZES, *FAMILIES, *LOSING, *UNSEEN])
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--error", type=float, default=0.02)
     options = parser.parse_args(arguments)

@@ -13,10 +13,11 @@ from nsprolog.approximate.bits import WORDS, anywhere, count, full, load, store
 from nsprolog.jit import cached_with
 
 _DRAW_WORK = 24
+_SLOW = 0.001, 0.15
 _STRIDES, _LEAST_STRIDE = 5, 512
 # These allocate nothing, and counting references to their arrays would take most of their time.
 _BARE: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-inner: Any = numba.njit(error_model="numpy", **_BARE)
+inner: Any = numba.njit(error_model="numpy", forceinline=True, **_BARE)
 _entry = cached_with("bits")
 
 
@@ -67,6 +68,12 @@ def _redraw(tile: Any, variable: int, odds: Any, state: Any) -> None:
 def _is_random(variable: int, odds: Any) -> bool:
     _, low, high = odds
     return low[variable] > 0 or 0 < high[variable] < 1
+
+
+@inner
+def _is_slow(variable: int, odds: Any) -> bool:
+    """Whether one draw seldom changes it, though some more would."""
+    return _SLOW[0] < odds[2][variable] < _SLOW[1]
 
 
 @inner
@@ -232,11 +239,12 @@ def sweep(
 ) -> Any:
     """Move every world of a population. If there are `counts`, tally after each sweep.
 
-    moves: the sweeps, the variables in a block, and the blocks in a sweep.
+    moves: the sweeps; in each, the further moves of a light variable that seldom changes; the
+        variables in a block; and the blocks in a sweep.
     Returns the moves of blocks that were accepted, and the work.
     """
     tile, trial, stale, order, state = space
-    sweeps, block, blocks = moves
+    sweeps, repeats, block, blocks = moves
     rows, accepted, work = 2 * net.variables, 0, 0
     for number in range(tiles):
         _copy(population, 1 + number * rows, tile, 0, rows)
@@ -245,9 +253,10 @@ def sweep(
         work += _evaluate(net, tile, stale, 0, settled)[1]
         _copy(tile, 0, trial, 0, net.components[settled])
         for _ in range(sweeps):
-            for place in range(net.light):
-                if _is_random(order[place], odds):
-                    work += _move(net, space, odds, place, place + 1, place)[1]
+            for turn in range(1 + repeats):
+                for place in range(net.light):
+                    if _is_slow(order[place], odds) if turn else _is_random(order[place], odds):
+                        work += _move(net, space, odds, place, place + 1, place)[1]
             for _ in range(blocks):
                 for place in range(net.light, net.light + block):
                     other = place + _random_below(state, net.variables - place)

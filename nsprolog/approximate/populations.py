@@ -40,15 +40,19 @@ _Odds: TypeAlias = tuple[Any, Any, Any]
 
 
 class Pace(NamedTuple):
-    """The share meant to survive a stage, the sweeps after it, and the most blocks in a sweep."""
+    """The share meant to survive a stage, and the sweeps after it.
+
+    A sweep has at most so many blocks, and so many repeats for the variables that seldom change.
+    """
 
     survival: float
     sweeps: int
     blocks: int
+    repeats: int = 0
 
 
 # Found best on reachability, reliability and diagnosis; results change little around them.
-_THOROUGH, _HASTY = Pace(0.4, 2, 100), Pace(0.1, 1, 1)
+_THOROUGH, _HASTY = Pace(0.4, 2, 100, 12), Pace(0.1, 1, 1)
 _HASTY_TALLIES = Pace(1, 3, 1)
 
 
@@ -324,7 +328,7 @@ class Sampler:
         net = self._net
         block = min(block, net.variables - net.light)  # the plan may be of a wider condition
         blocks = block and min(math.ceil((net.variables - net.light) / block), pace.blocks)
-        moves = pace.sweeps, block, blocks
+        moves = pace.sweeps, pace.repeats, block, blocks
         accepted, work = kernels.sweep(net, self._space, odds, population, tiles, moves, counts)
         self._spend(work)
         return float(accepted / max(pace.sweeps * blocks * tiles * WORLDS, 1))

@@ -165,6 +165,16 @@ def test_a_long_sum_is_a_convolution(spec):
     torch.testing.assert_close(*slopes)
 
 
+def test_a_score_is_normalised_over_the_other_sums():
+    text = "nn(net, [X], D, [0, 1])::digit(X, D)." + FOLDS["recursion"].replace("STEP", "B is A + D")
+    names, program = [f"X{at}" for at in range(7)], Program.from_string(text)
+    model = Model(program, {"net": torch.nn.Softmax(-1)}, "algebra")
+    layer = model.layer(f"total([{', '.join(names)}], S)", inputs=names)
+    found = layer.log_prob(*torch.randn(7, 3, 2, generator=torch.manual_seed(0)))
+    assert found.shape == (3, 8)
+    torch.testing.assert_close(found.exp().sum(-1), torch.ones(3))
+
+
 def test_a_product_that_does_not_commute_is_still_refused():
     with pytest.raises(SemiringError):
         Program.from_string(COIN).solve("matrix(dim=2)", queries=["sum([a, b, c, d, e, f, g], S)"])

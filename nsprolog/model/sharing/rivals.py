@@ -100,6 +100,8 @@ class Rivals:
         formula, answers, labelling = question.formula, question.answers, self._compiler.labelling
         if len(answers) < 2 or not all(is_ground(answer.term) for answer in answers):
             raise _NoRivals("there are too few answers")
+        if question.summaries:  # its answers are the outcomes of one choice
+            return [*answers, Answer("fail", -question.some_answer())]
         some = two = FALSE
         for answer in answers:
             two = formula.add_node([(two,), (some, answer.literal)])

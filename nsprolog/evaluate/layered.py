@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from nsprolog.circuit import ZERO, Circuit
 from nsprolog.errors import SemiringError
@@ -21,6 +23,8 @@ Scaled: TypeAlias = tuple[Tensor, Tensor | None]
 
 # Numbers that a stage may hold: copying them costs about as much as a few more operations would.
 _STAGE_NUMBERS = 2**16
+# Autograd keeps many tensors for each element. Beyond this, only the values of gates are kept.
+_MOST_NUMBERS_KEPT = 2**24
 
 
 def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
@@ -41,10 +45,12 @@ def run(circuit: Circuit, semiring: Semiring, labels: Tensor) -> Tensor:
     met = inboxes[0][1:]
     if semiring.reduction and batch * dim == 1:  # torch indexes a single axis much faster
         inboxes[0] = [torch.cat(inboxes[0]).view(-1)]
+    is_huge = circuit.element_count * batch * dim > _MOST_NUMBERS_KEPT
+    compute = _computed_again if is_huge and torch.is_grad_enabled() else _compute
     for stage, inbox in zip(schedule.stages, inboxes):
         values = collect(inbox)
         for level in stage.levels:
-            made = _compute(level, semiring, values)
+            made = compute(level, semiring, values)
             if seen is not None:
                 met += made
             values = collect([values, *made] if len(stage.levels) > 1 else made)
@@ -128,6 +134,15 @@ def _compute(level: Level, semiring: Semiring, values: Tensor) -> list[Tensor]:
         sums = semiring.sum(collect(terms), level.segments, level.sums)
         made.append(checked(sums, (level.sums, *values.shape[1:]), "add"))
     return made
+
+
+def _computed_again(level: Level, semiring: Semiring, values: Tensor) -> list[Tensor]:
+    """`_compute`, which the backward pass runs once more. Neither run sees what others reuse."""
+
+    def afresh(values: Tensor) -> list[Tensor]:
+        return Context().run(_compute, level, semiring, values)
+
+    return checkpoint(afresh, values, use_reentrant=False)
 
 
 def checked(result: Tensor, shape: tuple[int, ...], operation: str) -> Tensor:

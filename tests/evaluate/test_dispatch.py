@@ -7,8 +7,9 @@ import pytest
 import torch
 from torch import nn
 
-from nsprolog.circuit import Builder
+from nsprolog.circuit import Builder, Circuit
 from nsprolog.errors import SemiringError
+from nsprolog.evaluate import layered
 from nsprolog.evaluate.dispatch import evaluate, log_scores
 from nsprolog.evaluate.dispatch import values as values_of
 from nsprolog.evaluate.kernels import fused as fused_module
@@ -376,3 +377,13 @@ def test_threads_work_after_a_fork(monkeypatch):
     assert _threaded_value() == 0.75
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(_threaded_value).get(30) == 0.75
+
+
+@pytest.mark.parametrize("spec", ["algebra(dim=2)", "flow(dim=2)"])
+def test_levels_that_are_computed_again_have_the_right_gradient(spec, monkeypatch):
+    monkeypatch.setattr(layered, "_MOST_NUMBERS_KEPT", 0)
+    torch.manual_seed(0)
+    semiring = tensor_semiring(spec).double()
+    either = Circuit([0, 2, 4], [0, 2], left=[2, 3], right=[1, 4], roots=[6])
+    labels = torch.rand(2, 4, semiring.dim, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: either.evaluate(semiring, x, fused=False), labels)

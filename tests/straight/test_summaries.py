@@ -166,7 +166,9 @@ def test_a_long_sum_is_a_convolution(spec):
 
 
 def test_a_score_is_normalised_over_the_other_sums():
-    text = "nn(net, [X], D, [0, 1])::digit(X, D)." + FOLDS["recursion"].replace("STEP", "B is A + D")
+    text = "nn(net, [X], D, [0, 1])::digit(X, D)." + FOLDS["recursion"].replace(
+        "STEP", "B is A + D"
+    )
     names, program = [f"X{at}" for at in range(7)], Program.from_string(text)
     model = Model(program, {"net": torch.nn.Softmax(-1)}, "algebra")
     layer = model.layer(f"total([{', '.join(names)}], S)", inputs=names)

@@ -9,7 +9,7 @@ from nsprolog.analysis.search.assignments import best_assignments
 from nsprolog.analysis.worlds import probability_of, show_probability
 from nsprolog.errors import ProgramError, SemiringError, check_count
 from nsprolog.ground.formula import TRUE
-from nsprolog.inference import networks
+from nsprolog.inference import bayesian
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.indicators import with_indicators
 from nsprolog.inference.questions import Question
@@ -47,9 +47,9 @@ def most_probable_assignments(inquiry: Inquiry, top: int) -> list[Assignment]:
     if inquiry.labelling.mode.accuracy:
         raise ProgramError("map has no approximate form; use the method exact")
     power, from_tables = power_of(inquiry, "map"), partial(_from_tables, top)
-    found = networks.as_written(inquiry, from_tables) if writes_tables(inquiry.theory) else None
+    found = bayesian.as_written(inquiry, from_tables) if writes_tables(inquiry.theory) else None
     if found is None and fills_tables(inquiry.question.formula):
-        found = networks.as_grounded(inquiry, from_tables)
+        found = bayesian.as_grounded(inquiry, from_tables)
     return found or _from_circuit(inquiry, power, top)
 
 
@@ -64,7 +64,7 @@ def _from_circuit(inquiry: Inquiry, power: float, top: int) -> list[Assignment]:
     return _assignments(question, holding)
 
 
-def _from_tables(top: int, tabulated: networks.Tabulated) -> list[Assignment]:
+def _from_tables(top: int, tabulated: bayesian.Tabulated) -> list[Assignment]:
     question, known = tabulated.question, tabulated.network.variable
     if tabulated.chances(question._replace(answers=[])) is None:
         raise tabulated.impossible_evidence()

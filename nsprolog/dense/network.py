@@ -11,22 +11,22 @@ from typing import Any, NamedTuple, TypeAlias
 from nsprolog.ground.formula import Body
 
 # Heads, the chance of each and then of none if that can be, and a body. Atoms are above zero.
-Rule: TypeAlias = tuple[tuple[int, ...], Sequence[float], Body]
+GroundRule: TypeAlias = tuple[tuple[int, ...], Sequence[float], Body]
 # `sum`, or `max` in the semiring of that name.
 Plus: TypeAlias = Callable[[Iterable[Any]], Any]
 
 _ROWS_PER_RULE, _SPARE_ROWS = 16, 512
 
 
-class Unsuited(Exception):
+class NotBayesian(Exception):
     """These rules are no Bayesian network, or one that tables would not make quick."""
 
 
-class TooWide(Unsuited):
+class NotDense(NotBayesian):
     """Some table would be too large, or its atoms do not exclude each other."""
 
 
-class Table(NamedTuple):
+class ConditionalTable(NamedTuple):
     """The chance of each state of a variable for each of its parents', the last changing fastest.
 
     A variable has a state for each of its atoms, and then one for none of them if that can be.
@@ -37,25 +37,25 @@ class Table(NamedTuple):
     entries: list[float]
 
 
-class Network:
+class BayesNet:
     """Variables whose states are atoms that exclude each other. Each follows its parents.
 
     atoms, parents: those of each variable.
     variable: that of each literal. An atom that no rule can give has none.
 
-    >>> network = Network([((1,), (0.25, 0.75), ()), ((2,), (1.0,), (1,)), ((3,), (1.0,), (-1,))])
+    >>> network = BayesNet([((1,), (0.25, 0.75), ()), ((2,), (1.0,), (1,)), ((3,), (1.0,), (-1,))])
     >>> network.atoms, network.table(1)
-    ([[1], [2, 3]], Table(scope=(0, 1), shape=(2, 2), entries=[1.0, 0.0, 0.0, 1.0]))
+    ([[1], [2, 3]], ConditionalTable(scope=(0, 1), shape=(2, 2), entries=[1.0, 0.0, 0.0, 1.0]))
     """
 
-    def __init__(self, rules: Sequence[Rule], plus: Plus = sum) -> None:
+    def __init__(self, rules: Sequence[GroundRule], plus: Plus = sum) -> None:
         self.rules, self.plus = rules, plus
         self.atoms: list[list[int]] = []
         self.parents: list[tuple[int, ...]] = []
         self.variable: dict[int, int] = {}
-        self._rules: list[list[Rule]] = []
+        self._rules: list[list[GroundRule]] = []
         self._is_regular: list[bool] = []  # each body is one row, and names the parents in order
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[int, ConditionalTable] = {}
         groups = _by_shared_heads(rules)
         group_of = {atom: at for at, (atoms, _) in enumerate(groups) for atom in atoms}
         literals = [set(chain.from_iterable([rule[2] for rule in own])) for _, own in groups]
@@ -65,7 +65,7 @@ class Network:
         try:
             layers.prepare()
         except CycleError:
-            raise Unsuited from None
+            raise NotBayesian from None
         while layer := sorted(layers.get_ready()):
             latest: dict[tuple[int, ...], tuple[int, set[Body]]] = {}
             for at in layer:
@@ -82,7 +82,7 @@ class Network:
             pending += new
         return found
 
-    def table(self, variable: int) -> Table:
+    def table(self, variable: int) -> ConditionalTable:
         """The table of a variable. Ask for those of its ancestors first, in order."""
         if variable not in self._tables:
             self._tables[variable] = self._filled(variable)
@@ -96,32 +96,36 @@ class Network:
             return [state]
         return [other for other in range(self.table(variable).shape[-1]) if other != state]
 
-    def copy(self) -> "Network":
+    def copy(self) -> "BayesNet":
         """The same network, to which views can be added."""
         other = copy(self)
         other.parents, other._tables = [*self.parents], {**self._tables}
         return other
 
-    def view(self, variable: int, atoms: list[int]) -> int:
-        """A new child of a variable, which tells only which of some of its atoms holds, if any."""
+    def view(self, variable: int, atoms: list[int]) -> tuple[int, dict[int, int]]:
+        """A variable that tells only which of some atoms of another holds, and its atom by state.
+
+        That is a new child, unless the atoms tell all states apart.
+        """
         for ancestor in sorted(self.ancestors([variable]) - self._tables.keys()):
             self.table(ancestor)
-        size = self.table(variable).shape[-1]
-        places = {self.states(atom)[0]: at for at, atom in enumerate(atoms)}
-        width, number = min(size, len(atoms) + 1), len(self.parents)
+        size, width = self.table(variable).shape[-1], len(atoms) + 1
+        own = {self.states(atom)[0]: atom for atom in atoms}
+        if width >= size:
+            return variable, own
+        places = dict(zip(own, range(width)))
         entries = [
-            float(at == places.get(state, len(atoms)))
-            for state in range(size)
-            for at in range(width)
+            float(at == places.get(x, width - 1)) for x in range(size) for at in range(width)
         ]
         self.parents.append((variable,))
-        self._tables[number] = Table((variable, number), (size, width), entries)
-        return number
+        number = len(self.parents) - 1
+        self._tables[number] = ConditionalTable((variable, number), (size, width), entries)
+        return number, dict(enumerate(atoms))
 
     def _place(
         self,
         atoms: list[int],
-        rules: list[Rule],
+        rules: list[GroundRule],
         literals: set[int],
         latest: dict[tuple[int, ...], tuple[int, set[Body]]],
     ) -> None:
@@ -160,11 +164,11 @@ class Network:
         for atom in atoms:
             variable[atom] = variable[-atom] = number
 
-    def _filled(self, variable: int) -> Table:
+    def _filled(self, variable: int) -> ConditionalTable:
         rules, parents = self._rules[variable], self.parents[variable]
         sizes = [self.table(parent).shape[-1] for parent in parents]
         if (count := prod(sizes)) > _ROWS_PER_RULE * len(rules) + _SPARE_ROWS:
-            raise TooWide
+            raise NotDense
         state = {atom: at for at, atom in enumerate(self.atoms[variable])}
         none, width = len(state), len(state) + 1
         strides = {parent: width * prod(sizes[at + 1 :]) for at, parent in enumerate(parents)}
@@ -175,7 +179,7 @@ class Network:
         for rows, (heads, chances, _) in zip(self._rows(variable, strides), rules):
             for row in rows:
                 if row in given and (len(heads) > 1 or given[row] != heads):
-                    raise TooWide
+                    raise NotDense
                 given[row], rest = heads, entries[row + none]
                 for head, chance in zip(heads, chances):
                     at = row + state[head]
@@ -187,7 +191,7 @@ class Network:
                     certain.add(row)
         if len(certain) == count:
             del entries[none::width]
-        return Table((*parents, variable), (*sizes, len(entries) // count), entries)
+        return ConditionalTable((*parents, variable), (*sizes, len(entries) // count), entries)
 
     def _rows(self, variable: int, strides: dict[int, int]) -> Iterable[Iterable[int]]:
         """For each rule, the places in the table of the rows in which its body holds."""
@@ -214,9 +218,9 @@ class Network:
         return map(rows, bodies)
 
 
-def _by_shared_heads(rules: Sequence[Rule]) -> list[tuple[list[int], list[Rule]]]:
+def _by_shared_heads(rules: Sequence[GroundRule]) -> list[tuple[list[int], list[GroundRule]]]:
     """Groups of atoms that disjunctions tie together, each with its rules, in order."""
-    by_heads: dict[tuple[int, ...], list[Rule]] = {}
+    by_heads: dict[tuple[int, ...], list[GroundRule]] = {}
     for rule in rules:
         by_heads.setdefault(rule[0], []).append(rule)
     group_of: dict[int, set[int]] = {}
@@ -225,7 +229,7 @@ def _by_shared_heads(rules: Sequence[Rule]) -> list[tuple[list[int], list[Rule]]
         if not group.issuperset(heads):
             group.update(heads, *[group_of[atom] for atom in heads if atom in group_of])
             group_of.update(dict.fromkeys(group, group))
-    groups: dict[int, tuple[list[int], list[Rule]]] = {}
+    groups: dict[int, tuple[list[int], list[GroundRule]]] = {}
     for heads, own in by_heads.items():
         if id(group := group_of[heads[0]]) not in groups:
             groups[id(group)] = sorted(group), []

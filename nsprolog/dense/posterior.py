@@ -6,9 +6,9 @@ from heapq import heappop, heappush
 from itertools import count
 
 from nsprolog.dense.factors import Factors
-from nsprolog.dense.network import Network, TooWide
-from nsprolog.dense.plans import COST_OF_A_VARIABLE, MOST_AT_ONCE, plan_for, plans
-from nsprolog.dense.tree import STAGE, Allowed, Tree, with_factors
+from nsprolog.dense.network import BayesNet, NotDense
+from nsprolog.dense.orders import COST_OF_A_VARIABLE, MOST_AT_ONCE, order_for, orders
+from nsprolog.dense.tree import STAGE, Allowed, ContractionTree, with_factors
 from nsprolog.limits import Budget
 
 _ALLOWANCE, _ALLOWANCE_PER_RULE = 10_000_000, 200_000
@@ -17,12 +17,12 @@ _ALLOWANCE, _ALLOWANCE_PER_RULE = 10_000_000, 200_000
 class Posterior:
     """A network and some literals that hold. An atom that it does not have holds nowhere.
 
-    >>> network = Network([((1,), (0.5, 0.5), ()), ((2,), (0.5, 0.5), (1,))])
+    >>> network = BayesNet([((1,), (0.5, 0.5), ()), ((2,), (0.5, 0.5), (1,))])
     >>> [float(chance) for chance in Posterior(network, [-2], Budget()).chances([1])]
     [0.3333333333333333]
     """
 
-    def __init__(self, network: Network, evidence: Sequence[int], budget: Budget) -> None:
+    def __init__(self, network: BayesNet, evidence: Sequence[int], budget: Budget) -> None:
         self._network, self._budget = network, budget
         self._evidence = [literal for literal in evidence if literal in network.variable]
         self._is_absurd = any(x > 0 and x not in network.variable for x in evidence)
@@ -36,11 +36,11 @@ class Posterior:
 
         def run(kind: Factors) -> list[Decimal] | None:
             marginals = {x: [Decimal(at in allowed[x]) for at in range(sizes[x])] for x in fixed}
-            for plan in parts:
-                tree = Tree(network, plan, allowed, fixed, kind, self._budget)
+            for order in parts:
+                tree = ContractionTree(network, order, allowed, fixed, kind, self._budget)
                 if not tree.total or self._is_absurd:
                     return None
-                marginals |= tree.marginals(plan.asked)
+                marginals |= tree.marginals(order.asked)
             return [kind.rounded(share(literal, marginals)) for literal in asked]
 
         def share(literal: int, marginals: dict[int, list[Decimal]]) -> Decimal:
@@ -52,7 +52,7 @@ class Posterior:
 
         with self._budget.stage(STAGE) as stats:
             sizes, allowed, fixed = self._states(wanted)
-            parts = plans(network, wanted - fixed, self._observed, fixed, self._allowance)
+            parts = orders(network, wanted - fixed, self._observed, fixed, self._allowance)
             stats.update(variables=len(sizes), entries=(cost := int(sum(x.cost for x in parts))))
             return with_factors(sizes, cost, run)
 
@@ -65,24 +65,23 @@ class Posterior:
         for atom in filter(self._network.variable.__contains__, dict.fromkeys(atoms)):
             by_variable.setdefault(self._network.variable[atom], []).append(atom)
         self._network = network = self._network.copy()
-        # Each view has a state for each of these atoms, and one for all else.
-        views = {network.view(variable, own): own for variable, own in by_variable.items()}
+        views = dict(map(network.view, by_variable, by_variable.values()))
 
         def run(kind: Factors) -> list[tuple[Decimal, set[int]]]:
-            whole = Tree(network, summing, allowed, fixed, kind, self._budget).total
+            whole = ContractionTree(network, summing, allowed, fixed, kind, self._budget).total
             queue: list[tuple[Decimal, int, Allowed, dict[int, int]]] = []
-            found, order = list[tuple[Decimal, set[int]]](), count()
+            found, ties = list[tuple[Decimal, set[int]]](), count()
 
             def consider(part: Allowed) -> None:
-                tree = Tree(network, plan, part, fixed, kind, self._budget, free)
+                tree = ContractionTree(network, order, part, fixed, kind, self._budget, free)
                 if tree.total:
-                    heappush(queue, (-tree.total, next(order), part, tree.best_states()))
+                    heappush(queue, (-tree.total, next(ties), part, tree.best_states()))
 
-            consider(allowed | {x: set(range(sizes[x])) for x in free})
+            consider({x: set(range(sizes[x])) for x in free} | allowed)
             while queue and len(found) < top:
                 weight, _, part, states = heappop(queue)
                 chosen = states | {x: min(allowed[x]) for x in views.keys() - free}
-                holding = {atom for x, at in chosen.items() for atom in views[x][at : at + 1]}
+                holding = {views[x][at] for x, at in chosen.items() if at in views[x]}
                 found.append((kind.rounded(-weight / whole), holding))
                 for x, state in states.items() if len(found) < top else ():
                     if len(part[x]) > 1:
@@ -93,13 +92,13 @@ class Posterior:
         with self._budget.stage(STAGE) as stats:
             sizes, allowed, fixed = self._states(views)
             free = views.keys() - fixed
-            summing = plan_for(network, set(), self._observed, fixed)
-            plan = plan_for(network, set(views), self._observed, fixed, last=free)
+            summing = order_for(network, set(), self._observed, fixed)
+            order = order_for(network, set(views), self._observed, fixed, last=free)
             runs = 1 + (top - 1) * len(free)
-            cost = summing.cost + runs * plan.cost
+            cost = summing.cost + runs * order.cost
             steps = (runs - 1) * len(sizes) * COST_OF_A_VARIABLE
-            if max(plan.cost, summing.cost) > MOST_AT_ONCE or cost + steps > self._allowance:
-                raise TooWide
+            if max(order.cost, summing.cost) > MOST_AT_ONCE or cost + steps > self._allowance:
+                raise NotDense
             stats.update(variables=len(sizes), entries=int(cost))
             return with_factors(sizes, cost, run)
 

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain
 
 from nsprolog.compile.problem import Problem
-from nsprolog.dense.network import Network, Plus, Rule, Unsuited
+from nsprolog.dense.network import BayesNet, GroundRule, NotBayesian, Plus
 from nsprolog.errors import Error
 from nsprolog.ground.clauses import Clause, negated
 from nsprolog.ground.faults import name_and_arity
@@ -36,7 +36,7 @@ class GroundProgram:
         self, theory: Theory, chances: Callable[[Choice], Sequence[float]], plus: Plus
     ) -> None:
         if not theory.has_only_settings or theory.directives:
-            raise Unsuited
+            raise NotBayesian
         self.atoms: dict[Term, int] = {}
         self._chances_of = chances
         parts = [(x.number, self._clause(x)) for x in theory.made]
@@ -44,15 +44,15 @@ class GroundProgram:
         try:
             rules = [rule for _, part in sorted(parts, key=lambda x: x[0]) for rule in part]
         except Error:  # the grounder says where, if a query gets that far
-            raise Unsuited from None
+            raise NotBayesian from None
         heads = set(chain.from_iterable({rule[0] for rule in rules}))
         self.heads: dict[Key, list[Term]] = {}
         for term, atom in self.atoms.items():
             if atom in heads:
                 self.heads.setdefault(name_and_arity(term), []).append(term)
         if not all(name_and_arity(term) in self.heads for term in self.atoms):
-            raise Unsuited
-        self.network = Network(rules, plus)
+            raise NotBayesian
+        self.network = BayesNet(rules, plus)
 
     def formula(self) -> tuple[Formula, list[Sequence[float]]]:
         """The same rules over the same atoms, and the chances of each of its choices."""
@@ -70,24 +70,24 @@ class GroundProgram:
 
     def _atom(self, term: Term) -> int:
         if not is_fixed(term) or type(term) not in (str, Struct) or negated(term):
-            raise Unsuited
+            raise NotBayesian
         return self.atoms.setdefault(term, len(self.atoms) + _FIRST_ATOM)
 
     def _chances(self, weights: tuple[Weight, ...]) -> Sequence[float]:
         return self._chances_of(Choice(("",) * len(weights), weights)) if weights else _CERTAIN
 
-    def _clause(self, clause: Clause) -> Iterator[Rule]:
+    def _clause(self, clause: Clause) -> Iterator[GroundRule]:
         if name_and_arity(clause.heads[0]) in _STATEMENTS and not clause.weights:
             return
         weights = tuple(map(ground_weight, clause.weights))
         if not all(isinstance(weight, float) for weight in weights):
-            raise Unsuited
+            raise NotBayesian
         goals = [] if clause.body == "true" else operands(clause.body, ",")
         inner = [arguments(goal, "\\+", 1) for goal in goals]
         body = tuple(-self._atom(*x) if x else self._atom(goal) for goal, x in zip(goals, inner))
         yield tuple(map(self._atom, clause.heads)), self._chances(weights), body
 
-    def _run(self, run: GroundRun) -> Iterator[Rule]:
+    def _run(self, run: GroundRun) -> Iterator[GroundRule]:
         heads = {text: tuple(map(self._atom, terms)) for text, terms in run.terms.items()}
         literal = cache(lambda x: -literal(x[2:]) if x[0] == "\\" else self._atom(atom_of(x)))
         body = cache(lambda text: tuple(map(literal, text.split(","))) if text else ())
@@ -111,14 +111,14 @@ class AtomFinder(Grounder):
             type(goal) not in (str, Struct)
             or (heads := program.heads.get(name_and_arity(goal))) is None
         ):
-            raise Unsuited
+            raise NotBayesian
         if is_fixed(goal):
             return [Answer(goal, program.atoms.get(goal, FALSE))]
         found = sorted((head for head in heads if unifiable(goal, head)), key=standard_order)
         return [Answer(head, program.atoms[head]) for head in found]
 
 
-def rules_of(problem: Problem, chances: dict[int, list[float]], plus: Plus) -> list[Rule]:
+def rules_of(problem: Problem, chances: dict[int, list[float]], plus: Plus) -> list[GroundRule]:
     """The rules of a problem whose variables' outcomes have these chances.
 
     A variable whose outcomes serve only beside one body is that rule's own. Any other has a rule.
@@ -129,7 +129,7 @@ def rules_of(problem: Problem, chances: dict[int, list[float]], plus: Plus) -> l
     shared = {leaves[abs(x)][0] for x, n in uses.items() if abs(x) in leaves and (x < 0 or n > 1)}
     shared.update(leaves[x][0] for x in (*problem.answers, *problem.evidence) if x in leaves)
     private = {leaf for leaf, (variable, _) in leaves.items() if variable not in shared}
-    rules: list[Rule] = []
+    rules: list[GroundRule] = []
     draws: dict[int, list[tuple[int, int, Body]]] = {}
     for atom, bodies in problem.rules.items():
         for body in bodies:

@@ -8,8 +8,8 @@ from itertools import product
 from typing import TypeAlias, TypeVar
 
 from nsprolog.dense.factors import ArrayFactors, DecimalFactors, Factor, Factors, OutOfRange, Scope
-from nsprolog.dense.network import Network, Unsuited
-from nsprolog.dense.plans import Plan
+from nsprolog.dense.network import BayesNet, NotBayesian
+from nsprolog.dense.orders import Order
 from nsprolog.limits import Budget
 
 STAGE = "contracting"
@@ -28,11 +28,11 @@ def with_factors(sizes: dict[int, int], cost: float, run: Callable[[Factors], T]
             return run(ArrayFactors(sizes))
         except OutOfRange:
             if cost > _MOST_DECIMALS:
-                raise Unsuited from None
+                raise NotBayesian from None
     return run(DecimalFactors(sizes))
 
 
-class Tree:
+class ContractionTree:
     """Factors, of which each but the tables is the product of two earlier ones.
 
     The states of `fixed` variables are known. The `maximised` ones take their best states, once
@@ -41,8 +41,8 @@ class Tree:
 
     def __init__(
         self,
-        network: Network,
-        plan: Plan,
+        network: BayesNet,
+        order: Order,
         allowed: Allowed,
         fixed: Set[int],
         kind: Factors,
@@ -53,14 +53,14 @@ class Tree:
         self._plus, self._one = network.plus, kind.factor((), [1.0])
         self._factors = factors = list[Factor]()
         self._operands: dict[int, tuple[int, int]] = {}
-        for variable in plan.variables:
+        for variable in order.variables:
             scope, _, entries = network.table(variable)
             factor = self._restricted(kind.factor(scope, entries), allowed, fixed & {*scope})
             if variable in allowed and variable not in fixed:
                 factor = self._contract(factor, self._mask(variable, allowed), factor.scope)
             factors.append(factor)
         self._mentions = Counter(x for factor in factors for x in factor.scope)
-        rank = {x: at for at, x in enumerate(plan.order)}
+        rank = {x: at for at, x in enumerate(order.sequence)}
         buckets: list[list[int]] = [[] for _ in range(len(rank) + 1)]
 
         def file(at: int) -> None:

@@ -13,7 +13,7 @@ from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.functions import Functions, function_of
 from nsprolog.straight.loops import LoopingPurity
 from nsprolog.straight.summaries import Summary, summarise
-from nsprolog.straight.tracing import Draw, Tracer, placeholders
+from nsprolog.straight.symbolic import Choose, SymbolicRun, placeholders
 from nsprolog.syntax.terms import Term, is_fixed, is_ground, make_list, standard_order, substitute
 
 _FEWEST_DRAWS = 6
@@ -29,15 +29,15 @@ def summarised_answers(
     goal: Term,
 ) -> list[Answer] | None:
     """A goal's answers as the outcomes of a new choice, whose summary joins `summaries`."""
-    tracer, answer = Tracer(grounder, purity, labelling.outcome_count), fresh_copy(goal)
+    run, answer = SymbolicRun(grounder, purity, labelling.outcome_count), fresh_copy(goal)
     try:
         with grounder.budget.stage("grounding"):
-            tracer.run(answer)
+            run.run(answer)
             answer = substitute(answer)
-            if not is_fixed(answer) or [*map(type, tracer.steps)].count(Draw) < _FEWEST_DRAWS:
+            if not is_fixed(answer) or [*map(type, run.steps)].count(Choose) < _FEWEST_DRAWS:
                 return None
             names = placeholders(answer)
-            summary = summarise(tracer.steps, names, Functions(grounder), grounder.budget)
+            summary = summarise(run.steps, names, Functions(grounder), grounder.budget)
     except LimitError:
         raise
     except (Unsupported, Error, RecursionError, *PYTHON_FAULTS):

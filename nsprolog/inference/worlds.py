@@ -22,7 +22,7 @@ from nsprolog.syntax.terms import Struct, Term, is_fixed
 
 _FEWEST_CHOICES, _BODIES_PER_ATOM, _LITERALS_PER_BODY = 200, 3, 2.5
 _FEWEST_CLAUSES, _SAMPLED_CLAUSES = 100, 32
-_MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth tracing
+_MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth a symbolic run
 
 
 def results_of(inquiry: Inquiry) -> Results:
@@ -38,18 +38,18 @@ def written_results(inquiry: Inquiry) -> Results | None:
     """The results of a program that writes out the tables of a network, before any grounding."""
     if not writes_tables(inquiry.theory):
         return None
-    from nsprolog.inference import networks
+    from nsprolog.inference import bayesian
 
-    return networks.as_written(inquiry, networks.results)
+    return bayesian.as_written(inquiry, bayesian.results)
 
 
 def grounded_results(inquiry: Inquiry) -> Results | None:
     """The results of a question whose ground program has such tables."""
     if not fills_tables(inquiry.question.formula):
         return None
-    from nsprolog.inference import networks
+    from nsprolog.inference import bayesian
 
-    return networks.as_grounded(inquiry, networks.results)
+    return bayesian.as_grounded(inquiry, bayesian.results)
 
 
 def question_of(inquiry: Inquiry) -> Question:

@@ -1,4 +1,4 @@
-"""The pure goals of a trace, as functions from values to values."""
+"""The pure goals of a symbolic run, as functions from values to values."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,7 +10,7 @@ from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.patterns import Layout
 from nsprolog.ground.unify import Terms, variant
 from nsprolog.proofs.joins.purity import Unsupported
-from nsprolog.straight.tracing import Function
+from nsprolog.straight.symbolic import Function
 from nsprolog.syntax.terms import (
     Struct,
     Term,

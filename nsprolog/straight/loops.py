@@ -1,4 +1,4 @@
-"""The library's loops over lists, which a trace writes out goal by goal."""
+"""The library's loops over lists, which a symbolic run writes out goal by goal."""
 
 from collections.abc import Iterator
 

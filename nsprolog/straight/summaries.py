@@ -1,4 +1,4 @@
-"""The distribution of a traced goal's answers, as gates over its draws.
+"""The distribution of the answers of a symbolic run, as gates over its draws.
 
 Placeholders that depend on the same draws form a block, with a gate for each of their joint values.
 A function multiplies out the blocks that it reads, and sums over what nothing later needs.
@@ -14,7 +14,7 @@ from nsprolog.ground.unify import Terms
 from nsprolog.limits import Budget
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.functions import Functions, Solve
-from nsprolog.straight.tracing import Draw, Function
+from nsprolog.straight.symbolic import Choose, Function
 from nsprolog.syntax.terms import Term
 
 _WIDEST = 4  # beyond it, the search and elimination may well find a better order than the program's
@@ -46,20 +46,20 @@ _EMPTY = _Block((), {(): ONE})
 
 
 def summarise(
-    steps: Sequence[Draw | Function], wanted: Terms, functions: Functions, budget: Budget
+    steps: Sequence[Choose | Function], wanted: Terms, functions: Functions, budget: Budget
 ) -> Summary:
     """The joint distribution of the placeholders that are `wanted` after some steps."""
     last = {
         x: at for at, step in enumerate(steps) if isinstance(step, Function) for x in step.inputs
     }
     last |= dict.fromkeys(wanted, len(steps))
-    counts = {step.choice: len(step.values) for step in steps if isinstance(step, Draw)}
+    counts = {step.choice: len(step.values) for step in steps if isinstance(step, Choose)}
     blocks = _Blocks(list(counts.values()), last, budget)
     functions.searches_left = _SEARCHES_PER_STEP * len(steps)
     for is_trial in True, False:  # the names alone show how wide the blocks get
         blocks.start(is_trial)
         for at, step in enumerate(steps):
-            if isinstance(step, Draw):
+            if isinstance(step, Choose):
                 blocks.draw(step, at)
             else:
                 rows = blocks.apply(step, functions.of(step), at)
@@ -86,7 +86,7 @@ class _Blocks:
         self._holders: dict[Term, _Block] = {}
         self._closed = _EMPTY
 
-    def draw(self, step: Draw, at: int) -> None:
+    def draw(self, step: Choose, at: int) -> None:
         names = self._live(step.outputs, at)
         pick, outcomes = _picker(step.outputs, names), defaultdict[Any, list[int]](list)
         for values, label in zip(step.values, self.gates.labels(self._drawn)):

@@ -12,10 +12,10 @@ import pytest
 
 from nsprolog import Program
 from nsprolog.analysis import map as assignments
-from nsprolog.dense import plans, tree
-from nsprolog.dense.network import TooWide
+from nsprolog.dense import orders, tree
+from nsprolog.dense.network import NotDense
 from nsprolog.errors import EvidenceError, ProgramError, SemiringError
-from nsprolog.inference import networks, worlds
+from nsprolog.inference import bayesian, worlds
 from nsprolog.limits import Budget
 from nsprolog.syntax import runs
 from tests.oracle import SEMIRINGS, RandomProgram
@@ -106,7 +106,7 @@ def route(request, monkeypatch):
     if request.param == "arrays":
         monkeypatch.setattr(tree, "_WORTH_NUMPY", -1)
     if request.param == "halved":
-        monkeypatch.setattr(plans, "COST_OF_A_VARIABLE", 0)
+        monkeypatch.setattr(orders, "COST_OF_A_VARIABLE", 0)
     return request.param
 
 
@@ -171,11 +171,11 @@ def test_so_has_a_traced_program(monkeypatch):
     def traced_only(inquiry, semiring, *traced):
         tried.append(bool(traced))
         if not traced:
-            raise TooWide
+            raise NotDense
         return grounded(inquiry, semiring, *traced)
 
-    grounded = networks._grounded
-    monkeypatch.setattr(networks, "_grounded", traced_only)
+    grounded = bayesian._grounded
+    monkeypatch.setattr(bayesian, "_grounded", traced_only)
     for seed in range(SEEDS):
         drawn = RandomProgram(seed)
         assert_agrees(drawn, Program.from_string(drawn.text()), "pnorm(p=2)")

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from nsprolog.compile.problem import extract
-from nsprolog.dense.network import Network, Plus, TooWide, Unsuited
+from nsprolog.dense.network import BayesNet, NotBayesian, NotDense, Plus
 from nsprolog.dense.posterior import Posterior
 from nsprolog.dense.sources import AtomFinder, GroundProgram, rules_of
 from nsprolog.dense.tree import STAGE
@@ -41,7 +41,7 @@ class _Shares(list[float]):
     def __init__(self, labels: Sequence[Decimal], plus: Plus) -> None:
         self.total = total = plus(labels)
         if not total or min(filter(None, labels)) < _SMALLEST_SHARE * total:
-            raise Unsuited
+            raise NotBayesian
         super().__init__([float(label / total) for label in labels])
 
 
@@ -54,16 +54,16 @@ class Tabulated(NamedTuple):
     inquiry: Inquiry
     semiring: FixedScalar
     question: Question
-    network: Network
+    network: BayesNet
     scopes: Callable[[], tuple[Question, dict[int, Decimal]]] | None
 
-    def chances(self, question: Question, network: Network | None = None) -> list[Decimal] | None:
+    def chances(self, question: Question, network: BayesNet | None = None) -> list[Decimal] | None:
         """The share that each answer has of the evidence, or `None` if that has no weight."""
         return self.posterior(question, network).chances(
             [_turned(x.literal) for x in question.answers]
         )
 
-    def posterior(self, question: Question, network: Network | None = None) -> Posterior:
+    def posterior(self, question: Question, network: BayesNet | None = None) -> Posterior:
         """The network, or another over its atoms, given a question's evidence."""
         evidence = [_turned(seen.literal) for seen in question.observations]
         return Posterior(network or self.network, evidence, self.inquiry.budget)
@@ -86,7 +86,7 @@ def results(tabulated: Tabulated) -> Results:
     are_listed = [value or answer.asked for value, answer in zip(values, question.answers)]
     if not all(are_listed) and any(0 in rule[1] for rule in network.rules):
         even = [(heads, [1 / len(row)] * len(row), body) for heads, row, body in network.rules]
-        possible = tabulated.chances(question, Network(even)) or ()
+        possible = tabulated.chances(question, BayesNet(even)) or ()
         are_listed = [a or b for a, b in zip(are_listed, possible)]
     if scopes:
         values = list(map(mul, values, _own_totals(*scopes(), semiring)))
@@ -128,9 +128,9 @@ def _first_suited(
         try:
             with collection_paused(), localcontext(DECIMALS):
                 return solve(route(inquiry, semiring))
-        except TooWide:
+        except NotDense:
             continue
-        except Unsuited:
+        except NotBayesian:
             break
     return None
 
@@ -143,7 +143,7 @@ def _written(inquiry: Inquiry, semiring: FixedScalar) -> Tabulated:
     theory, request, plus = inquiry.theory, inquiry.request, _plus(semiring)
     removes = any(truth is None for _, truth in request.evidence)
     if inquiry.labelling.current is not labelling.as_written or request.weights or removes:
-        raise Unsuited
+        raise NotBayesian
 
     def shares(choice: Choice) -> Sequence[float]:
         if not semiring.sums_to_one:
@@ -158,10 +158,10 @@ def _written(inquiry: Inquiry, semiring: FixedScalar) -> Tabulated:
             _PROGRAMS[theory] = key, None
             _PROGRAMS[theory] = key, (program := GroundProgram(theory, shares, plus))
         if program is None:
-            raise Unsuited
+            raise NotBayesian
     question = pose(AtomFinder(inquiry.grounder, program), request)
     if any(question.formula.nodes[abs(x)] for x in question.literals if abs(x) != TRUE):
-        raise Unsuited  # an open goal was observed
+        raise NotBayesian  # an open goal was observed
 
     def scopes() -> tuple[Question, dict[int, Decimal]]:
         formula, rows = program.formula()
@@ -195,10 +195,10 @@ def _grounded(
             whole.formula, whole.literals, [], lambda number: count(choices[number]), names
         )
         if problem.cycles:
-            raise Unsuited
+            raise NotBayesian
         _, labels = inquiry.labelling.labels([choices[number] for number in numbers])
         rows = [_Shares(row, plus) for row in labels]
-        network = Network(rules_of(problem, dict(zip(problem.labels, rows)), plus), plus)
+        network = BayesNet(rules_of(problem, dict(zip(problem.labels, rows)), plus), plus)
     literals = iter(problem.answers)  # the problem has merged equal atoms
     merged = whole._replace(
         answers=[answer._replace(literal=next(literals)) for answer in whole.answers],

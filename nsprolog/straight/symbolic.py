@@ -32,7 +32,7 @@ _RANDOM = "$random"
 _MOST_GOALS, _MOST_DRAWS, _MOST_RULES = 100_000, 10_000, 8
 
 
-class Draw(NamedTuple):
+class Choose(NamedTuple):
     """For each outcome of a choice, the values of some placeholders, or `None` for failure."""
 
     outputs: Terms
@@ -57,13 +57,13 @@ def _is_random(term: Term) -> bool:
     return type(term) is Struct and term.name == _RANDOM
 
 
-class Tracer:
+class SymbolicRun:
     """Collects the `steps` of one goal. It raises `Unsupported` unless they are the same always."""
 
     def __init__(
         self, grounder: Grounder, purity: LoopingPurity, outcome_count: Callable[[Choice], int]
     ) -> None:
-        self.steps: list[Draw | Function] = []
+        self.steps: list[Choose | Function] = []
         self._grounder, self._purity, self._outcome_count = grounder, purity, outcome_count
         self._user = grounder.theory.user
         self._trail: Trail = []
@@ -203,4 +203,4 @@ class Tracer:
                 values[outcome] = row if holds else values[outcome]
         if len(set(values) - {None}) < 2:  # with no values to try, the search is as quick
             raise Unsupported
-        self.steps.append(Draw(self._outputs(goal)[0], choices[0], values))
+        self.steps.append(Choose(self._outputs(goal)[0], choices[0], values))

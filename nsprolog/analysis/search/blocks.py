@@ -86,8 +86,10 @@ class Block:
         return values
 
 
-def _along(rows: Array, axis: int, axes: int) -> Array:
-    """The columns of `rows`, each laid along one of several axes."""
+def _along(rows: Array, axis: int, axes: int) -> Any:
+    """The columns of `rows`, each laid along one of several axes. Those of one row are numbers."""
+    if len(rows) == 1:
+        return rows[0].tolist()
     shape = [len(rows) if at == axis else 1 for at in range(axes)]
     return np.ascontiguousarray(rows.T).reshape(-1, *shape)
 

@@ -115,8 +115,10 @@ def many_queries(size):
 
 
 def neural_join(size):
-    return f"""nn(net, [X], D, {list(range(size))})::digit(X, D).
-same(X, Y) :- digit(X, A), digit(Y, A).
+    return f""":- network(net, 'torch.nn':'Linear'(4, {size}), [logits]).
+:- embedding([a, b], 4).
+nn(net, [X], D, {list(range(size))})::digit(X, D).
+same(X, Y) :- embed(X, U), embed(Y, V), digit(U, A), digit(V, A).
 query(same(a, b))."""
 
 
@@ -153,7 +155,7 @@ SHAPES = {
     "dense smokers": ("run", dense_smokers, [10, 12]),
     "wide disjunction": ("run", wide_disjunction, [4000, 8000, 16000]),
     "join of two wide disjunctions": ("run", wide_join, [4000, 8000, 16000]),
-    "join of neural predicates": ("ground", neural_join, [4000, 8000, 16000]),
+    "join of neural predicates": ("run", neural_join, [4000, 8000, 16000]),
     "findall over two choices": ("run", few_choices, [24, 4000, 8000, 16000]),
     "explain, many queries": ("explain", many_queries, [600, 1200, 2400]),
     "dt, band": ("dt", lambda size: marketing(band(size)), [50, 100]),
@@ -215,7 +217,7 @@ def main(arguments):
 
 def peers_of(job, command, options):
     peers = {}
-    if not options.alone and command in ("run", "dt"):
+    if not options.alone and command in ("run", "dt") and "neural" not in job:
         peers["ProbLog"] = [installed("problog"), *["dt"] * (command == "dt")]
     if options.aspmc and re.match("tree|growing|first.*out", job):
         peers["aspmc"] = [options.aspmc, "-m", "problog", "-c"]

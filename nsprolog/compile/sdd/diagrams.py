@@ -37,8 +37,8 @@ def _finished(task: Task, check: Callable[[], None]) -> "_Compiler | None":
     # An order that suits one problem can be exponentially worse than its reverse on another of the
     # same shape, so once a compile grows large the two compete.
     head_start = _HEAD_START_WITH_CYCLES if task.problem.cycles else _HEAD_START
-    head_start += 20 * task.problem.rule_count
     rivals = [_Compiler(task, check)]
+    head_start += 20 * rivals[0].problem.rule_count
     if rivals[0].run(min(head_start, task.limit)):
         return rivals[0]
     if not task.as_text:

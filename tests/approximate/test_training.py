@@ -68,6 +68,14 @@ def test_values_of_several_answers_given_evidence(always_sampled, semiring):
     assert_alike(run, logits(1), semiring)
 
 
+def test_answers_of_very_different_rarity_each_get_their_value(always_sampled):
+    def run(model, x):
+        return model.layer("reach(G,N)", "G").log_prob(x)
+
+    exact, sampled = (run(model_of(m), logits(5)) for m in ("exact", "approximate(error=0.01)"))
+    assert exact.min() < -11 and sampled == pytest.approx(exact, abs=0.5)
+
+
 def test_a_value_is_the_same_in_any_batch(always_sampled, tmp_path):
     model, x = model_of("approximate", cache=tmp_path), logits(0)
     goals = [Goal(f"reach(G,{end})", inputs={"G": row}) for row in x for end in (0, 4, 5, 7)]

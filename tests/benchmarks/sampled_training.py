@@ -5,6 +5,7 @@ the input, so that only the reasoning is timed.
 """
 
 import time
+from functools import reduce
 from itertools import combinations
 from unittest import mock
 
@@ -109,3 +110,41 @@ def cosines(_options):
             exact, sampled = (gradients(layer, logits) for layer in layers)
             found = (exact * sampled).sum(1) / exact.norm(dim=1) / sampled.norm(dim=1)
             print(f"{name}, {phase}: mean cosine {found.mean():.3f}, least {found.min():.3f}")
+
+
+def learn(name, parameters, batch, steps, rate):
+    """Print the loss and the accuracy on fresh batches, which `batch` scores."""
+    optimiser, started, recent = torch.optim.Adam(parameters, rate), time.process_time(), []
+    for step in range(1, steps + 1):
+        loss, accuracy = batch()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        recent.append([loss.item(), float(accuracy)])
+        if step % (steps // 5) == 0:
+            loss, accuracy = torch.tensor(recent).mean(0).tolist()
+            seconds, recent = time.process_time() - started, []
+            print(f"{name}, step {step}: loss {loss:.2f}, {accuracy:.0%} right, {seconds:.0f} s")
+
+
+def chains(_options, length=10, count=6):
+    """Relations and their one table of compositions, from the results of long chains alone."""
+    heads = ";".join(f"t(_,A,B)::comp(A,B,{c})" for c in range(count))
+    text = f"""r(R) :- between(0,{count - 1},R). nn(net,[X],R,{list(range(count))})::rel(X,R).
+        {heads} :- r(A), r(B).
+        kin([X],R) :- rel(X,R). kin([X,Y|T],C) :- kin([Y|T],B), rel(X,A), comp(A,B,C)."""
+    names = [f"X{at}" for at in range(length)]
+    for seed in range(3):
+        torch.manual_seed(seed)
+        table, looks = torch.randint(count, (count, count)), torch.randn(count, 16)
+        networks = {"net": Logits(torch.nn.Linear(16, count))}
+        model = Model(Program.from_string(text), networks, method="approximate")
+        layer = model.layer(f"kin([{','.join(names)}],R)", names)
+
+        def batch(layer=layer, table=table, looks=looks):
+            relations = torch.randint(count, (length, BATCH))
+            results = reduce(lambda rest, first: table[first, rest], relations.flip(0))
+            logs = layer.log_prob(*looks[relations] + 0.3 * torch.randn(length, BATCH, 16))
+            return -logs[range(BATCH), results].mean(), (logs.argmax(1) == results).float().mean()
+
+        learn(f"seed {seed}", model.parameters(), batch, 250, 0.05)

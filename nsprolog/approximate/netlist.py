@@ -117,7 +117,8 @@ class Coins:
         nogoods = nogoods_of(self._problem, condition)
         groups = [[body] for body in nogoods if apart or len(body) == 1]
         groups.append([body for body in nogoods if not (apart or len(body) == 1)])
-        condition = list(self._literals(-self.define(group) for group in groups if group))
+        conjuncts = (-self.define(group) for group in groups if group)
+        condition = list(dict.fromkeys(self._literals(conjuncts)))
         watched = list(map(self._same.get, watched, watched))
         # A row's key is an atom for where it may hold, and the atom's negation for where it must.
         components = self._components(condition, relaxed, set())

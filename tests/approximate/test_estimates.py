@@ -60,6 +60,12 @@ def test_outcomes_are_drawn_by_their_weights(weights):
         assert abs(count - total * weight) <= 4 * math.sqrt(total * weight * (1 - weight))
 
 
+def test_two_conjuncts_that_fix_one_variable_count_once():
+    problem = Problem({}, {}, {2: (2, 0), 3: (2, 1)}, {2: range(3)}, [], [])
+    net = Coins(problem, [0.5, 0.3, 0.2]).netlist([-2, 3], [], False)
+    assert Sampler(net, [0]).reject(1).log_factor == pytest.approx(math.log(0.3))
+
+
 @pytest.mark.parametrize("draw", [random_case, random_network])
 def test_cycles_negation_and_rare_outcomes_agree_with_enumeration(draw):
     coverage = Coverage()

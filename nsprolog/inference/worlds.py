@@ -1,5 +1,6 @@
 """The semantics of worlds, exactly: the ground program is compiled to a circuit."""
 
+from collections import Counter
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -22,6 +23,7 @@ from nsprolog.syntax.terms import Struct, Term, is_fixed
 
 _FEWEST_CHOICES, _BODIES_PER_ATOM, _LITERALS_PER_BODY = 200, 3, 2.5
 _FEWEST_CLAUSES, _SAMPLED_CLAUSES = 100, 32
+_LITERALS_BEYOND_PARENTS = 3
 _MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth a symbolic run
 
 
@@ -90,7 +92,10 @@ def _purity_if_looping(grounder: Grounder, goal: Term) -> LoopingPurity | None:
 def writes_tables(theory: Theory) -> bool:
     """Whether a program looks like a network's: many clauses, most of them ground rules."""
     if theory.unread or len(theory.single) < max(_FEWEST_CLAUSES, theory.own_count / 2):
-        return bool(theory.unread)
+        runs = [each.run for each in theory.unread]
+        rows = Counter(chain.from_iterable(run.heads for run in runs))
+        commas = sum("".join(run.bodies).count(",") for run in runs)
+        return bool(runs) and commas < rows.total() * _longest_row(max(rows.values()))
     sample = theory.single[:: len(theory.single) // _SAMPLED_CLAUSES]
     return 2 * sum(x.body != "true" and is_fixed(x.body) for x in sample) > len(sample)
 
@@ -101,7 +106,13 @@ def fills_tables(formula: Formula) -> bool:
         return False
     atoms = [node for node in formula.nodes if type(node) is list]
     bodies, literals = sum(map(len, atoms)), sum(map(len, chain.from_iterable(atoms)))
-    return bodies >= _BODIES_PER_ATOM * len(atoms) and literals >= _LITERALS_PER_BODY * bodies
+    has_rows = _LITERALS_PER_BODY <= literals / bodies <= _longest_row(max(map(len, atoms)))
+    return has_rows and bodies >= _BODIES_PER_ATOM * len(atoms)
+
+
+def _longest_row(rows: int) -> int:
+    """The most literals that the rows of a table may have, as k parents give at least 2^k rows."""
+    return _LITERALS_BEYOND_PARENTS + rows.bit_length()
 
 
 def compile_answers(

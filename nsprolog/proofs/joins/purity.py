@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nsprolog.ground.arithmetic import COMPARISONS
 from nsprolog.ground.clauses import Rule
+from nsprolog.ground.code import IN_PLACE
 from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.syntax.terms import Struct, Term, arguments, is_fixed, operands
@@ -62,6 +63,8 @@ class Purity:
             return all(self.is_builtin(part, module) for part in parts)
         if name not in _PURE:
             return False
+        if (name, len(args)) in IN_PLACE:  # looking for these would read every library
+            return True
         meaning = self.theory.resolve((name, len(args)), module)  # type: ignore[arg-type]
         if isinstance(meaning, Predicate):
             return meaning.module.is_library
@@ -137,9 +140,10 @@ class Purity:
         if predicate not in self._traits:
             rules = predicate.living()
             others = [rule for rule in rules if not is_fact(rule)]
-            calls = [
-                x for rule in others for x in self._calls(rule.clause.body, rule.module, False)
-            ]
+            goals = {
+                (x, rule.module): None for rule in others for x in operands(rule.clause.body, ",")
+            }
+            calls = [x for goal, module in goals for x in self._calls(goal, module, False)]
             self._traits[predicate] = _Traits(
                 frozenset(called for called, _ in calls),
                 frozenset(called for called, is_counted in calls if is_counted),

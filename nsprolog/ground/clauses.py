@@ -113,6 +113,11 @@ class Rule:
         self.erased = 0
         self.enter: Callable[..., Any] | None = None
 
+    @property
+    def weights(self) -> tuple[Term, ...]:
+        """Those of its clause."""
+        return self.clause.weights
+
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {name: getattr(self, name) for name in Rule.__slots__} | {"enter": None}
 

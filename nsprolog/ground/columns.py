@@ -29,6 +29,10 @@ class RowRule(Rule):
         self.head = self.erased = 0
         self.enter = None
 
+    @property
+    def weights(self) -> Terms:
+        return () if self.table.weights is None else (self.table.weights[self.at],)
+
     def __getattr__(self, name: str) -> Clause:
         if name != "clause":
             raise AttributeError(name)

@@ -119,7 +119,7 @@ class Catalog:
             labels = np.full(len(facts), NO_LABEL, np.int32)
             shared: dict[Any, int] = {}
             for number, fact in enumerate(facts):
-                if weights := fact.clause.weights:
+                if weights := fact.weights:
                     if not (is_number := isinstance(weights[0], float)) and weight_variables(
                         fact.clause
                     ):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nsprolog.ground.arithmetic import COMPARISONS
 from nsprolog.ground.clauses import Rule
 from nsprolog.ground.code import IN_PLACE
+from nsprolog.ground.columns import RowRule
 from nsprolog.ground.store import Module, Predicate
 from nsprolog.ground.theory import Theory
 from nsprolog.syntax.terms import Struct, Term, arguments, is_fixed, operands
@@ -147,7 +148,7 @@ class Purity:
             self._traits[predicate] = _Traits(
                 frozenset(called for called, _ in calls),
                 frozenset(called for called, is_counted in calls if is_counted),
-                any(rule.clause.weights for rule in rules),
+                any(rule.weights for rule in rules),
                 bool(others),
                 len(rules) - len(others),
             )
@@ -170,4 +171,4 @@ class Purity:
 
 def is_fact(rule: Rule) -> bool:
     """Whether a rule is a row of a table."""
-    return rule.clause.body == "true" and all(map(is_fixed, rule.args))
+    return type(rule) is RowRule or (rule.clause.body == "true" and all(map(is_fixed, rule.args)))

@@ -1,7 +1,6 @@
 """Evaluating many prepared goals together, with one call of each network."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain
 from typing import Any
 
 import torch
@@ -11,14 +10,10 @@ from nsprolog.evaluate import dispatch
 from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.model.choices import ChoiceOperation
 from nsprolog.model.execution import Column, Execution, Ragged, Resources
-from nsprolog.model.graph import Graph, Node
+from nsprolog.model.mixtures import Mixtures
 from nsprolog.model.templates import Prepared, Template
-from nsprolog.model.tensor_terms import CONSTANT, SLOT
 from nsprolog.model.values import select
 from nsprolog.semirings.labels import encodes_alike
-
-# With more elements than this, the examples of one circuit pay for an evaluation of their own.
-_WORTH_A_CALL = 20_000
 
 
 def choice_table(
@@ -46,7 +41,9 @@ def evaluate_template(
     return evaluate_table(execution, template.circuit, table, log)
 
 
-def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Tensor:
+def evaluate_goals(
+    model: Resources, goals: Sequence[Prepared], log: bool, known: Mixtures
+) -> Tensor:
     """The values at the roots of each goal in turn, ``[roots, ...]``."""
     if not goals:
         return model.like.new_empty(0)
@@ -64,10 +61,10 @@ def evaluate_goals(model: Resources, goals: Sequence[Prepared], log: bool) -> Te
             places = [row * width + root for row, goal in enumerate(goals) for root in goal.roots]
             return select([values.flatten(0, 1)], places, 0)
     try:
-        return _evaluate_mixed(model, goals, log)
+        return _evaluate_mixed(model, goals, log, known)
     except ZeroEvidence:
         for goal in goals:  # alone, the one to blame gives its position
-            evaluate_goals(model, [goal], log)
+            evaluate_goals(model, [goal], log, known)
         raise
 
 
@@ -93,49 +90,19 @@ def _column(values: tuple) -> Column:
     return torch.stack(values)
 
 
-def _evaluate_mixed(model: Resources, goals: Sequence[Prepared], log: bool) -> Tensor:
-    groups: dict[Template, list[int]] = {}
-    for number, goal in enumerate(goals):
-        groups.setdefault(goal.template, []).append(number)
-    calls, rest = [], []
-    for template, members in groups.items():
-        if len(members) > 1 and len(members) * template.circuit.element_count > _WORTH_A_CALL:
-            calls.append(members)
-        else:
-            rest += members
-    order = [*chain.from_iterable(calls), *rest]
-    templates = [goals[number].template for number in order]
-
-    graph = Graph()
-    slot, constant = graph.kind(SLOT), graph.kind(CONSTANT)
-    kinds = {t: [-1 if o == SLOT else graph.kind(o) for o in t.graph.operations] for t in groups}
-    given: list[Column] = []
-    nodes: list[int] = []
-    for number, template in zip(order, templates):
-        slots: list[Node] = []
-        for value in goals[number].values:
-            if isinstance(value, Tensor):
-                slots.append((slot, (), len(given)))
-                given.append(value[None])
-            else:
-                slots.append((constant, (), value))
-        nodes += map(
-            graph.include(template.graph, kinds[template], slots).__getitem__, template.nodes
-        )
-    execution = Execution(model, graph, given)
-    counts = [count for template in templates for count in template.outcome_counts]
-    table = choice_table(execution, nodes, counts)
-
+def _evaluate_mixed(
+    model: Resources, goals: Sequence[Prepared], log: bool, known: Mixtures
+) -> Tensor:
+    mixture = known.of(goals)
+    given = [goals[number].values[slot][None] for number, slot in mixture.given]
+    execution = Execution(model, mixture.graph, given)
+    table = choice_table(execution, mixture.nodes, mixture.counts)
     results = []
-    sizes = [len(members) * goals[members[0]].template.circuit.label_count for members in calls]
-    *pieces, remainder = table.split([*sizes, table.shape[1] - sum(sizes)], 1) if calls else [table]
-    for members, piece in zip(calls, pieces):
-        circuit = goals[members[0]].template.circuit
-        piece = piece[0].unflatten(0, (len(members), circuit.label_count))
+    sizes = [count * circuit.label_count for circuit, count in mixture.calls]
+    *pieces, remainder = table.split([*sizes, table.shape[1] - sum(sizes)], 1) if sizes else [table]
+    for (circuit, count), piece in zip(mixture.calls, pieces):
+        piece = piece[0].unflatten(0, (count, circuit.label_count))
         results.append(evaluate_table(execution, circuit, piece, log).flatten(0, 1))
-    if rest:
-        circuits = [goals[number].template.circuit for number in rest]
-        results.append(evaluate_table(execution, circuits, remainder, log)[0])
-    first = dict(zip(order, accumulate((len(t.circuit.roots) for t in templates), initial=0)))
-    places = [first[number] + root for number, goal in enumerate(goals) for root in goal.roots]
-    return select(results, places, 0)
+    if mixture.rest:
+        results.append(evaluate_table(execution, mixture.rest, remainder, log)[0])
+    return select(results, mixture.places, 0)

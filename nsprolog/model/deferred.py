@@ -16,6 +16,7 @@ from nsprolog.model.batches import evaluate_goals
 from nsprolog.model.goals import Goal, GoalReader, hidden_facts
 from nsprolog.model.joining import Answers, ModelJoins
 from nsprolog.model.likelihood import log_shares
+from nsprolog.model.mixtures import Mixtures
 from nsprolog.model.ranking import GoalRanker, Ranked
 from nsprolog.model.sharing.proof_rivals import result_place
 from nsprolog.model.templates import Prepared
@@ -121,7 +122,9 @@ class Deferrer:
         arguments = self.joins.symbols.of_goals(
             list(chain.from_iterable(terms)), name_and_arity(goals[0].query)[1]
         )
-        return Answers(places, arguments, evaluate_goals(self._model.resources(), ready, log))
+        return Answers(
+            places, arguments, evaluate_goals(self._model.resources(), ready, log, Mixtures())
+        )
 
     def values(self, goals: Sequence[Goal]) -> Tensor:
         """The value of each goal of one group, [goals, ...]."""

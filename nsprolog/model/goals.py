@@ -1,12 +1,14 @@
 """Goals as users give them, and the shapes that they share."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from nsprolog.errors import Position, ProgramError, suggestion
-from nsprolog.model.sharing.constants import ConstantAnalysis
+from nsprolog.ground.store import Key
+from nsprolog.inference.questions import observations_of
+from nsprolog.model.sharing.constants import ConstantAnalysis, Symbols
 from nsprolog.model.sharing.slots import fill, slot, slot_number, tensor_slot
 from nsprolog.syntax.operators import Operators
 from nsprolog.syntax.printer import show
@@ -19,6 +21,7 @@ Evidence: TypeAlias = Iterable[tuple[Term, bool | None]] | Mapping[Term, bool | 
 _QUOTED = re.compile(r"""['"`%$]|/\*""")
 _INTEGER_ARGUMENT = re.compile(r"(?<=[(\[, ])([0-9]{1,18})(?=[)\],])")
 _MOST_OUTLINES = 1000
+_HOLE = -(10**30)  # stands for any integer, and is known by its identity
 
 
 class Goal(NamedTuple):
@@ -117,18 +120,22 @@ class GoalReader:
         """A goal, read if it is text."""
         if not isinstance(goal, str):
             return self._convert(goal)
-        if _QUOTED.search(goal):
-            return read_term(goal, self._operators)
+        text, integers, outline = self.outline(goal)
+        if outline is not None:
+            return fill(outline, integers.__getitem__)
+        term = read_term(goal, self._operators)  # a fault is shown in the text as it was typed
+        if len(self._outlines) < _MOST_OUTLINES and integers:
+            self._outlines[text] = read_term(text, self._operators)
+        return term
+
+    def outline(self, goal: Any) -> tuple[str, list[int], Term | None]:
+        """A text with placeholders for its integer arguments; those; and its term, if known."""
+        if not isinstance(goal, str) or _QUOTED.search(goal):
+            return "", [], None
         parts = _INTEGER_ARGUMENT.split(goal)
         integers = list(map(int, parts[1::2]))
         parts[1::2] = [f"'$slot'({number})" for number in range(len(integers))]
-        text = "".join(parts)
-        if text not in self._outlines:
-            term = read_term(goal, self._operators)  # a fault is shown in the text as it was typed
-            if len(self._outlines) < _MOST_OUTLINES and integers:
-                self._outlines[text] = read_term(text, self._operators)
-            return term
-        return fill(self._outlines[text], integers.__getitem__)
+        return (text := "".join(parts)), integers, self._outlines.get(text)
 
 
 def hidden_facts(goal: Goal, reader: GoalReader) -> tuple[Term, ...]:
@@ -143,40 +150,58 @@ def hidden_facts(goal: Goal, reader: GoalReader) -> tuple[Term, ...]:
 _slot = lru_cache(maxsize=None)(slot)
 
 
-def abstract(
-    query: Term,
-    evidence: Sequence[tuple[Term, bool | None]],
-    inputs: Sequence[str],
-    each: bool,
-    analysis: ConstantAnalysis,
-    keep_constants: bool = False,
-) -> tuple[Shape, tuple[Term, ...]]:
-    """The shape of a goal, and the constants that placeholders have replaced.
+class Abstractor:
+    """Gives goals their shapes. Texts with the same outline are scanned once, and never built."""
 
-    The first placeholders are for the variables named in `inputs`, and the rest for the constants.
-    """
-    given = {name: tensor_slot(number) for number, name in enumerate(inputs)}
-    names: dict[str, None] = {}
-    free: dict[Term, int] = {}
-    constants: dict[Any, int] = {}
-    symbols = []
-    scanned = analysis.scan([query, *(goal for goal, _ in evidence)])
-    # A recursion passes on a result or a list's tail, which come last. With those numbered first,
-    # its calls are the same for many shapes, and so share their tables.
-    for pair in () if keep_constants else reversed(scanned):
-        if pair[1] is not None:
-            constants.setdefault(pair, len(inputs) + len(constants))
-    for symbol, cell in scanned:
-        if cell is not None and not keep_constants:
-            symbol = _slot(constants[symbol, cell])
-        elif type(symbol) is Var:
-            names[symbol.name] = None
-            symbol = given.get(symbol.name) or (free.setdefault(symbol, len(free)),)
-        symbols.append(symbol)
-    for name in inputs:
-        if name not in names or name == "_":
-            raise ProgramError(f"{show(query)} has no variable {name}{suggestion(name, names)}")
-    if len(given) < len(inputs):
-        raise ProgramError(f"an input is named twice in {list(inputs)}")
-    shape = Shape(tuple(symbols), tuple(truth for _, truth in evidence), each)
-    return shape, tuple(constant for constant, _ in constants)
+    def __init__(
+        self, reader: GoalReader, analysis: ConstantAnalysis, keyed: Container[Key]
+    ) -> None:
+        self._reader, self._analysis, self._keyed = reader, analysis, keyed
+        self._scanned: dict[str, tuple[Symbols, list[int]]] = {}
+
+    def abstract(
+        self, goal: Goal, inputs: Sequence[str], each: bool, keep_constants: bool = False
+    ) -> tuple[Shape, tuple[Term, ...]]:
+        """The shape of a goal, and the constants that placeholders have replaced.
+
+        The first placeholders are for the variables named in `inputs`, and the rest for those.
+        """
+        scanned, truths = self._scan(goal)
+        hidden = hidden_facts(goal, self._reader)
+        keep_constants = keep_constants or bool(hidden) or scanned[0][0] in self._keyed
+        swapped = {} if keep_constants else self._analysis.swappable(scanned)
+        symbols, constants = [symbol for symbol, _ in scanned], dict[Any, int]()
+        # A recursion passes on a result or a list's tail, which come last. With those numbered
+        # first, its calls are the same for many shapes, and so share their tables.
+        for place, pair in reversed(swapped.items()):
+            symbols[place] = _slot(constants.setdefault(pair, len(inputs) + len(constants)))
+        given = {name: tensor_slot(number) for number, name in enumerate(inputs)}
+        names: dict[str, None] = {}
+        free: dict[Term, int] = {}
+        for place, symbol in enumerate(symbols):
+            if type(symbol) is Var:
+                names[symbol.name] = None
+                symbols[place] = given.get(symbol.name) or (free.setdefault(symbol, len(free)),)
+        for name in inputs:
+            if name not in names or name == "_":
+                query = show(self._reader.read(goal.query))
+                raise ProgramError(f"{query} has no variable {name}{suggestion(name, names)}")
+        if len(given) < len(inputs):
+            raise ProgramError(f"an input is named twice in {list(inputs)}")
+        shape = Shape(tuple(symbols), truths, each, hidden)
+        return shape, tuple([constant for constant, _ in constants])
+
+    def _scan(self, goal: Goal) -> tuple[Symbols, tuple[bool | None, ...]]:
+        evidence, read = observations_of(goal.evidence) if goal.evidence else (), self._reader.read
+        text, integers, outline = self._reader.outline(None if evidence else goal.query)
+        if outline is None:
+            terms = [read(goal.query), *(read(atom) for atom, _ in evidence)]
+            return self._analysis.scan(terms), tuple(truth for _, truth in evidence)
+        if text not in self._scanned:
+            symbols = self._analysis.scan([fill(outline, lambda _: _HOLE)])
+            self._scanned[text] = symbols, [at for at, x in enumerate(symbols) if x[0] is _HOLE]
+        symbols, holes = self._scanned[text]
+        symbols = symbols.copy()
+        for place, integer in zip(holes, integers, strict=True):
+            symbols[place] = integer, symbols[place][1]
+        return symbols, ()

@@ -21,10 +21,13 @@ from nsprolog.inference.modes import Mode
 from nsprolog.model.batches import choice_table
 from nsprolog.model.execution import Execution, Resources
 from nsprolog.model.translation import Translator
-from nsprolog.semirings.base import name_of, required_dtype
+from nsprolog.semirings.base import Semiring, name_of, required_dtype
 from nsprolog.semirings.fixed.expectation import Entropy, Expectation
+from nsprolog.semirings.fixed.scalar import FixedScalar, PNormScalar, ScalarSemiring
+from nsprolog.semirings.fixed.tensor import Fixed
 from nsprolog.semirings.labels import encodes_alike
-from nsprolog.semirings.spec import scalar_semiring
+from nsprolog.semirings.learnable.pnorm import PNorm
+from nsprolog.semirings.numerics import decimals
 from nsprolog.syntax.terms import Term, struct
 
 
@@ -41,6 +44,13 @@ def evaluation_mode(*modules: nn.Module) -> Iterator[None]:
             part.training = training
 
 
+def _scalar_form(semiring: Semiring) -> ScalarSemiring | None:
+    if type(semiring) is PNorm and semiring.network is None:  # its SPEC has a rounded p
+        return PNormScalar(*semiring.powers) if semiring.dim == 1 else None
+    is_fixed = semiring.spec and isinstance(semiring, Fixed)
+    return FixedScalar(semiring.definition) if is_fixed else None  # type: ignore[arg-type]
+
+
 class ModelLabelling(Labelling):
     """A model's parts, which run in evaluation mode and are left unchanged.
 
@@ -55,7 +65,7 @@ class ModelLabelling(Labelling):
         self.weighting, self.has_laws = semiring.weighting, not semiring.soft_laws
         self.commutes = semiring.commutes
         self.current, self.reads = self._current, 0
-        scalar = semiring.spec and scalar_semiring(semiring.spec)
+        scalar = _scalar_form(semiring)
         self._scalar = ScalarLabelling(scalar, mode, self.current) if scalar else None
         self.has_unwritten_parameters = not scalar and bool(list(semiring.parameters()))
 
@@ -110,10 +120,9 @@ class ModelLabelling(Labelling):
         if not (reduction := semiring.reduction) or not dispatch.is_normalised(semiring):
             return [(1, 1)] if isinstance(semiring, Expectation | Entropy) else []
         with self._inspecting():
-            powers = reduction.power(1).flatten().tolist() if reduction.power else [1]
+            powers = decimals(reduction.power(1).flatten()) if reduction.power else [1]
             shares = reduction.log_mixture().exp().tolist() if reduction.log_mixture else [1]
-        # As in its SPEC, p has the seven digits of a float32.
-        return [(share, float(f"{p:.7g}")) for share, p in zip(shares, powers)]
+        return list(zip(shares, powers))
 
     def terms(self, choices: Sequence[Choice]) -> list[Sequence[Term]]:
         rows: list[Sequence[Term]] = []

@@ -33,6 +33,7 @@ from nsprolog.model.graph import Graph
 from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.layer import Layer
 from nsprolog.model.likelihood import Normaliser
+from nsprolog.model.mixtures import Mixtures
 from nsprolog.model.networks import Networks
 from nsprolog.model.parameters import Embeddings, LearnedWeights, Weights, key_of
 from nsprolog.model.preparation import Preparer
@@ -127,7 +128,7 @@ class Model(nn.Module):
         self.embeddings = Embeddings(patterns, first.dtype).to(first.device)
         elements = ElementTable if self.mode.sums_proofs else ElementPairs
         self.elements = elements(first.dtype).to(first.device)
-        self._observed = Observed()
+        self._observed, self._mixtures = Observed(), Mixtures()
         self._prepared_for: Any = None
         self._preparer: Preparer | None = None
         self._deferring: Deferrer | None = None
@@ -314,11 +315,12 @@ class Model(nn.Module):
 
     def evaluate(self, goals: list[Prepared], log: bool) -> Tensor:
         """The values or log-probabilities at the roots of each goal in turn, ``[roots, ...]``."""
+        run = partial(evaluate_goals, self.resources(), log=log, known=self._mixtures)
         with self.observed():
             if not (log and goals and self.has_contests):
-                return evaluate_goals(self.resources(), goals, log)
+                return run(goals)
             normaliser = Normaliser(goals, self.contests(goals))
-            return normaliser(evaluate_goals(self.resources(), normaliser.entries, log))
+            return normaliser(run(normaliser.entries))
 
     def observed(self) -> AbstractContextManager[Any]:
         """In training, keep the values that evaluation meets, for `law_loss`."""
@@ -328,7 +330,11 @@ class Model(nn.Module):
         return observed_by(self._observed)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_preparer": None, "_deferring": None}
+        return super().__getstate__() | {
+            "_preparer": None,
+            "_deferring": None,
+            "_mixtures": Mixtures(),
+        }
 
     def _current(self) -> Preparer:
         """The preparer, made anew if the program, the semiring or the networks have changed."""

@@ -14,7 +14,7 @@ from nsprolog.inference.questions import Request, observations_of
 from nsprolog.limits import Budget
 from nsprolog.model import lookups
 from nsprolog.model.execution import Resources
-from nsprolog.model.goals import Goal, GoalReader, Shape, abstract, hidden_facts
+from nsprolog.model.goals import Abstractor, Goal, GoalReader, Shape, hidden_facts
 from nsprolog.model.labelling import ModelLabelling
 from nsprolog.model.parameters import key_of
 from nsprolog.model.sharing.cache import Cache
@@ -27,7 +27,7 @@ from nsprolog.model.sharing.rivals import Rivals
 from nsprolog.model.templates import Contest, Origin, Prepared, Template
 from nsprolog.semirings.labels import weight_size
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Struct, Term, make_list, struct, variables
+from nsprolog.syntax.terms import Term, make_list, struct, variables
 
 _MOST_GOALS = 500_000
 
@@ -53,12 +53,13 @@ class Preparer:
             decoders = self.directives.decoders.values()
             keys = [show(make_list([*each.heads, *each.weights])) for each in decoders]
             cache = Cache(folder, f"{setting} {keys}\n{definitions.text()}", positions)
-        self._constants = ConstantAnalysis(definitions, [seen.term for seen in stated.observations])
+        constants = ConstantAnalysis(definitions, [seen.term for seen in stated.observations])
         results = ResultArguments(definitions)
         self._compiler = Compiler(theory, labelling, results, self.origin, cache)
         self._rivals = (ProofRivals if labelling.mode.sums_proofs else Rivals)(self._compiler)
         self._version = theory.version
         self._reader = GoalReader(theory.operators, theory.term)
+        self._abstract = Abstractor(self._reader, constants, self.directives.decoders).abstract
         self._shapes: dict[Any, tuple[Shape, tuple[Term, ...]]] = {}
         self._prepared: dict[str, Prepared] = {}
 
@@ -174,18 +175,6 @@ class Preparer:
             self._shapes[key] = found
         tensors = [lookups.as_tensor(value, f"the input {name}") for name, value in inputs.items()]
         return found[0], (*tensors, *found[1])
-
-    def _abstract(
-        self, goal: Goal, inputs: Sequence[str], each: bool, keep_constants: bool = False
-    ) -> tuple[Shape, tuple[Term, ...]]:
-        query, read = self._reader.read(goal.query), self._reader.read
-        evidence = [(read(atom), truth) for atom, truth in observations_of(goal.evidence)]
-        hidden = hidden_facts(goal, self._reader)
-        decoders = self.directives.decoders
-        is_keyed = type(query) is Struct and (query.name, len(query.args)) in decoders
-        keep = keep_constants or bool(hidden) or is_keyed
-        shape, constants = abstract(query, evidence, inputs, each, self._constants, keep)
-        return shape._replace(hidden=hidden), constants
 
     def _plain_error(self, goal: Goal, each: bool, budget: Budget) -> Error | None:
         """A goal's error again, with its own constants in the message in place of placeholders."""

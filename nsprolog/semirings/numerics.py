@@ -24,6 +24,16 @@ def widest_dtype(device: torch.device) -> torch.dtype:
     return torch.float64
 
 
+def decimals(vector: Tensor) -> list[float]:
+    """The shortest decimals that give these numbers again in their own type.
+
+    >>> decimals(torch.tensor([0.1, 1.2345678]))
+    [0.1, 1.2345678]
+    """
+    kept = vector.detach().cpu().to(torch.promote_types(vector.dtype, torch.float32))
+    return [float(str(number)) for number in kept.numpy()]
+
+
 def safe_log(values: Tensor) -> Tensor:
     """The logarithm, with a gradient of 0 in place of NaN where a value is 0.
 

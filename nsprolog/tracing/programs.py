@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+from nsprolog.limits import collection_paused
 from nsprolog.tracing.expressions import Expressions, Untraceable
 from nsprolog.tracing.outlines import Foreign, Outline, outline_of
 from nsprolog.tracing.symbols import nodes_of, recording, symbol
@@ -113,6 +114,7 @@ def aligned_empty(*shape: int) -> Floats:
 
 @lru_cache(maxsize=256)
 @torch.inference_mode(False)
+@collection_paused()
 def _trace(outline: Outline, calls: tuple[Call, ...]) -> Traced | None:
     graph, shapes = Expressions(), list(outline.all_shapes())
     token, first = recording.set(graph), len(graph.nodes)

@@ -1,15 +1,18 @@
 """Examples, and checked sets of them that give batches."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from torch.utils.data import IterableDataset
 
+from nsprolog.circuit import Circuit
 from nsprolog.errors import DataError, Error
 from nsprolog.ground.examples import RankedGoal
 from nsprolog.io.python import users_code
 from nsprolog.model import Goal, Model
+from nsprolog.model.templates import Prepared
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct
 from nsprolog.training.fingerprints import digest_of
@@ -64,6 +67,7 @@ class Examples:
     targets, possible: for each example, its target and whether its goal has a proof.
     certain: the indices of the goals that hold in every world.
     rankings: for each example, what a ``rank`` directive ranks it against, if any does.
+    largest: the most nodes and elements in the circuit of any goal.
     digest: a hash of the goals and targets of a list, or of the length of a `Dataset`.
     contents: a hash of the rest: the tensors of goals, and the items of a `Dataset`.
     """
@@ -85,6 +89,7 @@ class Examples:
         self.possible: list[bool] = []
         self.certain: list[int] = []
         self.rankings: list[RankedGoal | None] = []
+        self.largest = 1
         digest = hashlib.sha256(str(len(data)).encode())
         self.contents = ""
         for indices in chunks(range(len(data)), _CHUNK):
@@ -93,6 +98,7 @@ class Examples:
             self.targets += [example.target for example in examples]
             self.possible += [item.possible for item in prepared]
             self.rankings += [getattr(item, "ranking", None) for item in prepared]
+            self.largest = max(self.largest, *map(_size, prepared))
             for index, item in zip(indices, prepared):
                 if item.certain:
                     self.certain.append(index)
@@ -146,6 +152,11 @@ class Examples:
 def chunks(items: Sequence[int], size: int) -> Iterator[Sequence[int]]:
     """Consecutive runs of at most `size` items."""
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _size(goal: Any) -> int:
+    circuit = goal.template.circuit if type(goal) is Prepared else None
+    return circuit.node_count + circuit.element_count if type(circuit) is Circuit else sys.maxsize
 
 
 def _fingerprint(examples: Iterable[Example]) -> bytes:

@@ -1,6 +1,7 @@
 """What the trainer minimises: a loss over numbered examples, plus the law loss."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ class Objective(nn.Module):
     logic: the parts of `model` that are not the program's networks or embeddings.
     squared: whether an example's loss is the squared distance of its prediction from its target.
     has_networks: whether the program around the semiring has any.
+    example_size: the size of the largest example's circuit, or a huge number if that is unknown.
     """
 
     model: nn.Module
@@ -26,6 +28,7 @@ class Objective(nn.Module):
     logic: Sequence[nn.Module]
     squared: bool
     has_networks = False
+    example_size = sys.maxsize
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -67,6 +70,8 @@ class GoalObjective(Objective):
         self.logic = model.weights, model.elements, model.semiring
         self.squared = isinstance(loss, Squared)
         self.has_networks = any(True for _ in model.networks.children())
+        if not model.has_contests and model.semiring.dim == 1:
+            self.example_size = examples.largest
 
     def __len__(self) -> int:
         return len(self.examples)

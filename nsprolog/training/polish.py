@@ -21,6 +21,7 @@ _STEPS, _STARTS = 200, 48
 # Each start is tried on a sample, and briefly. Only the best goes on with all the examples.
 _SAMPLE, _TRIAL_STEPS = 256, 50
 _SPREAD = 0.8
+_ELEMENTS_AT_ONCE = 1_000_000
 # Noise leaves no exact fit to recognise, so the search also ends when this many starts agree.
 _AGREEING, _SAME_LOSS, _EXACT = 8, 1e-3, 1e-10
 
@@ -48,6 +49,8 @@ class Polish:
         plain = not (objective.has_networks or semiring.soft_laws)
         self.by_residuals = plain and few and learns_semiring and objective.squared
         only_weights = plain and all(name.startswith("weights.") for name in parameters)
+        if only_weights:  # each call costs as much for every parameter, so calls should be few
+            self.chunk = max(self.chunk, _ELEMENTS_AT_ONCE // objective.example_size)
         self.starts = settings.starts or (_STARTS if self.by_residuals else 1)
         steps = _STEPS if self.by_residuals or only_weights or self.starts > 1 else 0
         self.steps = steps if settings.polish is None else settings.polish
@@ -70,6 +73,8 @@ class Polish:
         with evaluation_mode(self.objective), np.errstate(all="ignore"):
             before, stopped = self._measure(everything, backward=True)[1], self._point()
             unused = {name for name, value in self.parameters.items() if value.grad is None}
+            has_slope = [torch.full_like(x, n not in unused) for n, x in self.parameters.items()]
+            self._used = _vector(has_slope).nonzero()[0]
             with _in_float64(self.objective) if ours else nullcontext():
                 best = stopped
                 if self.starts > 1:
@@ -102,11 +107,18 @@ class Polish:
             parts = [self.objective.scores(part).targets for part in chunks(sample, self.chunk)]
             exact = _EXACT * torch.cat(parts).square().mean().item()
         best, lowest, agreeing = starts[0], math.inf, 0
+        # Too few examples to settle the numbers have no rare fit to find, only slopes without end.
+        is_open = len(sample) < len(self._used)
         for number, start in enumerate(starts, 1):
             on_start(number)
             self._fit(start, sample, min(self.steps, _TRIAL_STEPS), tolerance=1e-4)
             value = self._measure(sample)[1]
-            if math.isfinite(value) and math.isclose(value, lowest, rel_tol=_SAME_LOSS):
+            if (
+                math.isfinite(value)
+                and math.isclose(value, lowest, rel_tol=_SAME_LOSS)
+                or is_open
+                and lowest < value < math.inf
+            ):
                 agreeing += 1
             elif value < lowest:
                 best, lowest, agreeing = self._point(), value, 1
@@ -127,7 +139,17 @@ class Polish:
         def jacobian(shift: np.ndarray) -> np.ndarray:
             # By differences: the kernels have no forward mode, and the examples outnumber the rest.
             precision = max(torch.finfo(value.dtype).eps for value in self.parameters.values())
-            return approx_fprime(shift, residuals, precision**0.5).reshape(-1, len(shift))
+
+            def along(used: np.ndarray) -> np.ndarray:
+                moved = shift.copy()
+                moved[self._used] = used
+                return residuals(moved)
+
+            slopes = approx_fprime(shift[self._used], along, precision**0.5)
+            slopes = slopes.reshape(-1, len(self._used))
+            columns = np.zeros((len(slopes), len(shift)))
+            columns[:, self._used] = slopes
+            return columns
 
         def value_and_gradient(shift: np.ndarray) -> tuple[float, np.ndarray]:
             self._move(start + shift)
@@ -173,12 +195,13 @@ class Polish:
 
     def _move(self, point: np.ndarray) -> None:
         parts = torch.from_numpy(point).split([p.numel() for p in self.parameters.values()])
-        for parameter, part in zip(self.parameters.values(), parts):
-            parameter.detach().copy_(part.view(parameter.shape).to(parameter.dtype))
+        with torch.no_grad():
+            for parameter, part in zip(self.parameters.values(), parts):
+                parameter.copy_(part if parameter.dim() == 1 else part.view(parameter.shape))
 
 
 def _vector(tensors: Sequence[Tensor]) -> np.ndarray:
-    return torch.cat([part.detach().cpu().double().flatten() for part in tensors]).numpy()
+    return np.concatenate([part.numpy(force=True) for part in tensors], None, dtype=np.float64)
 
 
 @contextmanager

@@ -75,7 +75,7 @@ def test_a_layer_equals_enumeration(x, p):
 @pytest.mark.parametrize("semiring, p", [("probability", 1), ("pnorm(p=2)", 2)])
 @pytest.mark.parametrize("worth_a_call", [0, 10**9])
 def test_different_goals_share_one_call(x, semiring, p, worth_a_call, monkeypatch):
-    monkeypatch.setattr("nsprolog.model.batches._WORTH_A_CALL", worth_a_call)
+    monkeypatch.setattr("nsprolog.model.mixtures._WORTH_A_CALL", worth_a_call)
     model = sums(x, semiring)
     examples = [([0], 1), ([1, 2], 2), ([3, 3], 2), ([4, 0, 4], 3), ([5, 6], 2), ([7], 0)]
     examples += [([n, n + 1, n + 2], n) for n in range(6)]

@@ -155,3 +155,25 @@ def test_python_predicates_bypass_the_disk_cache(tmp_path):
         program = Program.from_string("0.5::a. q :- a, check.")
         program.theory.add_foreign("check", 0, lambda args, holds=holds: [()] * holds)
         assert Model(program, cache=tmp_path)(["q"]).item() == holds / 2
+
+
+def test_a_batch_that_comes_again_reads_its_own_tensors():
+    text = "nn(identity, [X]) :: on(X). both(X, Y) :- on(X), on(Y)."
+    model, rng = Model(Program.from_string(text)), torch.Generator().manual_seed(0)
+    for x, y, z in torch.rand(4, 3, generator=rng):
+        goals = [Goal("on(X)", inputs={"X": x}), Goal("both(X, Y)", inputs={"X": y, "Y": z})]
+        assert model(goals).tolist() == pytest.approx([x, y * z])
+
+
+def test_texts_with_one_outline_get_the_shapes_of_their_own_integers():
+    rules = "q(X, Y) :- f(X), f(Y), f(2). r(X, Y) :- f(X), X < Y."
+    pairs = [(1, 3), (4, 4), (2, 5), (6, 7), (7, 2), (2, 2)]
+    agree(BASE + rules, [f"{name}({x}, {y})" for x, y in pairs for name in "qr"])
+
+
+def test_solving_keeps_every_digit_of_p():
+    model = Model(Program.from_string("0.3::a. 0.6::b. q :- a. q :- b."), semiring="pnorm").double()
+    model.semiring.log_scale.data.fill_(0.123456789)
+    p = model.semiring.p.item()
+    expected = sum(weight**p for weight in (0.3 * 0.6, 0.3 * 0.4, 0.7 * 0.6)) ** (1 / p)
+    assert model.solve(["q"])["q"] == pytest.approx(expected, rel=1e-13)

@@ -9,7 +9,7 @@ therefore changes nothing in the ground program but its name.
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeAlias
 
 from nsprolog.errors import Source
 from nsprolog.ground.clauses import Clause
@@ -70,6 +70,9 @@ class Cell:
         return cell
 
 
+Symbols: TypeAlias = list[tuple[Any, Cell | None]]
+
+
 class ConstantAnalysis:
     """The cells of the clauses that the goals so far can reach."""
 
@@ -84,12 +87,12 @@ class ConstantAnalysis:
         for goal in evidence:
             self._walk(goal, None, {})
 
-    def scan(self, goals: Iterable[Term]) -> list[tuple[Any, Cell | None]]:
-        """The goals' symbols in prefix order, with a cell for each constant that may be swapped.
+    def scan(self, goals: Iterable[Term]) -> Symbols:
+        """The goals' symbols in prefix order, with a cell for each constant.
 
         A compound's symbol is its name and arity. Equal constants in different cells never meet.
         """
-        symbols: list[tuple[Any, Cell | None]] = []
+        symbols: Symbols = []
         names: dict[Var, Cell] = {}
         for goal in goals:
             self._walk(goal, None, names, symbols)
@@ -100,12 +103,17 @@ class ConstantAnalysis:
             else:
                 for clause in self._definitions.clauses(self._unread.pop()):
                     self._read(clause)
-        for place, (symbol, cell) in enumerate(symbols):
+        return symbols
+
+    def swappable(self, symbols: Symbols) -> dict[int, tuple[Any, Cell]]:
+        """By their places, those of some scanned constants that placeholders may stand for."""
+        found = {}
+        for place, (symbol, cell) in enumerate(() if self._blind else symbols):
             if cell is not None:
                 cell = cell.find()
-                kept = self._blind or cell.level or symbol in cell.constants or symbol == NIL
-                symbols[place] = symbol, None if kept else cell
-        return symbols
+                if not (cell.level or symbol in cell.constants or symbol == NIL):
+                    found[place] = symbol, cell
+        return found
 
     def _read(self, clause: Clause) -> None:
         names: dict[Var, Cell] = {}
@@ -132,7 +140,7 @@ class ConstantAnalysis:
         term: Term,
         cell: Cell | None,
         names: dict[Var, Cell],
-        symbols: list[tuple[Any, Cell | None]] | None = None,
+        symbols: Symbols | None = None,
     ) -> None:
         """Put a term in a cell, or take it as a goal if there is none."""
         pending = [(term, cell)]
@@ -230,7 +238,7 @@ class ConstantAnalysis:
                 if part.level < cell.level:
                     pending += self._raise(part, cell.level)
 
-    def _escape_constants(self, symbols: list[tuple[Any, Cell | None]]) -> bool:
+    def _escape_constants(self, symbols: Symbols) -> bool:
         """Whether a goal's own atoms, which no cell records, let builtins call more predicates."""
         for symbol, cell in symbols:
             if type(symbol) is str and cell is not None and cell.find().level == _WHOLE:

@@ -1,5 +1,6 @@
 """The paper's p-norm semiring."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from nsprolog.semirings.base import Reduction, Semiring, Standard
 from nsprolog.semirings.fixed.scalar import MAX_POWER, checked_power
 from nsprolog.semirings.learnable.options import check_integer
 from nsprolog.semirings.numerics import (
+    decimals,
     log_power,
     log_sum,
     log_sum_segments,
@@ -113,12 +115,17 @@ class PNorm(Semiring):
             self._inputs = before
 
     @property
+    def powers(self) -> list[float]:
+        """p as plain numbers within its limits, with all their digits."""
+        limited = (min(max(abs(p), 1 / MAX_POWER), MAX_POWER) for p in decimals(self.p))
+        return list(map(math.copysign, limited, self.p.tolist()))
+
+    @property
     def spec(self) -> str | None:  # type: ignore[override]
         """The text for this semiring with its current p."""
         if self.network is not None or type(self) is not PNorm:
             return None
-        p = self.p.abs().clamp(1 / MAX_POWER, MAX_POWER).copysign(self.p)
-        powers = [show(Real(f"{power:.7g}")) for power in p.tolist()]
+        powers = [show(Real(f"{power:.7g}")) for power in self.powers]
         if len(set(powers)) > 1:
             return f"pnorm(p=[{', '.join(powers)}])"
         return f"pnorm(p={powers[0]}, dim={self.dim})".replace(", dim=1)", ")")

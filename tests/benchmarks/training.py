@@ -1,6 +1,7 @@
 """Training speed beside the bare network, DeepProbLog and DeepLog.
 
     python -m tests.benchmarks.training [sums] [goals] [peers] [trainer] [startup]
+    python -m tests.benchmarks.training [semirings] [examples] [calls]
 
 Times are CPU seconds on one thread, child processes included, except where marked as wall time.
 Inputs are noise, since speed does not depend on them.
@@ -22,7 +23,8 @@ import torch
 from torch import nn
 
 from nsprolog import Model, Program
-from nsprolog.training import train
+from nsprolog.model import Logits
+from nsprolog.training import evaluate, train
 
 BATCH = 32
 SUMS = """
@@ -50,6 +52,17 @@ step(minus, D, Sum, Last, Sum2, Last2) :- Sum2 is Sum + Last, Last2 is 0 - D.
 step(times, D, Sum, Last, Sum, Last2) :- Last2 is Last * D.
 step(over, D, Sum, Last, Sum, Last2) :- D > 0, Last2 is Last / D.
 formula([Img|Rest], Result) :- digit(Img, D), fold(Rest, 0, D, V), abs(V - Result) < 0.0001.
+"""
+DIGIT_SUM = """
+nn(net, [X], D, [0,1,2,3,4,5,6,7,8,9]) :: digit(X, D).
+total([], 0).
+total([X|Xs], S) :- digit(X, D), total(Xs, R), S is D + R.
+"""
+FAMILIES = ["probability", "pnorm", "learned(pnorm)", "algebra(dim=4)", "flow", "deepset"]
+RATINGS = """
+t(_, U)::keen(U).  t(_, I)::good(I).  t(_)::noise.
+likes(U, I) :- keen(U), good(I).
+likes(_, _) :- noise.
 """
 
 
@@ -133,6 +146,61 @@ def sums(digits, semiring, rounds):
     print(f"{digits}-digit sums, {semiring}: first step {first:.2f} s; " + ", ".join(shares))
 
 
+def semiring_step(spec, data, totals):
+    names = [f"X{place}" for place in range(len(data))]
+    model = Model(Program.from_string(DIGIT_SUM), {"net": Logits(nn.Linear(16, 10))}, spec)
+    layer, nll = model.layer(f"total([{','.join(names)}],S)", names), nn.functional.nll_loss
+    return stepper([model], lambda: nll(layer.log_prob(*data), totals) + model.law_loss())
+
+
+def semirings(digits, rounds=5, run=6):
+    """A step in each family on a sum of digits, with a network so small that it hardly counts."""
+    data, totals = torch.randn(digits, BATCH, 16), torch.randint(10, (digits, BATCH)).sum(0)
+    steps = {spec: semiring_step(spec, data, totals) for spec in FAMILIES}
+    seconds = {spec: [] for spec in steps}
+    for _ in range(rounds):
+        for spec, step in steps.items():
+            seconds[spec] += [timed(step)[0] for _ in range(run)][1:]
+    medians = {spec: statistics.median(times) for spec, times in seconds.items()}
+    parts = [f"{k} {1e3 * t:.1f} ms ({t / medians[FAMILIES[0]]:.1f}x)" for k, t in medians.items()]
+    print(f"a step on the sum of {digits} digits: {', '.join(parts)}")
+
+
+def calls(title, text, networks, images, examples, open_goals):
+    """Each call of a new model once, in the order in which they build on each other."""
+    goals = [example if isinstance(example, str) else example[0] for example in examples]
+
+    def new():
+        return Model(Program.from_string(text), networks, tensors={"x": images})
+
+    model = new()
+    actions = {
+        "prepare": lambda: model.prepare(goals),
+        "log_prob": lambda: model.log_prob(goals).nan_to_num(0, 0, 0).mean().backward(),
+        "distributions": torch.no_grad()(lambda: model.distributions(open_goals)),
+        "16 best": lambda: model.best(open_goals[:16]),
+        "16 solved": lambda: model.solve(goals[:16]),
+        "evaluate": lambda: evaluate(model, examples),
+        "train": lambda: train(new(), examples, epochs=2, progress=False),
+    }
+    parts = [f"{name} {timed(action)[0]:.2f} s" for name, action in actions.items()]
+    print(f"{title}, {len(goals)} examples: {', '.join(parts)}")
+
+
+def all_calls(rng):
+    for digits, count in (2, 64), (30, 2000):
+        rows = [range(start, start + digits) for start in range(count)]
+        goal = f"total([{','.join(['{}'] * digits)}],"
+        examples = [written(f"{goal}{rng.randrange(9 * digits)})", row) for row in rows]
+        open_goals = [written(f"{goal}S)", row) for row in rows]
+        networks, images = {"net": Logits(nn.Linear(16, 10))}, torch.randn(count + digits, 16)
+        calls(f"sums of {digits} digits", DIGIT_SUM, networks, images, examples, open_goals)
+    for users, count in (10, 64), (2000, 6000):
+        goals = [f"likes(u{rng.randrange(users)},i{rng.randrange(users)})" for _ in range(count)]
+        examples = [(goal, rng.random() < 0.7) for goal in goals]
+        calls(f"ratings of {users} users", RATINGS, {}, None, examples, goals)
+
+
 def trainer(passes, count=4096):
     """`train` on goals as text, all its preparation included, beside a loop over a layer."""
     text, make_networks, images, examples = sum_task(1, count, random.Random(0))
@@ -177,6 +245,25 @@ def formula_task(length, count, rng):
         examples.append((goal, range(number * length, (number + 1) * length)))
     images = torch.randn(count * length, 1, 28, 28)
     return FORMULAS, lambda: {"net": lenet(), "signs": lenet(4)}, images, examples
+
+
+def published_tasks(count, rng):
+    """DeepProbLog's own programs, unchanged."""
+    from tests.deepproblog_peer import EXAMPLES
+
+    _, _, images, formulas = formula_task(5, count, rng)
+    formulas = [(goal.replace("formula", "expression"), rows) for goal, rows in formulas]
+    text = (EXAMPLES / "HWF/model.pl").read_text()
+    tasks = {
+        "HWF of length 5": (text, lambda: {"net1": lenet(), "net2": lenet(4)}, images, formulas)
+    }
+    sorts = [
+        (goal.replace("sorted", "forth_sort"), ()) for goal, _ in sorting_task(6, count, rng)[3]
+    ]
+    for name in "compare", "quicksort":
+        text = (EXAMPLES / f"Forth/Sort/{name}.pl").read_text()
+        tasks[f"Forth {name} of length 6"] = text, lambda: {"swap_net": Comparison()}, None, sorts
+    return tasks
 
 
 def sum_task(digits, count, rng):
@@ -250,12 +337,25 @@ def deeplog(command):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "parts", nargs="*", help="sums, goals, peers (goals with DeepProbLog), trainer, startup"
+        "parts",
+        nargs="*",
+        help="sums, goals, peers (goals with DeepProbLog), trainer, startup, "
+        "semirings, examples (DeepProbLog's programs), calls",
     )
     parser.add_argument("--deeplog", help="a command that takes DIGITS STEPS and prints JSON")
     parser.add_argument("--only", default="", help="of the goals, those with this in their title")
+    parser.add_argument("--count", type=int, default=256, help="the number of examples")
+    parser.add_argument("--peer", action="store_true", help="the examples in DeepProbLog too")
     options = parser.parse_args(arguments)
-    parts = options.parts or ["sums", "peers", "trainer", "startup"]
+    parts = options.parts or [
+        "sums",
+        "peers",
+        "examples",
+        "semirings",
+        "calls",
+        "trainer",
+        "startup",
+    ]
     torch.set_num_threads(1)
     torch.manual_seed(0)
     warm = Model(Program.from_string("t(_)::a. t(_)::b. q :- a. q :- b."))
@@ -277,6 +377,17 @@ def main(arguments=None):
             if options.only in title:
                 own_goals(title, task, with_peer)
                 gc.collect()
+    if "examples" in parts:
+        rng = random.Random(0)
+        tasks = {"formulas of length 5": formula_task(5, options.count, rng)}
+        for title, task in (tasks | published_tasks(options.count, rng)).items():
+            if options.only in title:
+                own_goals(title, task, options.peer)
+    if "semirings" in parts:
+        for digits in 2, 15:
+            semirings(digits)
+    if "calls" in parts:
+        all_calls(random.Random(0))
     if "trainer" in parts:
         trainer(3)
         trainer(5)

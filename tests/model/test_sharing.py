@@ -162,7 +162,7 @@ def test_a_batch_that_comes_again_reads_its_own_tensors():
     model, rng = Model(Program.from_string(text)), torch.Generator().manual_seed(0)
     for x, y, z in torch.rand(4, 3, generator=rng):
         goals = [Goal("on(X)", inputs={"X": x}), Goal("both(X, Y)", inputs={"X": y, "Y": z})]
-        assert model(goals).tolist() == pytest.approx([x, y * z])
+        assert model(goals).tolist() == pytest.approx([x.item(), (y * z).item()])
 
 
 def test_texts_with_one_outline_get_the_shapes_of_their_own_integers():

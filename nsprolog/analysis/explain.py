@@ -7,21 +7,18 @@ from typing import Any, NamedTuple
 
 from nsprolog.analysis.distribution import Distribution
 from nsprolog.analysis.names import head_names
+from nsprolog.analysis.parts import in_parts
 from nsprolog.analysis.ranking import Ranker
 from nsprolog.analysis.trees import Narrator, Step, place_of, tree_lines
 from nsprolog.analysis.worlds import probability_of, show_probability
 from nsprolog.errors import SemiringError, check_count
-from nsprolog.ground.formula import Choice, Formula
-from nsprolog.ground.grounder import Answer
+from nsprolog.ground.formula import Choice
 from nsprolog.ground.relevance import reached_choices
-from nsprolog.inference.answering import Inquiry, compile_question
-from nsprolog.inference.questions import Compiled
+from nsprolog.inference.answering import Inquiry
 from nsprolog.io.display import show_value
 from nsprolog.syntax.printer import show
 
 _ROUNDING = 1e-13
-_FEW_ANSWERS, _FEW_ELEMENTS = 8, 200
-_ELEMENTS_PER_LITERAL = 20  # compiling a literal takes about as long as a pass over so many
 
 
 class Proof(NamedTuple):
@@ -111,16 +108,11 @@ def _known_weights(
 
 
 def _influences(inquiry: Inquiry, top: int) -> dict[str, list[Influence]]:
-    """A gradient takes a pass over its circuit, so an answer with few rules gets one of its own."""
-    question, whole = inquiry.question, inquiry.compiled
-    weights = _known_weights(inquiry, whole.numbers, question.formula.choices)
-    names = dict(zip(whole.numbers, head_names(inquiry.grounder, whole.numbers)))
-    most = (whole.circuit.element_count - _FEW_ELEMENTS) // _ELEMENTS_PER_LITERAL
-    most = most if inquiry.labelling.has_laws and len(question.answers) > _FEW_ANSWERS else 0
+    question, every = inquiry.question, inquiry.compiled.numbers
+    weights = _known_weights(inquiry, every, question.formula.choices)
+    names = dict(zip(every, head_names(inquiry.grounder, every)))
     found: dict[str, list[Influence]] = {}
-
-    def add(answers: list[Answer], compiled: Compiled) -> None:
-        circuit, choices, _, numbers = compiled
+    for answers, (circuit, choices, _, numbers) in in_parts(inquiry):
         for answer, gradient in zip(answers, inquiry.labelling.gradients(circuit, choices)):
             inquiry.budget.check("taking gradients")
             heads = [(g, c, head) for c, row in gradient.items() for head, g in enumerate(row) if g]
@@ -135,32 +127,7 @@ def _influences(inquiry: Inquiry, top: int) -> dict[str, list[Influence]]:
                 for slope, c, head in strongest
                 if abs(slope) > _ROUNDING * abs(strongest[0][0])
             ]
-
-    def compiled(answers: list[Answer]) -> Compiled:
-        asked = question._replace(answers=answers)
-        return compile_question(asked, inquiry.labelling, inquiry.budget)
-
-    observed, others = [each.literal for each in question.observations], []
-    for answer in question.answers:
-        if _has_few_literals(question.formula, [answer.literal, *observed], most):
-            add([answer], compiled([answer]))
-        else:
-            others.append(answer)
-    if others:
-        add(others, compiled(others) if found else whole)
     return found
-
-
-def _has_few_literals(formula: Formula, roots: list[int], most: int) -> bool:
-    """Whether the bodies below `roots` have fewer than `most`. It looks at no more than that."""
-    pending, seen = list(roots), set()
-    while pending and most > 0:
-        if (node := abs(pending.pop())) not in seen:
-            seen.add(node)
-            for body in bodies if isinstance(bodies := formula.nodes[node], list) else ():
-                pending += body
-                most -= len(body)
-    return most > 0
 
 
 def _proofs(inquiry: Inquiry, top: int) -> dict[str, tuple[list[Proof], bool]]:

@@ -50,6 +50,13 @@ class Possibilities:
         except _TooLarge:
             return worlds, worlds
 
+    def union(self, first: int, second: int) -> int:
+        """A set that holds both of these."""
+        try:
+            return -self._both(-first, -second)
+        except _TooLarge:
+            return TRUE
+
     def _define(self, component: list[int]) -> None:
         nodes, of = self._formula.nodes, self._of
         if isinstance(outcome := nodes[component[0]], Outcome):

@@ -198,6 +198,15 @@ def test_a_search_that_is_cut_short_says_so():
     assert not why.is_exact and "cut short" in str(why)
 
 
+def test_an_influence_among_many_follows_the_evidence_that_is_tied_to_it():
+    source = "0.5::a(_). 0.5::b(_). 0.5::c(_). seen(I) :- a(I) ; b(I). also(I) :- b(I) ; c(I).\n"
+    each = "query(a({0})). evidence(seen({0})). evidence(also({0}))."
+    explained = Program.from_string(source + " ".join(map(each.format, range(60)))).explain()
+    for at in range(60):  # the value is a (b + (1 - b) c) / (b + (1 - b) a c)
+        slopes = {x.choice: x.gradient for x in explained[f"a({at})"].influences}
+        assert slopes == pytest.approx({f"a({at})": 0.96, f"b({at})": -0.32, f"c({at})": 0.16})
+
+
 def test_each_of_many_answers_has_its_own_influences():
     count = 120
     source = "".join(f"0.5::a({at}). query(q({at})). " for at in range(count))

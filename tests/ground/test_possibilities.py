@@ -30,12 +30,15 @@ def test_many_solutions_over_few_choices_give_few_lists():
     program = Program.from_string("""0.5::a(0). 0.5::a(1). 0.5::a(2).
         bad(X) :- I is X mod 3, a(I). bad(X) :- X mod 2 =:= 0, a(0), \\+ a(1).
         item(X) :- between(1, 60, X), \\+ bad(X).
-        q(N) :- findall(X, item(X), L), length(L, N).""")
-    expected = Counter()
+        q(N) :- findall(X, item(X), L), length(L, N).
+        total(N) :- aggregate_all(sum(X * X), item(X), N).""")
+    expected, totals = Counter(), Counter()
     for a in itertools.product([False, True], repeat=3):
-        bad = sum(a[x % 3] or (x % 2 == 0 and a[0] and not a[1]) for x in range(1, 61))
-        expected[f"q({60 - bad})"] += 1 / 8
+        items = [x for x in range(1, 61) if not (a[x % 3] or (x % 2 == 0 and a[0] and not a[1]))]
+        expected[f"q({len(items)})"] += 1 / 8
+        totals[f"total({sum(x * x for x in items)})"] += 1 / 8
     assert program.solve(queries=["q(_)"]) == pytest.approx(expected)
+    assert program.solve(queries=["total(_)"]) == pytest.approx(totals)
 
 
 def test_nested_conditions_give_only_prefixes():

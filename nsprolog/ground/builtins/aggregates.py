@@ -10,12 +10,13 @@ from nsprolog.ground.builtins.collect import (
     as_set,
     by_group,
     each_list,
+    possibilities_for,
     with_answers,
     with_proofs,
 )
 from nsprolog.ground.builtins.kinds import builtins
 from nsprolog.ground.faults import Thrown, callable_parts, out_of_domain
-from nsprolog.ground.formula import FALSE, TRUE, Body, Formula
+from nsprolog.ground.formula import FALSE, TRUE, Body, Formula, Outcome
 from nsprolog.ground.machine import Site, Step
 from nsprolog.ground.solver import Solver
 from nsprolog.ground.unify import unify
@@ -36,14 +37,29 @@ def _sums(solver: Solver, terms: list[tuple[Number, int]], wanted: Term) -> dict
     most = sum(amount for amount, _ in terms if amount > 0)
     least = sum(amount for amount, _ in terms if amount < 0)
     totals: dict[Term, int] = {0: TRUE}
+    # Over few choices, most totals are reached in no world.
+    literals, worlds = {literal for _, literal in terms}, dict(totals)
+    nodes = (formula.nodes[node] for node, *_ in formula.components(literals))
+    is_tied = 2 * len({x.choice for x in nodes if isinstance(x, Outcome)}) < len(literals)
+    possibilities = possibilities_for(solver, set(zip(literals))) if is_tied else None
     for amount, literal in terms:
         most, least = (most - amount, least) if amount > 0 else (most, least - amount)
         ways: dict[Term, list[Body]] = {}
+        earlier, worlds = worlds, {}
         for total, reached in totals.items():
-            before = evaluate(total)
-            for after, needed in ((before, -literal), (before + amount, literal)):
-                if needed != FALSE and (not exact or least <= evaluate(wanted) - after <= most):
-                    ways.setdefault(as_term(after), []).append(_both(reached, needed))
+            before, holds, fails = evaluate(total), literal, -literal
+            if possibilities:
+                holds, fails = possibilities.split(earlier[total], (literal,))
+            for after, needed, where in (
+                (before, -literal, fails),
+                (before + amount, literal, holds),
+            ):
+                if FALSE in (needed, where):
+                    continue
+                if not exact or least <= evaluate(wanted) - after <= most:
+                    ways.setdefault(term := as_term(after), []).append(_both(reached, needed))
+                    if possibilities:
+                        worlds[term] = possibilities.union(worlds.get(term, FALSE), where)
         totals = {total: formula.define(bodies) for total, bodies in ways.items()}
         solver.check_growth()
     return totals

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from nsprolog.ground import tabling
 from nsprolog.ground.builtins.kinds import builtins
@@ -35,6 +35,9 @@ from nsprolog.syntax.terms import (
     substitute,
     variables,
 )
+
+if TYPE_CHECKING:
+    from nsprolog.ground.possibilities import Possibilities
 
 # Instances of a template, each with the condition under which it is a solution.
 Solutions: TypeAlias = list[tuple[Term, Body]]
@@ -82,6 +85,18 @@ def with_answers(
     return solver.call(goal, tabling.add_answer, TABLED, site.module)
 
 
+def possibilities_for(solver: Solver, conds: set[Body]) -> "Possibilities | None":
+    """What tells which of some conditions can hold together, unless they are few or plain."""
+    nodes = solver.formula.nodes
+    is_plain = (len(cond) == 1 and type(nodes[abs(x)]) is Outcome for cond in conds for x in cond)
+    if len(conds) <= _FEW_CONDITIONS or all(is_plain):
+        return None
+    from nsprolog.ground.possibilities import Possibilities
+
+    answers = (answer for table in solver.incomplete for answer in table.answers)
+    return Possibilities(solver.formula, {literal for _, literal, _ in answers if literal != TRUE})
+
+
 class _Worlds:
     """Splits the worlds by which solutions they have, skipping splits seen to be empty."""
 
@@ -95,18 +110,8 @@ class _Worlds:
         self.assumed: dict[int, None] = {}
         self.picked: dict[int, int] = {}  # for a choice, the node of the outcome that is assumed
         self.refusals: dict[Body, int] = {}
-        self.possible, self.possibilities = TRUE, None
-        conds, nodes = {cond for _, cond in solutions}, solver.formula.nodes
-        if len(conds) > _FEW_CONDITIONS and any(
-            len(cond) > 1 or type(nodes[abs(literal)]) is not Outcome
-            for cond in conds
-            for literal in cond
-        ):
-            from nsprolog.ground.possibilities import Possibilities
-
-            answers = (answer for table in solver.incomplete for answer in table.answers)
-            unfinished = {literal for _, literal, _ in answers if literal != TRUE}
-            self.possibilities = Possibilities(solver.formula, unfinished)
+        self.possible = TRUE
+        self.possibilities = possibilities_for(solver, {cond for _, cond in solutions})
 
     def _holds(self, literal: int) -> bool | None:
         if literal in self.assumed or -literal in self.assumed:

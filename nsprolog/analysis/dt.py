@@ -12,7 +12,7 @@ from nsprolog.analysis.search.climbing import Climber
 from nsprolog.errors import Error, ProgramError
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import Outcome
-from nsprolog.ground.grounder import Answer, Observation
+from nsprolog.ground.grounder import Answer
 from nsprolog.ground.relevance import reached_choices
 from nsprolog.ground.unify import unifiable
 from nsprolog.ground.weights import Decision, ground_weight
@@ -21,6 +21,7 @@ from nsprolog.inference.indicators import copied, with_indicators
 from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Question
 from nsprolog.io.display import show_value, show_values
+from nsprolog.limits import collection_paused
 from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Var, arguments, struct
 
@@ -68,7 +69,7 @@ def best_strategy(inquiry: Inquiry) -> Strategy:
     inquiry = copy(inquiry)
     inquiry.labelling = copy(inquiry.labelling)
     inquiry.labelling.mode = Mode()
-    with inquiry.budget.stage("searching"):
+    with inquiry.budget.stage("searching"), collection_paused():
         if accuracy is None:
             picks = _exact_picks(inquiry, question, gains, cases)
         else:
@@ -81,8 +82,10 @@ def best_strategy(inquiry: Inquiry) -> Strategy:
             if len(choices) > _FEW_CHOICES:
                 utility, error = climber.estimate(picks)
                 return Strategy(_named(inquiry, picks), utility, False, error)
-        taken = [cases[number][outcome] for number, outcome in picks.items()]
-        utility = _expected_utility(inquiry, question, gains, taken)
+        for number, outcome in picks.items():
+            for node in set(map(abs, cases[number])):
+                question.formula.nodes[node] = [()] * (node == cases[number][outcome])
+        utility = _expected_utility(inquiry, question, gains)
     return Strategy(_named(inquiry, picks), utility, accuracy is None)
 
 
@@ -144,11 +147,7 @@ def _exact_picks(
     return dict(zip(cases, outcomes))
 
 
-def _expected_utility(
-    inquiry: Inquiry, question: Question, gains: dict[int, float], taken: list[int]
-) -> float:
-    decided = [Observation("decision", True, literal, None) for literal in taken]
-    question = question._replace(observations=question.observations + decided)
+def _expected_utility(inquiry: Inquiry, question: Question, gains: dict[int, float]) -> float:
     asked = question._replace(answers=[Answer("true", literal) for literal in gains])
     distribution = Distribution(inquiry, asked, inquiry.grounder, power_of(inquiry, "dt"))
     logs = distribution.log_marginals(list(gains))

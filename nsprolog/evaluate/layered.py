@@ -86,7 +86,7 @@ def kept_in_range(circuit: Circuit, semiring: Semiring, labels: Tensor, outputs:
     """The conditioned roots, from the semiring's `wide` form if `outputs` have run out of range."""
     if (wide := semiring.wide) is None:
         return conditioned(circuit, semiring, outputs), None
-    if in_range(circuit, outputs.detach().abs().amax(-1)):
+    if in_range(circuit, outputs.detach().abs().sum(-1)):
         with suppress(ZeroEvidence):  # the evidence may only be too lopsided for this form
             return conditioned(circuit, semiring, outputs), None
     form = wide(semiring)

@@ -1,6 +1,7 @@
 """The evaluator for `Decomposed` semirings on the CPU: their traced operations, gate by gate."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,10 @@ def _plan(circuit: Circuit, slots: int) -> _Plan:
     return _Plan(arrays, nodes, outputs, bool(reads.min() < FIRST_LABEL))
 
 
+def _form(semiring: Decomposed) -> tuple[bool, bool]:
+    return semiring.adds_logs, semiring.convolves
+
+
 def _state(bound: Bound, semiring: Decomposed, span: int) -> tuple[Any, ...]:
     spare = aligned_empty(1 + semiring.latent_dim, TILE)
     return *bound.start(), spare, np.empty((3, TILE // span), np.int64)
@@ -129,7 +134,7 @@ class _Gates(torch.autograd.Function):
             table, values = _table(circuit, width, span)
             table[:leaves, :, :count], table[:leaves, :, count:] = tile, tile[..., :1]
             sums = aligned_empty(len(plan.arrays[-1]) - 1, semiring.latent_dim, TILE)
-            gates.forward(plan.arrays, tapes, semiring.adds_logs, LANES, state, values, sums)
+            gates.forward(plan.arrays, tapes, _form(semiring), LANES, state, values, sums)
             outputs.append(table[plan.outputs, :dim, :count])
             if seen is not None:
                 met.append(table[plan.nodes, :dim, :count])
@@ -155,13 +160,15 @@ class _Gates(torch.autograd.Function):
                     return layered.run(circuit, bound.module(learned), labels)
 
             return None, *differentiable_gradients(gradient, twin, factors, *learned)
-        lone, _, total, share = bound.program.backward
+        tapes = itemgetter(0, 3, 2)(bound.program.backward)  # a term's is that of its share
         state, (_, leaves, width), found = _state(bound, semiring, span), factors.shape, []
         for seeds, (values, sums) in zip(_tiles(gradient, span), ctx.tiles):
             (_, dim, count), (table, adjoints) = seeds.shape, _table(circuit, width, span)
             table.fill(0)
             index = torch.from_numpy(plan.outputs)
             torch.from_numpy(table)[:, :dim, :count].index_add_(0, index, torch.from_numpy(seeds))
-            gates.backward(plan.arrays, (lone, share, total), LANES, state, values, sums, adjoints)
+            gates.backward(
+                plan.arrays, tapes, _form(semiring), LANES, state, values, sums, adjoints
+            )
             found.append(table[:leaves, :, :count])
         return None, _joined(found), *bound.gradients(state[1])

@@ -11,9 +11,10 @@ class Decomposed(Semiring):
     """``a ⊕ b = ρ(φ(a) + φ(b))``, where `phi` leads to latent vectors and `rho` back.
 
     adds_logs: whether latent vectors are held as logarithms.
+    convolves: whether a `term` is the product of two polynomials.
     """
 
-    adds_logs = False
+    adds_logs = convolves = False
 
     @property
     def latent_dim(self) -> int:

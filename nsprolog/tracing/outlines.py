@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-_CONTAINERS = nn.Linear, nn.ModuleList, nn.Sequential, nn.Tanh
+_CONTAINERS = {nn.Linear, nn.ModuleList, nn.Sequential, nn.Tanh}
 _PLAIN = bool, int, float, str, tuple, type(None)
 _UNREAD = {*vars(nn.Module()), "spec", "pace"}
 # They may be the user's, and are called only on their own.
@@ -51,9 +51,11 @@ def outline_of(module: Any, tensors: list[Any]) -> Outline:
         raise Foreign
     if state["_forward_hooks"] or state["_forward_pre_hooks"] or state["_backward_hooks"]:
         raise Foreign
-    settings = tuple([(name, value) for name, value in state.items() if name not in _UNREAD])
-    if not all(isinstance(value, _PLAIN) for _, value in settings):
-        raise Foreign
+    settings = []
+    for name in sorted(state.keys() - _UNREAD):
+        if not isinstance(value := state[name], _PLAIN):
+            raise Foreign
+        settings.append((name, value))
     shapes: list[tuple[str, Any]] = []
     for name, tensor in (*state["_parameters"].items(), *state["_buffers"].items()):
         shapes.append((name, None if tensor is None else tensor.shape))
@@ -65,4 +67,4 @@ def outline_of(module: Any, tensors: list[Any]) -> Outline:
         shapes.append(("pace", ()))
         tensors.append(module.pace)
     parts = [(n, outline_of(m, tensors)) for n, m in state["_modules"].items() if n not in _ENDS]
-    return Outline(kind, settings, tuple(shapes), tuple(parts))
+    return Outline(kind, tuple(settings), tuple(shapes), tuple(parts))

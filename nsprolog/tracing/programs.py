@@ -80,6 +80,9 @@ class Bound:
         epilogue = self.program.epilogue
         self.machine.run_uniform(epilogue, numbers[:, None])
         slopes = numbers[epilogue[1 : 1 + epilogue[0]]]
+        if all(tensor.dtype == torch.float32 for tensor in self.learned):  # spares a call for each
+            with np.errstate(over="ignore"):
+                slopes = slopes.astype(np.float32)
         return [
             torch.from_numpy(slopes[self.traced.spans[at]].reshape(tensor.shape))
             for at, tensor in zip(self._places, self.learned)

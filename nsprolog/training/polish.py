@@ -74,7 +74,7 @@ class Polish:
             before, stopped = self._measure(everything, backward=True)[1], self._point()
             unused = {name for name, value in self.parameters.items() if value.grad is None}
             has_slope = [torch.full_like(x, n not in unused) for n, x in self.parameters.items()]
-            self._used = _vector(has_slope).nonzero()[0]
+            self._used = np.flatnonzero(_vector(has_slope) + (before == math.inf))
             with _in_float64(self.objective) if ours else nullcontext():
                 best = stopped
                 if self.starts > 1:

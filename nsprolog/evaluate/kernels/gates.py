@@ -6,6 +6,7 @@ lanes, several gates of one level run side by side, each in a slot of `span` lan
 plan: the circuit's gate offsets, left and right; its first gate; the gates in running order; and
     the bounds of the groups of them that run together.
 tapes: those of a lone product, of a sum's term, and of its total.
+form: the semiring's `adds_logs` and `convolves`.
 state: the machine's registers and uniform numbers, rows [1 + size, lanes] for a group's own use,
     and room [3, slots] for its gates and their factors.
 """
@@ -18,7 +19,7 @@ import numpy as np
 from nsprolog.circuit import ONE
 from nsprolog.jit import cached_with
 from nsprolog.tracing.floats import exp, larger, log
-from nsprolog.tracing.lanes import magnitude, packed_rows, where
+from nsprolog.tracing.lanes import full, magnitude, packed_rows, where
 from nsprolog.tracing.machine import execute, inlined
 
 _entry = cached_with(
@@ -28,18 +29,21 @@ _entry = cached_with(
 
 @_entry
 def forward(
-    plan: Any, tapes: Any, adds_logs: bool, lanes: Any, state: Any, values: Any, sums: Any
+    plan: Any, tapes: Any, form: Any, lanes: Any, state: Any, values: Any, sums: Any
 ) -> None:
     """Fill in the gates' values, and the latent sums [groups, size, lanes] that they come from."""
     (lone, term, total), (work, numbers, spare, nodes) = tapes, state
     width, size = int(lone[0]), sums.shape[1]
     registers, held = packed_rows(work, 0, lanes), packed_rows(spare, 0, lanes)
+    adds_logs, is_direct = form[0], form[1] and nodes.shape[1] == 1
     for group in range(len(sums)):
         count, most = _open(plan, group, nodes, spare)
         latent, arity = packed_rows(sums[group], 0, lanes), held[0]
         for at in range(size):
             latent[at], held[1 + at] = 0.0, -math.inf
-        for number in range(most):
+        if done := is_direct and most > 1:
+            _convolve(plan, nodes[0, 0], width, packed_rows(values, 0, lanes), latent)
+        for number in range(0 if done else most):
             _load(plan, number, nodes, width, values, work, lanes)
             execute(lone if most == 1 else term, registers, numbers)
             for at in range(size if most > 1 else 0):
@@ -60,7 +64,7 @@ def forward(
 
 @_entry
 def backward(
-    plan: Any, tapes: Any, lanes: Any, state: Any, values: Any, sums: Any, adjoints: Any
+    plan: Any, tapes: Any, form: Any, lanes: Any, state: Any, values: Any, sums: Any, adjoints: Any
 ) -> None:
     """The gradient of `forward`. The term's tape also takes the latent sum."""
     (lone, term, total), (work, numbers, spare, nodes) = tapes, state
@@ -79,6 +83,10 @@ def backward(
             execute(total, registers, numbers)
             for at in range(size):
                 held[1 + at] = registers[total[1 + at]]
+            if form[1] and slots == 1:
+                tables = packed_rows(values, 0, lanes), packed_rows(adjoints, 0, lanes)
+                _convolve_back(plan, nodes[0, 0], width, tables, packed_rows(spare[1:], 0, lanes))
+                continue
             for at in range(size):
                 registers[2 * width + 1 + at] = latent[at]
         tape = lone if most == 1 else term
@@ -89,6 +97,33 @@ def backward(
             execute(tape, registers, numbers)
             _store(tape[1 : 1 + width], nodes[1, :count], adjoints, work, lanes, True)
             _store(tape[1 + width : 1 + 2 * width], nodes[2, :count], adjoints, work, lanes, True)
+
+
+@inlined
+def _convolve(plan: Any, node: int, width: int, values: Any, latent: Any) -> None:
+    """Sum a gate's products of polynomials. Their tape is so short that feeding it costs more."""
+    offsets, left, right, first, _, _ = plan
+    for i in range(width):
+        for j in range(width):
+            total = latent[i + j]
+            for element in range(offsets[node - first], offsets[node - first + 1]):
+                total += values[left[element] * width + i] * values[right[element] * width + j]
+            latent[i + j] = total
+
+
+@inlined
+def _convolve_back(plan: Any, node: int, width: int, tables: Any, seeds: Any) -> None:
+    (offsets, left, right, first, _, _), (values, adjoints) = plan, tables
+    for element in range(offsets[node - first], offsets[node - first + 1]):
+        a, b = left[element] * width, right[element] * width
+        for i in range(width):
+            by_a = by_b = full(values, 0.0)
+            for j in range(width):
+                seed = seeds[i + j]
+                by_a += seed * values[b + j]
+                by_b += seed * values[a + j]
+            adjoints[a + i] += by_a
+            adjoints[b + i] += by_b
 
 
 @inlined

@@ -82,7 +82,7 @@ class Quotient(Decomposed, Paced):
     """
 
     zero, wide = 0.0, _WideQuotient
-    commutes = any_dtype = True
+    commutes = any_dtype = convolves = True
     one: Tensor
     start: Tensor
 

@@ -16,10 +16,11 @@ from nsprolog.ground.weights import needs_tensors, parse_weight
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.labelling import Labelling, ScalarLabelling
 from nsprolog.inference.modes import mode_of
-from nsprolog.inference.questions import Request, Results, request_of
+from nsprolog.inference.questions import Question, Request, Results, request_of
 from nsprolog.limits import Budget, Limits
 from nsprolog.semirings import scalar_semiring
-from nsprolog.semirings.fixed.scalar import ScalarSemiring
+from nsprolog.semirings.fixed.definitions import PROBABILITY
+from nsprolog.semirings.fixed.scalar import FixedScalar, ScalarSemiring
 from nsprolog.syntax.terms import Struct, Term, make_term
 
 if TYPE_CHECKING:
@@ -133,6 +134,16 @@ class Program:
         if not (inquiry.grounder.is_full or inquiry.has_subqueries):
             self._grounder = inquiry.grounder
         return results
+
+    def ask(self, queries: Any = None, evidence: Any = None) -> Question:
+        """Only ground some queries, which needs no networks.
+
+        >>> [answer.term for answer in Program.from_string("0.3::a.").ask(["a"]).answers]
+        ['a']
+        """
+        labelling = ScalarLabelling(FixedScalar(PROBABILITY), mode_of(self.theory))
+        request = request_of(self.theory, queries, evidence)
+        return Inquiry(self.theory, labelling, request, Budget(self.theory.limits)).question
 
     def mpe(self, top: int = 1, **options: Any) -> "list[World]":
         """The `top` most probable worlds given the evidence. Options are as for `inquiry`.

@@ -90,7 +90,7 @@ class _Instances:
             self.output, self.domain = neural.output, neural.domain
         in_heads = {v for term in clause.heads for v in variables(term)}
         in_weights = {v: None for weight in clause.weights for v in _needed(weight)}
-        found = dict.fromkeys(clause.choice_variables()) | in_weights
+        found = instance_variables(clause)
         self.variables = [v for v in found if v is not self.output]
         self.optional = {
             v for v in found if v.name[0] == "_" and v not in in_heads and v not in in_weights
@@ -105,6 +105,22 @@ class _Instances:
 def _instances(clause: Clause) -> _Instances:
     instances = clause.instances = clause.instances or _Instances(clause)
     return instances
+
+
+def instance_variables(clause: Clause) -> list[Var]:
+    """The variables whose values tell a clause's choices apart."""
+    in_weights = (variable for weight in clause.weights for variable in _needed(weight))
+    return list(dict.fromkeys([*clause.choice_variables(), *in_weights]))
+
+
+def instance_choice(machine: Machine, clause: Clause, values: Terms) -> int:
+    """The first node of the choice for ground values of a clause's `instance_variables`."""
+    if not values and clause.body == "true" and all(map(is_fixed, clause.weights)):
+        return ground_choice(machine, clause)
+    if (first := machine.choices.get((clause, values))) is None:
+        named = dict(zip(instance_variables(clause), values))
+        first = machine.choices[clause, values] = _add(machine, clause, named, None)
+    return first
 
 
 class Chooser:

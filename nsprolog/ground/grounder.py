@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 from nsprolog.errors import Error, EvidenceError, LimitError, Position, ProgramError
+from nsprolog.ground.choices import instance_choice
 from nsprolog.ground.clauses import Clause, TableRow, negated
 from nsprolog.ground.database import MustLoad
 from nsprolog.ground.faults import brief
@@ -45,6 +46,8 @@ class Answer(NamedTuple):
 
 
 Shortcut: TypeAlias = Callable[[Term], list[Answer] | None]
+# For a goal whose search is wasteful, another way to its answers, if there is one to try.
+Joins: TypeAlias = Callable[["Grounder", Term], Callable[[], list[Answer] | None] | None]
 
 
 def no_shortcut(goal: Term) -> None:
@@ -96,6 +99,7 @@ class Grounder:
         self.theory, self.kind = theory, kind
         self.budget = budget or Budget(theory.limits)
         self.subquery: Subquery | None = None
+        self.joins: Joins | None = None
         self._solver = kind(theory, self.budget, trace)
         self.formula: Formula = self._solver.formula
         self.trace: Trace | None = self._solver.trace
@@ -113,6 +117,10 @@ class Grounder:
     def steps(self) -> int:
         """Roughly how many steps the last goal took. For a short one it is 0."""
         return self._solver.steps
+
+    def choice(self, clause: Clause, values: Terms) -> int:
+        """The first node of the choice for one ground instance of a clause."""
+        return instance_choice(self._solver, clause, values)
 
     def run_directives(self) -> None:
         """Run the directives that have not run yet, as any goal would first."""
@@ -223,11 +231,30 @@ class Grounder:
         key = variant((goal,), [])[0]
         answers = self._answers.get((key, self.theory.version))
         if answers is None:
-            answers = self._instances(goal, self.theory.user, sentence)
+            answers = self._searched_or_joined(goal, sentence)
             if is_ground(goal):
                 answers = [Answer(goal, answers[0].literal if answers else FALSE, asked=True)]
             self._answers[key, self.theory.version] = answers
         return list(answers)
+
+    def _searched_or_joined(self, goal: Term, sentence: Sentence | None) -> list[Answer]:
+        rescues = []
+
+        def on_waste() -> None:
+            if self.joins and (rescue := self.joins(self, goal)):
+                rescues.append(rescue)
+                raise LimitError("the search gives way to the joins")
+
+        self._solver.on_waste = on_waste if self.trace is None else None
+        try:
+            return self._instances(goal, self.theory.user, sentence)
+        except LimitError:
+            if not rescues:
+                raise
+        finally:
+            self._solver.on_waste = None
+        answers = rescues[0]()
+        return self._instances(goal, self.theory.user, sentence) if answers is None else answers
 
     def _instances(self, goal: Term, module: Module, sentence: Sentence | None) -> list[Answer]:
         found = self._solve(goal, module, sentence, shown=goal)

@@ -35,6 +35,7 @@ CONDITION: Modes = (FIRST, FIRST, FIRST)
 
 _LONGEST_CONDITION = 32
 _STEPS_BETWEEN_CHECKS = 500
+PATIENCE, _STEPS_PER_ANSWER = 400_000, 20
 _SECONDS_BETWEEN_CHECKS = 0.05
 _EXHAUSTED: Any = object()
 
@@ -125,6 +126,7 @@ class Machine(ABC):
         self.site: Site | None = None  # the last goal started in the user's own clauses
         self.size = 0
         self.steps = 0
+        self.on_waste: Callable[[], None] | None = None  # for a long search that keeps little
         self._check_due = 0.0
         # The state of tabling; see tabling.py.
         self.incomplete: list[Any] = []
@@ -230,6 +232,7 @@ class Machine(ABC):
         self.env, self.cond = [None, None, 1, None, TABLED, 0, None], ()
         self.push(iter(_finish, 0))
         self.steps, self.size = 0, -len(self.formula.nodes)  # limits apply to each goal
+        start = self.size
         while True:
             try:
                 for _ in range(_STEPS_BETWEEN_CHECKS):
@@ -241,6 +244,10 @@ class Machine(ABC):
                 step = backtrack
             self.steps += _STEPS_BETWEEN_CHECKS
             self.check_growth()
+            is_wasteful = self.steps >= max(PATIENCE, _STEPS_PER_ANSWER * (self.size - start))
+            if is_wasteful and (on_waste := self.on_waste):
+                self.on_waste = None
+                on_waste()
 
     def culprit(self) -> str:
         """The predicate that is being solved."""

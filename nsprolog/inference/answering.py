@@ -1,7 +1,7 @@
 """The one path from a request to its results: ground, compile, label and evaluate."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,14 @@ from nsprolog.evaluate.scalar import ZeroEvidence
 from nsprolog.ground.faults import brief
 from nsprolog.ground.formula import TRUE
 from nsprolog.ground.grounder import Answer, Grounder, Observation
+from nsprolog.ground.solver import Solver
 from nsprolog.ground.theory import Theory
 from nsprolog.inference.labelling import Labelling
 from nsprolog.inference.questions import Compiled, Question, Request, Results, pose
 from nsprolog.limits import Budget, collection_paused
 from nsprolog.syntax.terms import Term
 
+FACTS_WORTH_JOINING = 1000
 _DEEPEST_SUBQUERY = 30
 _MOST_OBSERVATIONS_NAMED = 20
 _ALWAYS = [Answer("true", TRUE)]
@@ -81,6 +83,7 @@ class Inquiry:
     def lent(self, grounder: Grounder) -> Grounder:
         """A grounder that works under this inquiry's budget, and answers its subqueries."""
         grounder.budget, grounder.subquery = self.budget, self._subquery
+        grounder.joins = _joins if grounder.kind is Solver else None
         return grounder
 
     def _subquery(self, goal: Term, evidence: list[Term]) -> dict[Term, float]:
@@ -96,6 +99,23 @@ class Inquiry:
         inner = Inquiry(self.theory, labelling, request, self.budget, depth=self._depth + 1)
         results = inner.results()
         return {results.terms[text]: value for text, value in results.items()}
+
+
+def _joins(grounder: Grounder, goal: Term) -> Callable[[], list[Answer] | None] | None:
+    """Under worlds, the joins may take a pure goal that reaches many facts."""
+    from nsprolog.proofs.joins.purity import Purity, Unsupported
+
+    purity = Purity(grounder.theory)
+    try:
+        predicate = purity.predicate(goal, grounder.theory.user)
+        purity.has_values(predicate)
+        if purity.fact_count(predicate) < FACTS_WORTH_JOINING:
+            return None
+    except Unsupported:
+        return None
+    from nsprolog.inference.joined_worlds import joined_answers
+
+    return partial(joined_answers, grounder, goal)
 
 
 def compile_question(

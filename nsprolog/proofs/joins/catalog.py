@@ -19,7 +19,6 @@ from nsprolog.proofs.joins.plans import (
     Pattern,
     Plan,
     plans,
-    weight_variables,
 )
 from nsprolog.proofs.joins.purity import Purity, Unsupported, is_fact
 from nsprolog.proofs.joins.sharing import CallSharing
@@ -34,8 +33,6 @@ from nsprolog.syntax.terms import (
     struct,
     substitute,
 )
-
-NO_LABEL = -1
 
 _MOST_KEPT = 3_000_000
 
@@ -57,10 +54,15 @@ class Catalog:
     tables: those that hold for every batch, since they have no values and nothing is hidden.
     """
 
-    def __init__(self, theory: Theory, hidden: Set[Predicate] = frozenset()) -> None:
+    def __init__(
+        self,
+        theory: Theory,
+        hidden: Set[Predicate] = frozenset(),
+        labels: type[LabelCatalog] = LabelCatalog,
+    ) -> None:
         self.theory, self.purity = theory, Purity(theory, hidden)
         self.symbols = Symbols()
-        self.labels = LabelCatalog(self.symbols)
+        self.labels = labels(self.symbols)
         self.tables: dict[tuple[Predicate, Pattern], Any] = {}
         self.sharing = CallSharing(self.purity, self.plans)
         self.budget = Budget(theory.limits)
@@ -82,7 +84,11 @@ class Catalog:
         if (predicate, pattern) not in self._plans:
             rules = [rule for rule in predicate.living() if not is_fact(rule)]
             valued = self.purity.has_values(predicate)
-            found = [plan for rule in rules for plan in plans(rule, pattern, self.purity, valued)]
+            found = [
+                x
+                for rule in rules
+                for x in plans(rule, pattern, self.purity, valued, self.labels.variables)
+            ]
             self._plans[predicate, pattern] = found
         return self._plans[predicate, pattern]
 
@@ -116,18 +122,7 @@ class Catalog:
             facts = list(filter(is_fact, predicate.living()))
             args = [self.symbols.of(column) for column in zip(*(fact.args for fact in facts))]
             args = args if facts else [np.empty(0, np.int32)] * predicate.key[1]
-            labels = np.full(len(facts), NO_LABEL, np.int32)
-            shared: dict[Any, int] = {}
-            for number, fact in enumerate(facts):
-                if weights := fact.weights:
-                    if not (is_number := isinstance(weights[0], float)) and weight_variables(
-                        fact.clause
-                    ):
-                        raise Unsupported
-                    key = (weights, fact.head) if is_number and len(weights) == 1 else fact
-                    if key not in shared:
-                        shared[key] = self.labels.add(fact.clause, fact.head, weights)
-                    labels[number] = shared[key]
+            labels = self.labels.of_facts(facts)
             atoms = Numbering(len(args))
             columns = block([*args, atoms.add(block(args, len(facts))), labels], len(facts))
             self._columns[predicate] = columns, atoms

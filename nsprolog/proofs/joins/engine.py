@@ -17,10 +17,11 @@ from nsprolog.ground.arithmetic import COMPARISONS
 from nsprolog.ground.faults import indicator
 from nsprolog.ground.store import Predicate
 from nsprolog.proofs.graph import Rules
-from nsprolog.proofs.joins.catalog import NO_LABEL, Catalog
+from nsprolog.proofs.joins.catalog import Catalog
 from nsprolog.proofs.joins.frames import Frame
 from nsprolog.proofs.joins.hidden import Hidden
 from nsprolog.proofs.joins.indexes import Column, Groups, Numbering, Places, block, grown
+from nsprolog.proofs.joins.labels import NO_LABEL
 from nsprolog.proofs.joins.plans import (
     CALL,
     EXAMPLE,

@@ -15,6 +15,7 @@ from nsprolog.proofs.joins.batch import Joined, join, pattern_of, unproved
 from nsprolog.proofs.joins.catalog import Catalog
 from nsprolog.proofs.joins.engine import TooLarge
 from nsprolog.proofs.joins.indexes import Column
+from nsprolog.proofs.joins.labels import LabelCatalog
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.syntax.terms import Term
 
@@ -32,9 +33,12 @@ class Joiner:
     """
 
     def __init__(
-        self, theory: Theory, outcome_count: Callable[[Choice], int] | None = None
+        self,
+        theory: Theory,
+        outcome_count: Callable[[Choice], int] | None = None,
+        labels: type[LabelCatalog] = LabelCatalog,
     ) -> None:
-        self._theory, self._outcome_count = theory, outcome_count
+        self._theory, self._outcome_count, self._labels = theory, outcome_count, labels
         self._decoders = ExampleDirectives(theory).decoders
         self._hidden: set[Predicate] = set()
         self._refused: set[Any] = set()
@@ -101,7 +105,7 @@ class Joiner:
         return unproved(self.catalog, key[0], arguments, self._decoders.get(key))
 
     def _renew(self) -> None:
-        self.catalog = Catalog(self._theory, self._hidden)
+        self.catalog = Catalog(self._theory, self._hidden, self._labels)
         self.catalog.labels.outcome_count = self._outcome_count
 
 

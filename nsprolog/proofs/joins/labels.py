@@ -9,11 +9,15 @@ import numpy as np
 from nsprolog.circuit import FIRST_LABEL
 from nsprolog.ground.clauses import Clause
 from nsprolog.ground.formula import Choice
+from nsprolog.ground.store import Rule
 from nsprolog.ground.weights import ground_weight
 from nsprolog.proofs.joins.indexes import Column
 from nsprolog.proofs.joins.plans import weight_variables
+from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.proofs.joins.symbols import Memo, Symbols
-from nsprolog.syntax.terms import Term, substitute
+from nsprolog.syntax.terms import Term, Var, substitute
+
+NO_LABEL = -1
 
 
 class LabelCatalog:
@@ -33,6 +37,25 @@ class LabelCatalog:
         if (clause, head) not in self._memos:
             self._memos[clause, head] = Memo(len(values), 1, partial(self._new, clause, head))
         return self._memos[clause, head].single(values)
+
+    def variables(self, clause: Clause) -> list[Var]:
+        """Those whose values tell a clause's labels apart."""
+        return weight_variables(clause)
+
+    def of_facts(self, facts: Sequence[Rule]) -> Column:
+        """The label of each ground fact, or `NO_LABEL`."""
+        labels = np.full(len(facts), NO_LABEL, np.int32)
+        shared: dict[Any, int] = {}
+        for number, fact in enumerate(facts):
+            if weights := fact.weights:
+                is_number = isinstance(weights[0], float)
+                if not is_number and weight_variables(fact.clause):
+                    raise Unsupported
+                key = (weights, fact.head) if is_number and len(weights) == 1 else fact
+                if key not in shared:
+                    shared[key] = self.add(fact.clause, fact.head, weights)
+                labels[number] = shared[key]
+        return labels
 
     def add(self, clause: Clause, head: int, weights: Sequence[Term]) -> int:
         """A new label, for a head of a clause whose weights are these."""

@@ -107,7 +107,13 @@ class Plan(NamedTuple):
     tests_free_argument: bool
 
 
-def plans(rule: Rule, pattern: Pattern, purity: Purity, has_values: bool) -> list[Plan]:
+def plans(
+    rule: Rule,
+    pattern: Pattern,
+    purity: Purity,
+    has_values: bool,
+    labelled_by: Callable[[Clause], list[Var]],
+) -> list[Plan]:
     """A plan for each branch of the body of a rule, whose answers may have values."""
     found = []
     for goals in _branches(rule.clause.body, purity, rule):
@@ -115,7 +121,7 @@ def plans(rule: Rule, pattern: Pattern, purity: Purity, has_values: bool) -> lis
         bound = planner.receive([arg for arg, is_bound in zip(rule.args, pattern) if is_bound])
         planner.add_goals(goals)
         free = [planner.column(arg) for arg, is_bound in zip(rule.args, pattern) if not is_bound]
-        factors = planner.label() + planner.factors
+        factors = planner.label(labelled_by) + planner.factors
         _note_kept(planner.steps, {CALL, *free, *factors}, purity.is_hidden)
         found.append(Plan(bound, planner.steps, free, factors, planner.tests_free_argument))
     return found
@@ -291,12 +297,12 @@ class _Planner:
         self.factors += [repeats] if repeats else nodes
         self.receive(free, lambda found: Call(inputs, found + nodes, predicate, pattern, repeats))
 
-    def label(self) -> list[Var]:
+    def label(self, labelled_by: Callable[[Clause], list[Var]]) -> list[Var]:
         clause = self.rule.clause
         if not clause.weights:
             return []
         self.add(
-            Label(list(map(self.column, weight_variables(clause))), [Var()], clause, self.rule.head)
+            Label(list(map(self.column, labelled_by(clause))), [Var()], clause, self.rule.head)
         )
         return list(self.steps[-1].outputs)
 

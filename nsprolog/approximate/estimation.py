@@ -186,9 +186,10 @@ def _tiers(
     )
     yield _SHORT, narrowing(error or _AIM)
     relative = min(_RELATIVE_AIM, _FINEST_RELATIVE * (error or 1))
-    rare = [row for row in rows if row[2].value < _RARE and row[2].relative_error > relative]
+    rare = [row for row in rows if row[2].value < _RARE]
     rare.sort(key=lambda row: -row[2].relative_error)
-    yield _SHORT if len(rare) > _FEW_RARE else _LONG, refining(rare)
+    rough = [row for row in rare if row[2].relative_error > relative]
+    yield _SHORT if len(rare) > _FEW_RARE else _LONG, refining(rough)
 
 
 def _work(parts: list[_Part]) -> int:

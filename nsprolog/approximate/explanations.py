@@ -31,7 +31,7 @@ class Stratum:
     """The worlds that meet a condition, with the stages that lead to them.
 
     After the `watched` literals, its netlist counts `probes`: at first every way of meeting the
-    condition, and after the `search` the suspects. `sightings` has the runs that showed each.
+    condition, and after the `search` the suspects.
     """
 
     def __init__(self, coins: Coins, condition: list[int], watched: list[int], plan: Plan) -> None:
@@ -65,10 +65,8 @@ class Stratum:
         for tries, literal in enumerate(x for x in literals if self._coins.log_bound(x) > floor):
             if tries >= _FEWEST_TRIES and self.work - started > _WORK_OF_TRIES:
                 break
-            sampler, plan = (
-                samplers(self._netlist([*self._condition, literal], self._watched)),
-                None,
-            )
+            sampler = samplers(self._netlist([*self._condition, literal], self._watched))
+            plan = None
             if constraints := self._constraints(literal):
                 plan = sampler.beam(constraints, 1)
             elif hasty_floor == -math.inf or sampler.follow(self.plan.ranks, hasty_floor, True):

@@ -6,6 +6,7 @@ All but the last count work, not time, so the same formula always gives the same
 
 from collections.abc import Iterator
 from math import inf
+from time import process_time
 from typing import TypeAlias
 
 from nsprolog.circuit import ONE, Builder
@@ -28,6 +29,7 @@ _MOVES_PER_RULE, _ROWS_PER_MOVE = 5, 12
 _FEW_RULES, _QUICK_MOVES, _QUICK_MOVES_PER_RULE = 20_000, 100, 2
 _SHORT_CYCLE, _LONGEST_CYCLE = 11, 13
 _MAX_SECONDS = 18
+_SPARE_SECONDS, _LEAST_PART = 4, 9  # earlier attempts that take longer shorten the last, so far
 _RULES_PER_ALLOWANCE = 20_000  # so that size alone never makes a part too hard
 
 
@@ -70,14 +72,20 @@ def _attempts(
         yield sum_walks(part, gates, budget, _CHEAP_ROWS if budget.is_cheap else _MAX_ROWS)
     if may_choose and is_wide(part):
         yield _branch(part, gates, budget, _MOVES_PER_RULE * (part.rule_count + len(part.leaves)))
+    spent, resumed = 0.0, process_time()
     if may_choose and not _is_small(part):
-        yield from _elimination_attempts(part, gates, budget)
+        for attempt in _elimination_attempts(part, gates, budget):
+            spent += process_time() - resumed
+            yield attempt
+            resumed = process_time()
     if not budget.is_cheap and budget.limits.memory is not None:
         yield _task(part, seed, inf)  # whoever sets that limit has said how far to go
     elif not budget.is_cheap:
         # Some operations run long and make few elements, so this last attempt has a clock too.
         scale = 1 + part.rule_count / _RULES_PER_ALLOWANCE
-        yield _task(part, seed, _MAX_ELEMENTS * scale)._replace(seconds=_MAX_SECONDS * scale)
+        seconds = _MAX_SECONDS * scale
+        seconds = max(seconds - max(spent - _SPARE_SECONDS, 0), seconds / _LEAST_PART)
+        yield _task(part, seed, _MAX_ELEMENTS * scale)._replace(seconds=seconds)
     elif part.bit_count <= _CHEAP_BITS:
         yield _task(part, seed, _CHEAP_ELEMENTS)
 

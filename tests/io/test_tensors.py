@@ -23,7 +23,7 @@ def test_arrays_load_as_stored(tmp_path):
         assert load_tensors(tmp_path / name)["x"].tolist() == PIXELS.tolist()
 
 
-@pytest.mark.parametrize("name, content", [("a-ubyte", IDX), ("a.GZ", gzip.compress(IDX))])
+@pytest.mark.parametrize("name, content", [("a-ubyte", IDX), ("a.GZ", gzip.compress(IDX, mtime=0))])
 def test_idx_images_are_scaled(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     torch.testing.assert_close(load_tensors(tmp_path / name), torch.tensor(PIXELS)[:, None] / 255)

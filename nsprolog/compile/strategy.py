@@ -27,7 +27,7 @@ _MAX_ROWS = 5_000_000
 _CHEAP_BITS, _CHEAP_ELEMENTS, _MAX_ELEMENTS = 200, 150_000, 10_000_000
 _MOVES_PER_RULE, _ROWS_PER_MOVE = 5, 12
 _FEW_RULES, _QUICK_MOVES, _QUICK_MOVES_PER_RULE = 20_000, 100, 2
-_SHORT_CYCLE, _LONGEST_CYCLE = 11, 13
+_SHORT_CYCLE, _LONGEST_CYCLE, _MAX_MOVES = 11, 13, 1_500_000
 _MAX_SECONDS = 18
 _SPARE_SECONDS, _LEAST_PART = 4, 9  # earlier attempts that take longer shorten the last, so far
 _RULES_PER_ALLOWANCE = 20_000  # so that size alone never makes a part too hard
@@ -138,7 +138,8 @@ def _elimination_attempts(part: Problem, gates: Builder, budget: Budget) -> _Att
         yield go_forward(min(estimate, 4 * _CHEAP_ROWS + _CHEAP_ROWS_PER_RULE * count / 4))
     # In a cycle, branching finds each atom false, true, or true and done with.
     longest = min(max(map(len, part.cycles.values()), default=0), _LONGEST_CYCLE + 1)
-    moves = min(2 * 3**longest + _MOVES_PER_RULE * count, estimate / _ROWS_PER_MOVE)
+    moves = min(2 * 3**longest, _MAX_MOVES) + _MOVES_PER_RULE * count
+    moves = min(moves, estimate / _ROWS_PER_MOVE)
     if estimate > cheap and is_routed(part):
         rows = cheap if budget.is_cheap else min(estimate, _MAX_ROWS)
         yield _branch(part, gates, budget, rows / _ROWS_PER_MOVE)

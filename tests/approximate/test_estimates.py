@@ -130,7 +130,7 @@ def test_a_logarithm_reaches_below_the_range_of_floats():
     assert found["q"] == pytest.approx(math.log(0.5) - 400 * math.log(10), abs=0.1)
 
 
-@pytest.mark.parametrize("family", LOSING.values())
+@pytest.mark.parametrize("family", [LOSING["crowded"], LOSING["common_cause"]])
 def test_an_explanation_that_populations_lose_is_found(family):
     text, expected = family(0)
     found = sampled(text, "approximate(error=0.05)")

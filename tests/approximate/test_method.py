@@ -103,7 +103,7 @@ assert not {"numba", "numpy"} & set(sys.modules)"""
 
 @pytest.mark.parametrize("last", ["_MAX_ELEMENTS", "_MAX_SECONDS"])
 def test_exact_inference_gives_up_with_a_reason(run, monkeypatch, last):
-    for name in last, "_MAX_ROWS", "_CHEAP_ROWS", "_CHEAP_ROWS_PER_RULE":
+    for name in last, "_MAX_MOVES", "_MAX_ROWS", "_CHEAP_ROWS", "_CHEAP_ROWS_PER_RULE":
         monkeypatch.setattr(strategy, name, 1)
     result = run(DENSE, "--stats")
     assert result.exit_code == 1 and "grounding" in result.stderr and "compiling" in result.stderr

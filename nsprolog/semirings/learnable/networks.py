@@ -19,9 +19,12 @@ _LARGEST = math.exp(splines.BOUND)
 
 def linear(inputs: int, outputs: int, generator: Generator, gain: float = 1.0) -> nn.Linear:
     """A linear layer whose outputs start at about `gain` times the size of its inputs."""
-    layer = nn.Linear(inputs, outputs, device="meta").to_empty(device="cpu")
-    for parameter in layer.parameters():
-        nn.init.normal_(parameter, std=gain / inputs**0.5, generator=generator)
+    layer = nn.Linear(inputs, outputs, device="meta")
+    for name, unset in list(layer.named_parameters()):  # `to_empty` would import sympy
+        start = torch.empty(unset.shape, device="cpu")
+        setattr(
+            layer, name, nn.Parameter(start.normal_(0, gain / inputs**0.5, generator=generator))
+        )
     return layer
 
 

@@ -12,6 +12,7 @@ from nsprolog.errors import LimitError, Position
 MEGABYTE = 2**20
 # A short run cannot fill the machine, so it need not import psutil to look.
 _GRACE_SECONDS = 2
+_SECONDS_BETWEEN_LOOKS = 0.005  # asking the system about memory is slow
 
 
 class Limits(NamedTuple):
@@ -51,7 +52,7 @@ class Budget:
         self.seconds: dict[str, float] = {}
         self.running: list[str] = []
         self.sizes: dict[str, dict[str, int]] = {}
-        self._started = time.monotonic()
+        self._started, self._next_look = time.monotonic(), 0.0
         self._memory_at_start = 0 if self.limits.memory is None else resident_bytes()
 
     def cheap(self) -> "Budget":
@@ -101,12 +102,15 @@ class Budget:
                 if other != stage and seconds > elapsed / 2:  # it has left the rest no time
                     doing, position = other, None
             raise LimitError(f"the time limit of {timeout:g} s ran out while {doing}", position)
+        if elapsed < self._next_look:
+            return
         left = self.bytes_left()
         if left is not None and left < 0:
             limit = self.limits.memory
             raise LimitError(f"the memory limit of {limit:g} MB ran out while {doing}", position)
         if self.limits.memory is None and elapsed > _GRACE_SECONDS and _machine_is_nearly_full():
             raise LimitError(f"the machine's memory ran out while {doing}", position)
+        self._next_look = elapsed + _SECONDS_BETWEEN_LOOKS
 
 
 @contextmanager

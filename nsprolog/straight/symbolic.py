@@ -1,5 +1,6 @@
 """Running a goal once, and noting each draw and each function of what was drawn."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from nsprolog.ground.formula import FALSE, Choice, Outcome
 from nsprolog.ground.grounder import Grounder
 from nsprolog.ground.simulation import flags, where_true
 from nsprolog.ground.store import Predicate
-from nsprolog.ground.unify import Terms, Trail, fresh_copy, renamed, undo, unify
+from nsprolog.ground.unify import Terms, Trail, fresh_copy, renamed, undo, unify, variant
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.loops import LoopingPurity, reduced, written_out
 from nsprolog.syntax.terms import (
@@ -30,6 +31,7 @@ from nsprolog.syntax.terms import (
 
 _RANDOM = "$random"
 _MOST_GOALS, _MOST_DRAWS, _MOST_RULES = 100_000, 10_000, 8
+_MOST_REPEATS = 16  # of one call, with nothing drawn in between: more is taken for a cycle
 
 
 class Choose(NamedTuple):
@@ -68,6 +70,7 @@ class SymbolicRun:
         self._user = grounder.theory.user
         self._trail: Trail = []
         self._drawn: set[int] = set()
+        self._entered: Counter[Terms] = Counter()
         self._count = 0
 
     def run(self, goal: Term) -> None:
@@ -98,6 +101,9 @@ class SymbolicRun:
             is_weighted or (self._purity.recurses(predicate) and placeholders(goal))
         )
         if predicate and enters and (body := self._only_body(predicate, goal)) is not None:
+            self._entered[key := variant((goal,), self._trail)[0]] += 1
+            if self._entered[key] > _MOST_REPEATS:
+                raise Unsupported
             return body
         if (inputs := placeholders(goal)) and not is_weighted:
             self.steps.append(Function(inputs, *self._outputs(goal)))
@@ -188,6 +194,7 @@ class SymbolicRun:
         if len(choices) != 1 or choices[0] in self._drawn or len(self._drawn) > _MOST_DRAWS:
             raise Unsupported
         self._drawn.add(choices[0])
+        self._entered.clear()
         count, names = self._outcome_count(formula.choices[choices[0]]), variables(asked)
         values: list[Terms | None] = [None] * count
         for answer, bits in zip(

@@ -201,7 +201,7 @@ class Polish:
 
 
 def _vector(tensors: Sequence[Tensor]) -> np.ndarray:
-    return np.concatenate([part.numpy(force=True) for part in tensors], None, dtype=np.float64)
+    return np.concatenate([part.detach().cpu().numpy() for part in tensors], None, dtype=np.float64)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import torch
 from nsprolog import Model, Program
 from nsprolog.errors import ProgramError, SemiringError
 from nsprolog.inference import summarised, worlds
+from nsprolog.straight.symbolic import SymbolicRun
 
 SEEDS = int(os.environ.get("STRAIGHT", 40))
 
@@ -137,6 +138,13 @@ def test_evidence_and_other_queries_see_the_same_choices(made):
     }
     assert len(made) == 2
     assert program.solve(queries=[goal], evidence={"bit(a, 1)": True}) == {goal: 0.5}
+
+
+def test_a_cycle_is_left_to_the_search_at_once(monkeypatch):
+    calls, call = [], SymbolicRun._call
+    monkeypatch.setattr(SymbolicRun, "_call", lambda *args: calls.append(1) or call(*args))
+    program = Program.from_string("0.5::a(1). p(X) :- q(X), a(X). q(X) :- p(X). query(p(1)).")
+    assert program.solve() == {"p(1)": 0} and 0 < len(calls) < 100
 
 
 def test_a_fault_keeps_its_message(made):

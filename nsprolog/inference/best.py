@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from itertools import islice
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from nsprolog.errors import SemiringError, check_count
 from nsprolog.inference.answering import Inquiry
@@ -19,6 +20,8 @@ _WORTH_OF_A_PROOF = 3000  # in worlds: how much grounding to try before settling
 _POWERS = 20, 4, 2, 1, 0.5
 _WORLDS, _WORLDS_PER_ANSWER = 10, 4
 _SPARE_CANDIDATES = 4
+
+_Key = TypeVar("_Key")
 
 
 def best_answers(inquiry: Inquiry, top: int) -> Results:
@@ -66,13 +69,18 @@ def searched_answers(inquiry: Inquiry, top: int) -> Results:
     return results
 
 
-def best_of(results: Results, inquiry: Inquiry, top: int) -> Results:
-    """The `top` of some results, by the semiring of an inquiry."""
+def best_first(values: Mapping[_Key, Any], inquiry: Inquiry) -> list[_Key]:
+    """The keys of some values, ranked by the semiring of an inquiry."""
     labelling = inquiry.labelling
-    if not all(isinstance(value, int | float) for value in results.values()):
+    if not all(isinstance(value, int | float) for value in values.values()):
         raise SemiringError(f"values in {labelling.name} are not single numbers, so none is best")
     # Where weights are costs, the least is the best.
-    ranked = sorted(results, key=results.__getitem__, reverse=labelling.weighting.complement)
+    return sorted(values, key=values.__getitem__, reverse=labelling.weighting.complement)
+
+
+def best_of(results: Results, inquiry: Inquiry, top: int) -> Results:
+    """The `top` of some results, by the semiring of an inquiry."""
+    ranked = best_first(results, inquiry)
     kept, others = ranked[:top], ranked[top:]
     rows = [(results.terms[text], results[text]) for text in kept]
     best = Results(rows, results.semiring, inquiry.theory.operators)

@@ -9,7 +9,7 @@ from nsprolog.ground.grounder import Grounder
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.questions import Compiled, Results
 from nsprolog.proofs.joins.purity import Purity, Unsupported
-from nsprolog.syntax.terms import Term, standard_order
+from nsprolog.syntax.terms import Term, in_standard_order
 
 if TYPE_CHECKING:
     from nsprolog.proofs.joins.batch import Joined
@@ -28,7 +28,7 @@ def joined_results(inquiry: Inquiry) -> Results | None:
             values = inquiry.labelling.values(part.graph, part.choices())  # type: ignore[arg-type]
         for goal, term, value in zip(part.goals.tolist(), part.terms(), values):
             found.setdefault(goal, []).append((term, value))
-    rows = (sorted(found[goal], key=lambda row: standard_order(row[0])) for goal in sorted(found))
+    rows = (in_standard_order(found[goal], lambda row: row[0]) for goal in sorted(found))
     return Results(chain.from_iterable(rows), inquiry.labelling.name, inquiry.theory.operators)
 
 
@@ -39,7 +39,7 @@ def joined_graph(inquiry: Inquiry, purity: Purity, each: bool) -> Compiled | Non
     (part,) = parts
     graph: Any = part.graph
     terms = part.terms() if each else list(inquiry.request.queries or ())
-    order = sorted(range(len(terms)), key=lambda at: standard_order(terms[at]))
+    order = in_standard_order(range(len(terms)), terms.__getitem__)
     graph.roots = graph.roots.take(order)
     graph.keys = None if graph.keys is None else graph.keys.take(order)
     return Compiled(graph, part.choices(), [terms[at] for at in order])

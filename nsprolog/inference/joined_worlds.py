@@ -17,7 +17,7 @@ from nsprolog.proofs.joins.joiner import Joiner
 from nsprolog.proofs.joins.labels import NO_LABEL, LabelCatalog
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.proofs.joins.symbols import Symbols
-from nsprolog.syntax.terms import Real, Term, Var, standard_order
+from nsprolog.syntax.terms import Real, Term, Var, in_standard_order
 
 
 class _Outcomes(LabelCatalog):
@@ -76,4 +76,4 @@ def joined_answers(grounder: Grounder, goal: Term) -> list[Answer] | None:
         for head, body in zip(heads.tolist(), bodies):
             atoms[head - first_atom].append(() if body == (TRUE,) else tuple(dict.fromkeys(body)))
     answers = map(Answer, part.terms(), map(literal, part.graph.roots.tolist()))
-    return sorted(answers, key=lambda answer: standard_order(answer.term))
+    return in_standard_order(answers, lambda answer: answer.term)

@@ -10,7 +10,7 @@ import torch
 from nsprolog.errors import LimitError, check_count
 from nsprolog.ground.examples import hiding
 from nsprolog.inference.answering import Inquiry
-from nsprolog.inference.best import best_answers, best_of, can_list
+from nsprolog.inference.best import best_answers, best_first, can_list
 from nsprolog.inference.questions import Results, request_of
 from nsprolog.limits import Budget
 from nsprolog.model.goals import Goal, GoalReader, hidden_facts
@@ -68,8 +68,9 @@ def asking(model: Any, goal: Goal | Term, find: Callable[[Inquiry], _Found]) -> 
 
 def _ranked(values: dict[Term, torch.Tensor], top: int, inquiry: Inquiry) -> Results:
     (query,) = inquiry.request.queries or ()
-    rows = [(_named(instance, query), value.tolist()) for instance, value in values.items()]
-    return best_of(Results(rows, inquiry.labelling.name, inquiry.theory.operators), inquiry, top)
+    numbers = {instance: value.tolist() for instance, value in values.items()}
+    rows = [(_named(each, query), numbers[each]) for each in best_first(numbers, inquiry)[:top]]
+    return Results(rows, inquiry.labelling.name, inquiry.theory.operators)
 
 
 def _named(instance: Term, query: Term) -> Term:

@@ -44,7 +44,7 @@ from nsprolog.semirings import tensor_semiring
 from nsprolog.semirings.laws import law_loss
 from nsprolog.semirings.observation import Observed, observed_by
 from nsprolog.syntax.printer import show
-from nsprolog.syntax.terms import Struct, Term, standard_order
+from nsprolog.syntax.terms import Struct, Term, in_standard_order
 
 if TYPE_CHECKING:
     from nsprolog.model.deferred import Deferrer
@@ -196,7 +196,7 @@ class Model(nn.Module):
         values = iter(self.evaluate(prepared, log))
         for at, goal in zip(rest, prepared):
             found[at] = dict(zip(goal.answers, values))
-        return [dict(sorted(x.items(), key=lambda pair: standard_order(pair[0]))) for x in found]
+        return [dict(in_standard_order(x.items(), lambda pair: pair[0])) for x in found]
 
     def best(self, goals: Iterable[Goal | Term], top: int = 1) -> list[Results]:
         """For each goal, its `top` best instances as from `solve`, even of too many to list.

@@ -2,18 +2,24 @@
 
 Placeholders that depend on the same draws form a block, with a gate for each of their joint values.
 A function multiplies out the blocks that it reads, and sums over what nothing later needs.
+
+Sums of independent integers wait until their value is read, and are then added from the smallest
+factor up. Two numbers are thus added column by column, and not as each pair of their values.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from nsprolog.circuit import ONE, ZERO, Builder
+from nsprolog.ground.arithmetic import COMPARISONS
 from nsprolog.ground.unify import Terms
 from nsprolog.limits import Budget
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.functions import Functions, Solve
+from nsprolog.straight.linear import Linear, is_small, linear_form
 from nsprolog.straight.symbolic import Choose, Function
 from nsprolog.syntax.terms import Term
 
@@ -38,8 +44,15 @@ class Summary(NamedTuple):
 
 class _Block(NamedTuple):
     names: Terms
-    nodes: dict[Terms, int]
+    nodes: dict[tuple[Any, ...], int]
     failed: int = ZERO
+
+
+class _Sum(NamedTuple):
+    """``constant + Σ factor × value`` over independent blocks of one integer each."""
+
+    constant: int
+    terms: list[tuple[int, _Block]]
 
 
 _EMPTY = _Block((), {(): ONE})
@@ -61,7 +74,7 @@ def summarise(
         for at, step in enumerate(steps):
             if isinstance(step, Choose):
                 blocks.draw(step, at)
-            else:
+            elif is_trial or not blocks.add(step, at):
                 rows = blocks.apply(step, functions.of(step), at)
                 functions.searches_left += rows / _ROWS_PER_SEARCH
         final = blocks.joined(wanted)
@@ -76,6 +89,10 @@ def _picker(names: Terms, wanted: Terms) -> Callable[[Terms], Terms]:
     return itemgetter(*places)
 
 
+def _against_zero(comparison: str, values: tuple[Any, ...]) -> Terms | None:
+    return () if COMPARISONS[comparison](values[0], 0) else None
+
+
 class _Blocks:
     def __init__(self, counts: list[int], last: dict[Term, int], budget: Budget) -> None:
         self.gates, self._last, self._budget = Builder(counts), last, budget
@@ -84,6 +101,7 @@ class _Blocks:
     def start(self, is_trial: bool) -> None:
         self._is_trial, self._drawn = is_trial, 0
         self._holders: dict[Term, _Block] = {}
+        self._sums: dict[Term, _Sum] = {}
         self._closed = _EMPTY
 
     def draw(self, step: Choose, at: int) -> None:
@@ -103,6 +121,52 @@ class _Blocks:
         self._keep(self._product(first, second, names, step, solve))
         return len(first.nodes) * len(second.nodes)
 
+    def add(self, step: Function, at: int) -> bool:
+        """Take a step if it is a sum of independent integers that nothing later needs."""
+        if self._live(step.inputs, at) or not (found := linear_form(step)):
+            return False
+        form, test = found
+        if (total := self._sum(form)) is None:
+            return False
+        for name in step.inputs:
+            self._sums.pop(name, None)
+        if test is not None:
+            block = self._added(total, "sum")
+            check = Function(block.names, (), step.goal)
+            self._keep(self._product(_EMPTY, block, (), check, partial(_against_zero, test)))
+        elif self._live(step.outputs, at):
+            self._sums[step.outputs[0]] = total
+        else:
+            self._keep(self._product(_EMPTY, self._added(total, "sum"), ()))
+        return True
+
+    def _sum(self, form: Linear) -> _Sum | None:
+        constant, terms = form.constant, list[tuple[int, _Block]]()
+        for name, factor in form.factors.items():
+            if (part := self._sums.get(name)) is None:
+                block = self._holders[name]
+                if block.names != (name,) or not is_small(*(value for (value,) in block.nodes)):
+                    return None
+                part = _Sum(0, [(1, block)])
+            constant += factor * part.constant
+            terms += part.terms if factor == 1 else [(factor * own, x) for own, x in part.terms]
+        largest = max(abs(factor) for factor, _ in terms)
+        return _Sum(constant, terms) if is_small(constant, largest) else None
+
+    def _added(self, total: _Sum, name: Term) -> _Block:
+        nodes, failed = {total.constant: ONE}, ZERO
+        for factor, block in sorted(total.terms, key=lambda term: abs(term[0])):
+            self._reserve(len(nodes) * len(block.nodes))
+            elements: defaultdict[int, list[int]] = defaultdict(list)
+            for (value,), right in block.nodes.items():
+                self._budget.check("grounding")
+                shift = factor * value
+                for so_far, left in nodes.items():
+                    elements[so_far + shift] += left, right
+            failed = self.gates.gate(self._failures(nodes, failed, block))
+            nodes = {value: self.gates.gate(own) for value, own in elements.items()}
+        return _Block((name,), {(value,): node for value, node in nodes.items()}, failed)
+
     def joined(self, wanted: Terms) -> _Block:
         """All that is left, as one block with these names."""
         first, second = self._two(wanted)
@@ -118,6 +182,8 @@ class _Blocks:
 
     def _two(self, names: Terms) -> tuple[_Block, _Block]:
         """The blocks that hold some names: all but the largest as one, and the largest."""
+        for name in filter(self._sums.__contains__, names):
+            self._keep(self._added(self._sums.pop(name), name))
         held = {id(block): block for block in map(self._holders.__getitem__, names)}
         *others, largest = sorted([_EMPTY, *held.values()], key=lambda block: len(block.nodes))
         joint = _EMPTY
@@ -141,9 +207,7 @@ class _Blocks:
             raise Unsupported
         if self._is_trial:
             return _Block(names, {})
-        self._room -= len(first.nodes) * len(second.nodes)
-        if self._room < 0:
-            raise Unsupported
+        self._reserve(len(first.nodes) * len(second.nodes))
         inputs, kept = _picker(both, step.inputs), _picker(both + step.outputs, names)
         elements: defaultdict[Terms, list[int]] = defaultdict(list)
         failures: list[int] = []
@@ -154,10 +218,19 @@ class _Blocks:
                     failures += left_node, right_node
                 else:
                     elements[kept(row + outputs)] += left_node, right_node
-        if first.failed:
-            failures += first.failed, gates.sum([*second.nodes.values(), second.failed])
-        if second.failed and first.nodes:
-            failures += gates.sum(first.nodes.values()), second.failed
+        failures += self._failures(first.nodes, first.failed, second)
         return _Block(
             names, {x: gates.gate(own) for x, own in elements.items()}, gates.gate(failures)
         )
+
+    def _failures(self, nodes: dict[Any, int], failed: int, other: _Block) -> list[int]:
+        """The elements for the worlds in which one of two blocks has failed already."""
+        elements = [failed, self.gates.sum([*other.nodes.values(), other.failed])] if failed else []
+        if other.failed and nodes:
+            elements += self.gates.sum(nodes.values()), other.failed
+        return elements
+
+    def _reserve(self, elements: int) -> None:
+        self._room -= elements
+        if self._room < 0:
+            raise Unsupported

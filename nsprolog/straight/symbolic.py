@@ -52,10 +52,11 @@ class Function(NamedTuple):
 
 def placeholders(term: Term) -> Terms:
     """Those in a term, each once."""
-    return tuple(dict.fromkeys(filter(_is_random, subterms(term))))
+    return tuple(dict.fromkeys(filter(is_placeholder, subterms(term))))
 
 
-def _is_random(term: Term) -> bool:
+def is_placeholder(term: Term) -> bool:
+    """Whether a term stands for a value that depends on draws."""
     return type(term) is Struct and term.name == _RANDOM
 
 
@@ -170,7 +171,9 @@ class SymbolicRun:
             left, right = map(deref, pairs.pop())
             if left is right:
                 continue
-            if Var not in (type(left), type(right)) and (_is_random(left) or _is_random(right)):
+            if Var not in (type(left), type(right)) and (
+                is_placeholder(left) or is_placeholder(right)
+            ):
                 if not is_fixed(substitute(test := struct("=", (left, right)))):
                     raise Unsupported
                 tests.append(substitute(test))

@@ -7,7 +7,7 @@ recurses, since lists and other terms may be very deep.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 from weakref import ref
 
 from nsprolog.errors import LimitError
@@ -16,6 +16,8 @@ MAX_DEPTH = 250_000
 MAX_INTEGER_BITS = 1_000_000
 NIL = "[]"
 CONS = "."
+
+_Item = TypeVar("_Item")
 
 
 class Real(float):
@@ -327,6 +329,21 @@ def compare(left: Term, right: Term) -> int:
 def standard_order(term: Term) -> list[tuple[Any, ...]]:
     """A sort key for the order of `compare`."""
     return [_rank(part) for part in subterms(term)]
+
+
+def in_standard_order(items: Iterable[_Item], term_of: Callable[[_Item], Term]) -> list[_Item]:
+    """Items sorted by their terms. Parts that all share, as answers do, are not looked into."""
+    items, keys = list(items), []
+    columns = [list(map(term_of, items))] if len(items) > 1 else []
+    while columns:
+        first, *_ = column = list(map(deref, columns.pop()))
+        if all(term is first for term in column):
+            continue
+        if type(first) is Struct and all(arguments(x, first.name, len(first.args)) for x in column):
+            columns += map(list, reversed([*zip(*map(parts_of, column))]))
+        else:
+            keys.append(list(map(standard_order, column)))
+    return [row[-1] for row in sorted(zip(*keys, range(len(items)), items))]
 
 
 def _from_prefix(items: list[Any]) -> Term:

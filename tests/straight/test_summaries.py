@@ -104,6 +104,59 @@ def test_values_are_the_enumerated_ones(made):
     assert len(made) > 5 * SEEDS
 
 
+def test_sums_with_factors_are_the_enumerated_ones(made):
+    for seed in range(SEEDS):
+        rng = random.Random(seed)
+        count = rng.randint(2, 5)
+        clauses, digits = zip(*(random_digit(rng, place) for place in range(count)))
+        names, lines = [f"D{place}" for place in range(count)], []
+        while len(names) > 1:
+            a, b = names.pop(rng.randrange(len(names))), names.pop(rng.randrange(len(names)))
+            forms = (
+                "{} + {}",
+                "10 * {} - {}",
+                "-{} + ({} + 1) * 3",
+                "0 * {} + {}",
+                "{0} - {1} + {0}",
+            )
+            form = rng.choice([*forms * 2, "max({}, {})", "{} * {}", "{} + 0.5 * {}"])
+            lines.append((f"V{len(lines)}", form.format(a, b)))
+            names += [lines[-1][0]] + [a] * (rng.random() < 0.15)
+        test = rng.choice(["S = {}", "{} > 2, S = 1", "{} =< D0, S = 1", "S is {} + 1, 3 is S - 1"])
+        body = [f"digit({at}, D{at})" for at in range(count)] + [f"{v} is {e}" for v, e in lines]
+        text = f"{' '.join(clauses)} q(S) :- loop(1), {', '.join(body)}, {test.format(names[0])}."
+        text += " loop(0). loop(1) :- loop(0)."
+        expected = Counter()
+        for world in itertools.product(*digits):
+            known = {f"D{at}": value for at, (_, value) in enumerate(world)}
+            if None not in known.values():
+                for name, form in lines:
+                    known[name] = eval(form, {}, known)
+                last = known[names[0]]
+                result, holds = {
+                    "S =": (last, True),
+                    "{} >": (1, last > 2),
+                    "{} =": (1, last <= known["D0"]),
+                    "S is": (last + 1, last == 3 and type(last) is int),
+                }[test[:4].strip() if test[2] != "=" else "S ="]
+                if holds:
+                    expected[f"q({result})"] += math.prod(weight for weight, _ in world)
+        found = Program.from_string(text).solve(queries=["q(S)"])
+        assert {k: v for k, v in found.items() if v} == pytest.approx(dict(expected)), text
+    assert len(made) > SEEDS / 2
+
+
+def test_two_numbers_are_added_column_by_column():
+    text = """nn(net, [X], D, [0,1,2,3,4,5,6,7,8,9])::digit(X, D).
+        value([], V, V). value([X|Xs], A, V) :- digit(X, D), B is 10 * A + D, value(Xs, B, V).
+        total(As, Bs, S) :- value(As, 0, A), value(Bs, 0, B), S is A + B."""
+    model = Model(Program.from_string(text), {"net": torch.nn.Softmax(-1)}).double()
+    layer = model.layer("total([A, B, C], [D, E, F], S)", inputs=list("ABCDEF"))
+    pairs = torch.tensor([min(total, 1998 - total) + 1 for total in range(1999)]).double()
+    torch.testing.assert_close(layer(*torch.zeros(6, 1, 10).double())[0], pairs / 10**6)
+    assert layer._goal.template.circuit.element_count < 20_000
+
+
 COIN = """0.5::bit(X, 0); 0.5::bit(X, 1).
     sum([], 0). sum([X|Xs], S) :- bit(X, D), sum(Xs, R), S is D + R."""
 

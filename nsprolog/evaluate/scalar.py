@@ -99,28 +99,33 @@ def backward(
 
     Where a maximum or a minimum is tied, it is that of the first tied term.
     """
-    plus, times, first_gate = (
-        semiring.definition.plus,
-        semiring.definition.times,
-        circuit.first_gate,
-    )
+    plus, times = semiring.definition.plus, semiring.definition.times
+    first_gate, offsets = circuit.first_gate, circuit.gate_offsets
+    left, right = circuit.left, circuit.right
     slopes, pending = {root: Decimal(1)}, [-root]
     while pending and -pending[0] >= first_gate:
         node = -heappop(pending)
         slope = slopes.pop(node)
-        pairs = circuit.elements(node)
-        if plus != "sum":
-            pairs = [(a, b) for a, b in pairs if semiring.mul(values[a], values[b]) == values[node]]
-            del pairs[1:]
-        for a, b in pairs:
+        for element in range(offsets[node - first_gate], offsets[node - first_gate + 1]):
+            a, b = left[element], right[element]
+            if plus != "sum" and semiring.mul(values[a], values[b]) != values[node]:
+                continue
             if times == "product":
-                shares = [(a, slope * values[b]), (b, slope * values[a])]
+                by_a, by_b = slope * values[b], slope * values[a]
             elif times == "sum":
-                shares = [(a, slope), (b, slope)]
+                by_a = by_b = slope
             else:
-                shares = [(a if b == ONE or values[a] < values[b] else b, slope)]
-            for child, share in shares:
-                if child not in slopes:
-                    heappush(pending, -child)
-                slopes[child] = slopes.get(child, 0) + share
+                a, b, by_a, by_b = a if b == ONE or values[a] < values[b] else b, ONE, slope, slope
+            if a in slopes:
+                slopes[a] += by_a
+            else:
+                slopes[a] = by_a
+                heappush(pending, -a)
+            if b in slopes:
+                slopes[b] += by_b
+            else:
+                slopes[b] = by_b
+                heappush(pending, -b)
+            if plus != "sum":
+                break
     return {node: slope for node, slope in slopes.items() if node >= FIRST_LABEL}

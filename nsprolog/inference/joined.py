@@ -14,8 +14,8 @@ from nsprolog.syntax.terms import Term, in_standard_order
 if TYPE_CHECKING:
     from nsprolog.proofs.joins.batch import Joined
 
-# The tabled grounder takes this many steps in the time that it takes to load the joins.
-STEPS_BEFORE_JOINS = 100_000
+# The tabled grounder takes this many steps while the joins are loaded, and while they plan a rule.
+STEPS_BEFORE_JOINS, _STEPS_PER_RULE = 100_000, 30
 
 
 def joined_results(inquiry: Inquiry) -> Results | None:
@@ -60,7 +60,7 @@ def _parts(inquiry: Inquiry, purity: Purity, each: bool) -> "list[Joined] | None
             purity.has_values(purity.predicate(query, theory.user))
     except Unsupported:
         return None
-    if _is_small(inquiry):
+    if _is_small(inquiry, STEPS_BEFORE_JOINS + _STEPS_PER_RULE * purity.rule_count()):
         return None
     from nsprolog.proofs.joins.joiner import Joiner  # numba is slow to import
 
@@ -68,13 +68,13 @@ def _parts(inquiry: Inquiry, purity: Purity, each: bool) -> "list[Joined] | None
     return joiner.ground(list(dict.fromkeys(queries)), inquiry.budget, each)
 
 
-def _is_small(inquiry: Inquiry) -> bool:
-    """Whether the tabled grounder has posed the question within its few steps."""
+def _is_small(inquiry: Inquiry, steps: int) -> bool:
+    """Whether the tabled grounder has posed the question within so many steps."""
     budget = inquiry.budget
-    if budget.limits.steps <= STEPS_BEFORE_JOINS:
+    if budget.limits.steps <= steps:
         return False
     inquiry.grounder.budget = trial = copy(budget)
-    trial.limits = budget.limits._replace(steps=STEPS_BEFORE_JOINS)
+    trial.limits = budget.limits._replace(steps=steps)
     try:
         return inquiry.question is not None
     except LimitError:

@@ -40,7 +40,7 @@ class _Traits(NamedTuple):
     calls: frozenset[Predicate]
     counts: frozenset[Predicate]
     has_weights: bool
-    has_rules: bool
+    rule_count: int
     fact_count: int
 
 
@@ -123,11 +123,15 @@ class Purity:
 
     def is_table(self, predicate: Predicate) -> bool:
         """Whether it has nothing but ground facts."""
-        return not self._of(predicate).has_rules
+        return not self._of(predicate).rule_count
 
     def fact_count(self, predicate: Predicate) -> int:
         """The number of ground facts on which it may draw."""
         return sum(self._of(each).fact_count for each in self.reached(predicate) | {predicate})
+
+    def rule_count(self) -> int:
+        """The number of other clauses in the predicates that have been asked about."""
+        return sum(traits.rule_count for traits in self._traits.values())
 
     def recurses(self, predicate: Predicate) -> bool:
         """Whether it, or anything that it calls, is recursive."""
@@ -149,7 +153,7 @@ class Purity:
                 frozenset(called for called, _ in calls),
                 frozenset(called for called, is_counted in calls if is_counted),
                 any(rule.weights for rule in rules),
-                bool(others),
+                len(others),
                 len(rules) - len(others),
             )
         return self._traits[predicate]

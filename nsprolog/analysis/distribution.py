@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from decimal import Decimal, localcontext
 from itertools import repeat
+from typing import TypeVar
 
 from nsprolog.analysis.worlds import Legend, World, legend_of, log_of
 from nsprolog.circuit import FIRST_LABEL, Circuit
@@ -27,22 +28,20 @@ from nsprolog.semirings.fixed.definitions import PROBABILITY
 from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar, PNormScalar
 
 _PROBABILITY = FixedScalar(PROBABILITY)
+_Part = TypeVar("_Part", bound="Prior")
 
 
-class Distribution:
-    """The choices that a question reaches, numbered from 0, and their joint distribution.
+class Prior:
+    """The choices that a question reaches, numbered from 0, before the evidence is heeded.
 
     numbers: the formula's number of each choice.
     priors: for each outcome of each choice, its share of the sum of their weights to the power `p`.
     log_weights: the logarithms of those; or where `p` is 1, of the weights as they are.
-    circuit, root: the circuit of the evidence, and its node.
-    owners: for each node that is a label, its choice and its outcome.
     """
 
     def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder, p: float) -> None:
         inquiry.labelling.mode.require_worlds("a best or sampled world")
         self.question, self.budget, self._grounder = question, inquiry.budget, grounder
-        self._labelling = inquiry.labelling.in_probability()
         self.numbers = reached_choices(question.formula, question.literals)
         self.place = {number: at for at, number in enumerate(self.numbers)}
         choices = [question.formula.choices[number] for number in self.numbers]
@@ -51,6 +50,37 @@ class Distribution:
         self._exact = [known[row][0] for row in rows]
         self.priors = [list(map(float, row)) for row in self._exact]
         self.log_weights = [known[row][1] for row in rows]
+
+    def worlds(
+        self, columns: Sequence[Sequence[int]], count: int, legend: Legend
+    ) -> Iterator[World]:
+        """The `count` worlds in which choice `c` has the outcomes ``columns[c]``."""
+        holds = where_true(
+            self.question.formula,
+            [each.literal for each in self.question.answers],
+            count,
+            lambda outcome: bits_where(columns[self.place[outcome.choice]], outcome.head),
+        )
+        outcomes = zip(*columns) if columns else repeat((), count)
+        truths = zip(*[flags(bits, count) for bits in holds]) if holds else repeat((), count)
+        return map(World, repeat(legend), outcomes, truths)
+
+    def legend(self, parts: "Sequence[tuple[float, Prior]]") -> Legend:
+        """What worlds share, in a mixture of distributions like this one with these shares."""
+        logs = [(math.log(share), part.log_weights) for share, part in parts]
+        return legend_of(self._grounder, self.numbers, logs, self.question.answers)
+
+
+class Distribution(Prior):
+    """The joint distribution of those choices, given the evidence.
+
+    circuit, root: the circuit of the evidence, and its node.
+    owners: for each node that is a label, its choice and its outcome.
+    """
+
+    def __init__(self, inquiry: Inquiry, question: Question, grounder: Grounder, p: float) -> None:
+        super().__init__(inquiry, question, grounder, p)
+        self._labelling = inquiry.labelling.in_probability()
         self.circuit, self.owners, self._values = self._solve([TRUE])
         self.root = self.circuit.roots[0]
         if not self._values[self.root]:
@@ -119,25 +149,6 @@ class Distribution:
                 values = fold(circuit, _PROBABILITY, labels)
             return min(0.0, float((probability * values[circuit.roots[0]]).ln()))
 
-    def worlds(
-        self, columns: Sequence[Sequence[int]], count: int, legend: Legend
-    ) -> Iterator[World]:
-        """The `count` worlds in which choice `c` has the outcomes ``columns[c]``."""
-        holds = where_true(
-            self.question.formula,
-            [each.literal for each in self.question.answers],
-            count,
-            lambda outcome: bits_where(columns[self.place[outcome.choice]], outcome.head),
-        )
-        outcomes = zip(*columns) if columns else repeat((), count)
-        truths = zip(*[flags(bits, count) for bits in holds]) if holds else repeat((), count)
-        return map(World, repeat(legend), outcomes, truths)
-
-    def legend(self, parts: "Sequence[tuple[float, Distribution]]") -> Legend:
-        """What worlds share, in a mixture of distributions like this one with these shares."""
-        logs = [(math.log(share), part.log_weights) for share, part in parts]
-        return legend_of(self._grounder, self.numbers, logs, self.question.answers)
-
     def _solve(
         self, literals: Sequence[int]
     ) -> tuple[Circuit, dict[int, tuple[int, int]], list[Decimal]]:
@@ -153,8 +164,8 @@ class Distribution:
 
 
 def mixture_of(
-    inquiry: Inquiry, stand_ins: Container[str] = ()
-) -> list[tuple[float, Distribution]]:
+    inquiry: Inquiry, kind: type[_Part], stand_ins: Container[str] = ()
+) -> list[tuple[float, _Part]]:
     """The distribution that `log_prob` gives the worlds of a question, as parts with their shares.
 
     The semirings in `stand_ins` have none, and go by that of probability.
@@ -170,9 +181,7 @@ def mixture_of(
             f"the semiring {labelling.name} has no distribution over worlds, "
             "as probability and pnorm have"
         )
-    return [
-        (s, Distribution(inquiry, question, inquiry.grounder, p)) for p, s in shares.items() if s
-    ]
+    return [(s, kind(inquiry, question, inquiry.grounder, p)) for p, s in shares.items() if s]
 
 
 def priors_of(labelling: Labelling, choices: Sequence[Choice], p: float) -> list[list[float]]:

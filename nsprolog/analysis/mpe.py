@@ -25,7 +25,7 @@ def most_probable(inquiry: Inquiry, top: int) -> list[World]:
     """The `top` best worlds, or all whose probability is above 0 if they are fewer."""
     check_count("top", top)
     # The value that maxtimes gives is that of the most probable world.
-    (_, distribution), *others = mixture = mixture_of(inquiry, stand_ins=["maxtimes"])
+    (_, distribution), *others = mixture = mixture_of(inquiry, Distribution, stand_ins=["maxtimes"])
     if others:
         cause = f"the distribution of {inquiry.labelling.name} is a mixture"
         raise SemiringError(f"{cause}, whose best worlds cannot be found exactly; name a single p")

@@ -1,15 +1,18 @@
-"""Exact samples given the evidence, drawn top-down from its circuit or one world at a time."""
+"""Exact samples given the evidence, drawn top-down from its circuit if that can be had."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from decimal import Decimal, localcontext
 from itertools import islice
 from random import Random
 
-from nsprolog.analysis.distribution import Distribution, mixture_of
+from nsprolog.analysis.distribution import Distribution, Prior, mixture_of
 from nsprolog.analysis.worlds import World, legend_of, log_of
 from nsprolog.circuit import ONE
-from nsprolog.errors import check_count
+from nsprolog.errors import TooHard, check_count
 from nsprolog.ground.relevance import in_source_order
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.single_worlds import Drawn, fitting_worlds, is_worth_grounding
@@ -17,6 +20,7 @@ from nsprolog.semirings.fixed.scalar import DECIMALS
 
 _OUTCOMES_PER_BATCH = 20_000_000
 _LARGEST_BATCH = 10_000
+_DRAWS_PER_COMPILE = 500_000_000  # as many outcomes take as long as a costly compilation
 
 
 def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
@@ -25,9 +29,26 @@ def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
     if seed is not None:
         check_count("the seed", seed, least=0)
     if not is_worth_grounding(inquiry, count):
-        yield from map(_listed, islice(fitting_worlds(inquiry, seed), count))
-        return
-    mixture, random = mixture_of(inquiry), Random(seed)
+        return map(_listed, islice(fitting_worlds(inquiry, seed), count))
+    quick = copy(inquiry)
+    quick.question, quick.budget = inquiry.question, inquiry.budget.cheap()
+    with suppress(TooHard):
+        return _from_circuits(inquiry, mixture_of(quick, Distribution), count, Random(seed))
+    from nsprolog.analysis.rejection import Rejection  # numpy is slow to import
+
+    rejection = Rejection(mixture_of(inquiry, Prior), seed)
+    if (draws := count * rejection.draws_per_sample()) > _DRAWS_PER_COMPILE:
+        try:
+            return _from_circuits(inquiry, mixture_of(inquiry, Distribution), count, Random(seed))
+        except TooHard:
+            if draws == math.inf:
+                raise
+    return islice(rejection.worlds(), count)
+
+
+def _from_circuits(
+    inquiry: Inquiry, mixture: list[tuple[float, Distribution]], count: int, random: Random
+) -> Iterator[World]:
     first = mixture[0][1]
     legend = first.legend(mixture)
     with localcontext(DECIMALS):  # the evidence says something about the part too

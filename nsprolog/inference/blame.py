@@ -11,7 +11,7 @@ from nsprolog.syntax.printer import show
 from nsprolog.syntax.terms import Struct
 
 _ADVICE = (
-    "Try --method approximate, which estimates values with intervals, "
+    "Try --method approximate, with which run and train estimate values, "
     "or --semantics proofs, which sums over proofs instead of worlds"
 )
 

@@ -1,9 +1,13 @@
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 from scipy.stats import chi2
 
 from nsprolog import Program
+from nsprolog.analysis import rejection
+from nsprolog.analysis.distribution import Distribution
+from nsprolog.errors import TooHard
 from tests.analysis.random_worlds import distinct_names, enumerated, true_ones
 from tests.oracle import SEMIRINGS, RandomProgram
 
@@ -17,6 +21,30 @@ def statistic(counts, probabilities):
     rare = [cell for cell in cells if cell[1] < 5]
     cells = [cell for cell in cells if cell[1] >= 5] + [tuple(map(sum, zip(*rare)))] * bool(rare)
     return sum((seen - due) ** 2 / due for seen, due in cells), len(cells) - 1
+
+
+@pytest.fixture
+def uncompilable(monkeypatch):
+    monkeypatch.setattr(Distribution, "_solve", Mock(side_effect=TooHard("too hard")))
+    monkeypatch.setattr(rejection, "_LARGEST_BATCH", 3000)
+
+
+def test_rejection_passes_the_same_test(uncompilable):
+    test_samples_of_random_programs_pass_a_chi_squared_test()
+
+
+def test_rejection_follows_a_mixture(uncompilable):
+    text = "0.2::a. 0.4::b. e :- a. e :- b. evidence(e). query(a)."
+    shares = [(0.2**p / (0.2**p + 0.8**p), 0.4**p / (0.4**p + 0.6**p)) for p in (1, 2)]
+    expected = {True: sum(a for a, _ in shares), False: sum((1 - a) * b for a, b in shares)}
+    samples = Program.from_string(text).sample(8000, seed=0, semiring="pnorm(p=[1, 2])")
+    counts = Counter(world.queries["a"] for world in samples)
+    assert chi2.sf(*statistic(counts, expected)) > SIGNIFICANCE
+
+
+def test_evidence_that_is_hard_and_rare_is_refused(uncompilable):
+    with pytest.raises(TooHard):
+        Program.from_string("1.0e-12::a. evidence(a). query(a).").sample()
 
 
 def test_samples_of_random_programs_pass_a_chi_squared_test():

@@ -16,7 +16,7 @@ from nsprolog.compile.problem import extract
 from nsprolog.inference.approximate import estimate_answers
 from tests.approximate.families import FAMILIES, LOSING
 from tests.benchmarks import hard, processes
-from tests.benchmarks.sampled_training import chains, cosines, steps
+from tests.benchmarks.sampled_training import chains, cosines, formulas, paths, steps
 from tests.benchmarks.unseen import UNSEEN
 
 SMALL = {"reach": 12, "grid": 4, "smokers": 6, "qmr": 14, "rare": 3, "rarepath": 10}
@@ -70,7 +70,8 @@ def coverage(options):
 
 
 def main(arguments):
-    parts = {part.__name__: part for part in (times, growth, coverage, steps, cosines, chains)}
+    every = times, growth, coverage, steps, cosines, paths, formulas, chains
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser("python -m tests.benchmarks approximate", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=["times", "growth"])
     parser.add_argument("--only", nargs="+", choices=[*hard.SIZES, *FAMILIES, *LOSING, *UNSEEN])

@@ -10,11 +10,14 @@ from itertools import combinations
 from unittest import mock
 
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from nsprolog import Model, Program
 from nsprolog.errors import TooHard
 from nsprolog.inference import approximate
 from nsprolog.model import Logits
+from tests.benchmarks.training import FORMULAS, written
 
 BATCH = 32
 
@@ -49,11 +52,15 @@ def colouring(width, length):
     return differing(width * length, 3, are_peers, lambda at: (at % width + at // width) % 3)
 
 
-def pathfinder(side, has_dots):
-    """Dashes on a grid join two of its dots, or else its corners."""
+def dashes_of(side):
     nodes = range(side * side)
     edges = [(a, a + step) for a in nodes for step in (1, side) if a + step in nodes]
-    edges = [(a, b) for a, b in edges if b - a == side or b % side]
+    return [(a, b) for a, b in edges if b - a == side or b % side]
+
+
+def pathfinder(side, has_dots):
+    """Dashes on a grid join two of its dots, or else its corners."""
+    nodes, edges = range(side * side), dashes_of(side)
     text = " ".join(f"adj({k},{a},{b})." for k, (a, b) in enumerate(edges))
     text += f""" nn(net,[V])::on(V).
         dash(I,A,B) :- adj(K,A,B), tensor_index(I,K,V), on(V).
@@ -148,3 +155,55 @@ def chains(_options, length=10, count=6):
             return -logs[range(BATCH), results].mean(), (logs.argmax(1) == results).float().mean()
 
         learn(f"seed {seed}", model.parameters(), batch, 250, 0.05)
+
+
+def paths(_options, side=6):
+    """What dots and dashes look like, from whether a picture's two dots are joined."""
+    edges, count = torch.tensor(dashes_of(side)), side * side
+
+    def picture():
+        dashes, dots = torch.rand(len(edges)) < 0.53, torch.randperm(count) < 2
+        graph = coo_array((torch.ones(dashes.sum()), tuple(edges[dashes].T)), (count, count))
+        first, second = connected_components(graph, directed=False)[1][dots]
+        return torch.cat([dashes, dots]).long(), torch.tensor(float(first == second))
+
+    for seed in range(3):
+        torch.manual_seed(seed)
+        looks, networks = torch.randn(2, 8), {"net": Logits(torch.nn.Linear(8, 1))}
+        model = Model(
+            Program.from_string(pathfinder(side, True)[0]), networks, method="approximate"
+        )
+
+        def batch(layer=model.layer("goal(G)", "G"), looks=looks):  # noqa: B008
+            parts, joined = map(torch.stack, zip(*(picture() for _ in range(BATCH))))
+            found = layer(looks[parts] + 0.3 * torch.randn(*parts.shape, 8))[:, 0]
+            loss = torch.nn.functional.binary_cross_entropy(found.clamp(1e-6, 1 - 1e-6), joined)
+            return loss, ((found > 0.5) == joined).float().mean()
+
+        learn(f"seed {seed}", model.parameters(), batch, 200, 0.05)
+
+
+def formulas(_options, length=7, count=256):
+    """What symbols look like, from results within a tolerance. The digits are scored."""
+    for seed in range(3):
+        torch.manual_seed(seed)
+        symbols = torch.randint(1, 10, (count, length))
+        symbols[:, 1::2] = torch.randint(10, 14, (count, length // 2))
+        images = torch.randn(14, 16)[symbols] + 0.3 * torch.randn(count, length, 16)
+        digits, signs = torch.nn.Linear(16, 10), torch.nn.Linear(16, 4)
+        networks, tensors = (
+            {"net": Logits(digits), "signs": Logits(signs)},
+            {"x": images.flatten(0, 1)},
+        )
+        model = Model(Program.from_string(FORMULAS), networks, None, tensors, method="approximate")
+        texts = ["".join("0123456789+-*/"[at] for at in row) for row in symbols.tolist()]
+        goal, started = f"formula([{','.join(['{}'] * length)}],%.6f)", time.process_time()
+        rows = torch.arange(count * length).view(count, length).tolist()
+        goals = model.prepare([written(goal % eval(text), row) for text, row in zip(texts, rows)])
+        print(f"seed {seed}: prepared in {time.process_time() - started:.0f} s")
+
+        def batch(model=model, goals=goals, read=digits, images=images, symbols=symbols):
+            loss = -model.log_prob([goals[at] for at in torch.randperm(count)[:BATCH]]).mean()
+            return loss, (read(images).argmax(-1) == symbols)[:, ::2].float().mean()
+
+        learn(f"seed {seed}", model.parameters(), batch, 100, 0.03)

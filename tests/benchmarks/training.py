@@ -365,6 +365,7 @@ def main(arguments=None):
             sums(digits, "probability", rounds)
             sums(digits, "pnorm", rounds)
         sums(3, "probability", 100)
+        sums(4, "probability", 50)
     if "goals" in parts or "peers" in parts:
         rng, with_peer = random.Random(0), "peers" in parts
         tasks = {

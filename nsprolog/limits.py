@@ -61,6 +61,13 @@ class Budget:
         budget.is_cheap = True
         return budget
 
+    def limited(self, steps: int, ground_size: int | None = None) -> "Budget":
+        """The same budget, for a search that is worth only so many steps, or calls and answers."""
+        budget, limits = copy(self), self.limits
+        size = min(ground_size or limits.ground_size, limits.ground_size)
+        budget.limits = limits._replace(steps=min(steps, limits.steps), ground_size=size)
+        return budget
+
     @property
     def is_spent(self) -> bool:
         """Whether the time or the memory has run out."""

@@ -118,6 +118,18 @@ class Grounder:
         """Roughly how many steps the last goal took. For a short one it is 0."""
         return self._solver.steps
 
+    @contextmanager
+    def trying(self, steps: int) -> Iterator[None]:
+        """Give up on the block if one of its goals takes more than so many steps."""
+        budget, self.budget = self.budget, self.budget.limited(steps)
+        try:
+            yield
+        except LimitError:
+            if budget.is_spent:
+                raise
+        finally:
+            self.budget = budget
+
     def choice(self, clause: Clause, values: Terms) -> int:
         """The first node of the choice for one ground instance of a clause."""
         return instance_choice(self._solver, clause, values)

@@ -51,6 +51,8 @@ def estimate_answers(inquiry: Inquiry, shortcut: bool = True) -> Results:
     worlds = math.ceil((accuracy.error or PROMISED_ERROR) ** -2)
     if shortcut and (results := exact.written_results(inquiry)) is not None:
         return _without_error(results)
+    if shortcut and (results := exact.summarised_results(inquiry)) is not None:
+        return _without_error(results)
     if is_worth_grounding(inquiry, worlds):
         if shortcut and (results := exact.grounded_results(inquiry)) is not None:
             return _without_error(results)
@@ -81,6 +83,8 @@ def _without_error(results: Results) -> Results:
 
 def compile_or_simulate(question: Question, labelling: Labelling, budget: Budget) -> Compiled:
     """A circuit if that is cheap, and otherwise a `Simulation` in its place."""
+    if question.summaries:
+        return compile_question(question, labelling, budget)
     with suppress(TooHard):
         return compile_question(question, labelling, budget.cheap())
     formula, count = question.relevant().formula, len(question.answers)

@@ -1,6 +1,5 @@
 """A large question under proofs, answered by the joins where they can take it."""
 
-from copy import copy
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -73,8 +72,7 @@ def _is_small(inquiry: Inquiry, steps: int) -> bool:
     budget = inquiry.budget
     if budget.limits.steps <= steps:
         return False
-    inquiry.grounder.budget = trial = copy(budget)
-    trial.limits = budget.limits._replace(steps=steps)
+    inquiry.grounder.budget = budget.limited(steps)
     try:
         return inquiry.question is not None
     except LimitError:

@@ -68,9 +68,7 @@ def _check_heads(grounder: Grounder, keys: Iterable[Term]) -> None:
     written = {
         head for clause in grounder.theory.clauses if clause.weights for head in clause.heads
     }
-    limits, budget = grounder.budget.limits, copy(grounder.budget)
-    size, steps = min(limits.ground_size, _MOST_NODES), min(limits.steps, _MOST_STEPS)
-    budget.limits, trial = limits._replace(ground_size=size, steps=steps), None
+    budget, trial = grounder.budget.limited(_MOST_STEPS, _MOST_NODES), None
     for key in (key for key in keys if key not in written):
         if any(unifiable(fresh_copy(head), key) for head in written):
             trial = trial or Grounder(grounder.theory, budget)

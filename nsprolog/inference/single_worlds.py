@@ -82,7 +82,7 @@ def is_worth_grounding(inquiry: Inquiry, worlds: int) -> bool:
         return True
     probes: list[Drawn] = []
     with suppress(LimitError), redirect_stdout(StringIO()):
-        for world in drawn_worlds(inquiry, Random(0), _limited(inquiry.budget, _FIRST_STEPS)):
+        for world in drawn_worlds(inquiry, Random(0), inquiry.budget.limited(_FIRST_STEPS)):
             probes.append(world)
             if len(probes) == _PROBES:
                 break
@@ -108,23 +108,10 @@ def fitting_worlds(inquiry: Inquiry, seed: int | None) -> Iterator[Drawn]:
             yield world
 
 
-def _limited(budget: Budget, steps: int) -> Budget:
-    budget = copy(budget)
-    budget.limits = budget.limits._replace(steps=min(steps, budget.limits.steps))
-    return budget
-
-
 def _grounds_within(inquiry: Inquiry, steps: int) -> bool:
-    inquiry.grounder.budget = _limited(inquiry.budget, steps)
-    try:
-        with _output_unless_limited():
-            return inquiry.question is not None
-    except LimitError:
-        if inquiry.budget.is_spent:
-            raise
-        return False
-    finally:
-        inquiry.grounder.budget = inquiry.budget
+    with inquiry.grounder.trying(steps), _output_unless_limited():
+        return inquiry.question is not None
+    return False
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Questions in which each straight-line goal is one made-up choice among its answers."""
 
 from collections.abc import Mapping
+from math import prod
 
 from nsprolog.circuit import ONE, ZERO, Builder, Circuit, smooth
 from nsprolog.errors import Error, LimitError
@@ -16,9 +17,9 @@ from nsprolog.straight.summaries import Summary, summarise
 from nsprolog.straight.symbolic import Choose, SymbolicRun, placeholders
 from nsprolog.syntax.terms import Term, is_fixed, is_ground, make_list, standard_order, substitute
 
-_FEWEST_DRAWS = 6
+_FEWEST_DRAWS, _FEWEST_WORLDS = 6, 10_000
 # Without the laws a value depends on its circuit, which is an SDD wherever one can be had.
-_ELEMENTS_BEYOND_SDDS = 20_000
+_ELEMENTS_BEYOND_SDDS, _STEPS_BEYOND_SDDS = 20_000, 200_000
 
 
 def summarised_answers(
@@ -34,7 +35,9 @@ def summarised_answers(
         with grounder.budget.stage("grounding"):
             run.run(answer)
             answer = substitute(answer)
-            if not is_fixed(answer) or [*map(type, run.steps)].count(Choose) < _FEWEST_DRAWS:
+            sizes = [len(step.values) for step in run.steps if isinstance(step, Choose)]
+            is_few = len(sizes) < _FEWEST_DRAWS and prod(sizes) < _FEWEST_WORLDS
+            if is_few or not is_fixed(answer):
                 return None
             names = placeholders(answer)
             summary = summarise(run.steps, names, Functions(grounder), grounder.budget)
@@ -42,7 +45,8 @@ def summarised_answers(
         raise
     except (Unsupported, Error, RecursionError, *PYTHON_FAULTS):
         return None  # the search has the words for a fault, and knows if it is ever reached
-    if not labelling.has_laws and sum(map(len, summary.gates.items)) < 2 * _ELEMENTS_BEYOND_SDDS:
+    is_small = sum(map(len, summary.gates.items)) < 2 * _ELEMENTS_BEYOND_SDDS
+    if not labelling.has_laws and is_small and _is_soon_searched(grounder, goal):
         return None
     count = len(summary.roots)
     summaries[len(grounder.formula.choices)] = summary
@@ -53,6 +57,13 @@ def summarised_answers(
     fill = function_of(answer, names)
     ordered = sorted(rows, key=lambda row: standard_order(make_list(row[0])))
     return [Answer(fill(values), node) for values, node in ordered]
+
+
+def _is_soon_searched(grounder: Grounder, goal: Term) -> bool:
+    with grounder.trying(_STEPS_BEYOND_SDDS):
+        grounder.answers(goal)
+        return True
+    return False
 
 
 def expanded(

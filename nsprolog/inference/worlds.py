@@ -2,11 +2,13 @@
 
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from nsprolog.compile.pipeline import compile_formula
 from nsprolog.errors import LimitError
+from nsprolog.ground.clauses import negated
 from nsprolog.ground.faults import name_and_arity
 from nsprolog.ground.formula import Formula
 from nsprolog.ground.grounder import Answer, Grounder
@@ -14,16 +16,16 @@ from nsprolog.ground.theory import Theory
 from nsprolog.inference.answering import Inquiry, answer
 from nsprolog.inference.blame import blamed
 from nsprolog.inference.labelling import Labelling
-from nsprolog.inference.modes import Mode
 from nsprolog.inference.questions import Compiled, Question, Results, pose
 from nsprolog.limits import Budget
-from nsprolog.proofs.joins.purity import Unsupported
+from nsprolog.proofs.joins.purity import Purity, Unsupported
 from nsprolog.straight.loops import LoopingPurity
-from nsprolog.syntax.terms import Struct, Term, is_fixed
+from nsprolog.syntax.terms import Struct, Term, is_fixed, is_ground, operands
 
 _FEWEST_CHOICES, _BODIES_PER_ATOM, _LITERALS_PER_BODY = 200, 3, 2.5
 _FEWEST_CLAUSES, _SAMPLED_CLAUSES = 100, 32
 _LITERALS_BEYOND_PARENTS = 3
+_STEPS_PER_DRAW = 30_000  # where a goal's search may never end
 _MOST_CLAUSES_READ = 50_000  # to see whether a goal is worth a symbolic run
 
 
@@ -57,20 +59,45 @@ def grounded_results(inquiry: Inquiry) -> Results | None:
 def question_of(inquiry: Inquiry) -> Question:
     """The question for a caller that wants only values, with straight-line goals summarised."""
     labelling, summaries = inquiry.labelling, dict[int, Any]()
-    if "question" in vars(inquiry) or not labelling.commutes or labelling.mode != Mode():
+    if "question" in vars(inquiry) or not labelling.commutes or labelling.mode.sums_proofs:
         return inquiry.question
-
-    def shortcut(goal: Term) -> list[Answer] | None:
-        if (purity := _purity_if_looping(inquiry.grounder, goal)) is None:
-            return None
-        from nsprolog.inference.summarised import summarised_answers
-
-        return summarised_answers(inquiry.grounder, purity, labelling, summaries, goal)
-
-    question = pose(inquiry.grounder, inquiry.request, shortcut)
+    question = pose(inquiry.grounder, inquiry.request, partial(_summarised, inquiry, summaries))
     if not summaries:
         inquiry.question = question
     return question._replace(summaries=summaries)
+
+
+def summarised_results(inquiry: Inquiry) -> Results | None:
+    """The results of a question that has only straight-line goals. No other is searched."""
+    grounder, summaries, answers = inquiry.grounder, dict[int, Any](), list[Answer]()
+    grounder.run_directives()
+    if inquiry.request.weights or inquiry.request.evidence or Purity(inquiry.theory).has_evidence:
+        return None
+    queries = inquiry.request.queries
+    queries = grounder.stated_queries() if queries is None else queries
+    with grounder.trying(_STEPS_PER_DRAW):
+        for query in queries:
+            if not (found := _summarised(inquiry, summaries, query)):
+                return None
+            answers += found
+        question = Question(grounder.formula, answers, [], inquiry.theory.operators, summaries)
+        return answer(question, inquiry.labelling, inquiry.budget) if answers else None
+    return None
+
+
+def _summarised(inquiry: Inquiry, summaries: dict[int, Any], goal: Term) -> list[Answer] | None:
+    if (inner := negated(goal)) is not None:
+        found = _summarised(inquiry, summaries, inner) if is_ground(goal) else None
+        return found and [Answer(goal, -found[0].literal, asked=True)]
+    grounder = inquiry.grounder
+    purity = next(
+        filter(None, (_purity_if_looping(grounder, x) for x in operands(goal, ","))), None
+    )
+    if purity is None:
+        return None
+    from nsprolog.inference.summarised import summarised_answers
+
+    return summarised_answers(grounder, purity, inquiry.labelling, summaries, goal)
 
 
 def _purity_if_looping(grounder: Grounder, goal: Term) -> LoopingPurity | None:

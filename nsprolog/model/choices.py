@@ -42,7 +42,7 @@ class ChoiceOperation(Operation):
 
     def completed(self, semiring: Semiring, weights: Tensor) -> Tensor:
         """Single numbers [..., heads], with that of "none" if there is one."""
-        return with_remainder(weights, semiring.weighting.complement) if self.none else weights
+        return with_remainder(weights, semiring.weighting) if self.none else weights
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ def learned_weights(parameters: Tensor, layouts: Sequence[Layout], weighting: We
             weights = weights * (1 - fixed.sum(-1, keepdim=True)).clamp(min=0)
         learned = [number is None for number in first.fixed] + [True] * has_share
         weights = fixed.masked_scatter(fixed.new_tensor(learned, dtype=torch.bool), weights)
-    return with_remainder(weights, weighting.complement) if first.none > has_share else weights
+    return with_remainder(weights, weighting) if first.none > has_share else weights
 
 
 class Weights(Parameters):

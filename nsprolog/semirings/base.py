@@ -148,7 +148,7 @@ class Semiring(nn.Module):
 
     def labels(self, weights: Tensor, none: bool) -> Tensor:
         """The labels [..., outcomes, dim] of a choice, from the weights [..., heads] alone."""
-        outcomes = with_remainder(weights, self.weighting.complement) if none else weights
+        outcomes = with_remainder(weights, self.weighting) if none else weights
         return self.encode_outcomes(outcomes, weights.shape[-1])
 
     def decode(self, elements: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from nsprolog.semirings.fixed.definitions import LOG_POWER_OF_ZERO
+from nsprolog.semirings.weighting import PROBABILITIES, Probabilities, Weighting
 from nsprolog.tracing import LOG_ZERO
 
 # Added to totals that are at least 1 or else 0, so that the slope of their logarithm is finite.
@@ -44,19 +45,20 @@ def safe_log(values: Tensor) -> Tensor:
     return values.masked_fill(zero, 1).log().masked_fill(zero, -torch.inf)
 
 
-def with_remainder(weights: Tensor, complement: bool = True) -> Tensor:
+def with_remainder(weights: Tensor, weighting: Weighting = PROBABILITIES) -> Tensor:
     """Weights [..., heads], and then that of "none": what they leave of one, or else 0.
 
     >>> with_remainder(torch.tensor([0.25, 0.25]))
     tensor([0.2500, 0.2500, 0.5000])
     """
-    if not complement:
+    if not weighting.complement:
         return torch.nn.functional.pad(weights, (0, 1))
     if weights.shape[-1] == 1:
         return torch.cat([weights, 1 - weights], -1)
     rest = 1 - weights.sum(-1, keepdim=True)
-    rounding = rest.detach().clamp(max=0)  # a full disjunction may sum to just over one
-    return torch.cat([weights, rest - rounding], -1)
+    if isinstance(weighting, Probabilities):  # a full disjunction may sum to just over one
+        rest = rest - rest.detach().clamp(max=0)
+    return torch.cat([weights, rest], -1)
 
 
 def log_sum(logs: Tensor, dim: int) -> Tensor:

@@ -1,10 +1,10 @@
 """Arithmetic that is a sum of placeholders with whole factors, whose terms may be reordered."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nsprolog.ground.arithmetic import COMPARISONS
 from nsprolog.straight.symbolic import Function, is_placeholder
-from nsprolog.syntax.terms import Struct, Term, Var, fold, parts_of, struct
+from nsprolog.syntax.terms import Struct, Term, Var, arguments, fold, parts_of, struct
 
 _LARGEST = 2**63  # beyond it, a step is left to the arithmetic that checks sizes
 
@@ -13,7 +13,7 @@ class Linear(NamedTuple):
     """``constant + Σ factor × placeholder``."""
 
     constant: int
-    factors: dict[Term, int]
+    factors: dict[Any, int]
 
     def plus(self, factor: int, other: "Linear") -> "Linear":
         """``self + factor × other``."""
@@ -26,23 +26,33 @@ class Linear(NamedTuple):
 _ZERO = Linear(0, {})
 
 
-def linear_form(step: Function) -> tuple[Linear, str | None] | None:
-    """The sum that a step gives its output; or one that it compares with 0, and the comparison."""
+class LinearStep(NamedTuple):
+    """A step whose output is a sum, perhaps by a `modulus`; or a `test` of a sum against 0."""
+
+    form: Linear
+    test: str | None = None
+    modulus: int | None = None
+
+
+def linear_step(step: Function) -> LinearStep | None:
+    """A step's arithmetic, if it is linear."""
     goal = step.goal
     if type(goal) is not Struct or goal.name not in (*COMPARISONS, "is") or len(goal.args) != 2:
         return None
     left, right = goal.args
-    expression: Term
-    if goal.name != "is":
-        expression, test = struct("-", goal.args), goal.name
-    elif type(left) is Var:
-        expression, test = right, None
-    elif type(left) is int or is_placeholder(left):
-        expression, test = struct("-", goal.args), "=:="
-    else:
+    if goal.name != "is" or type(left) is int or is_placeholder(left):
+        form = _form_of(struct("-", goal.args))
+        return form and LinearStep(form, "=:=" if goal.name == "is" else goal.name)
+    if type(left) is not Var:
         return None
-    form = fold(expression, lambda part: () if is_placeholder(part) else parts_of(part), _combined)
-    return form and (form, test)
+    match arguments(right, "mod", 2):
+        case (dividend, int(modulus)) if modulus:
+            return (form := _form_of(dividend)) and LinearStep(form, modulus=modulus)
+    return (form := _form_of(right)) and LinearStep(form)
+
+
+def _form_of(expression: Term) -> Linear | None:
+    return fold(expression, lambda part: () if is_placeholder(part) else parts_of(part), _combined)
 
 
 def is_small(*numbers: object) -> bool:

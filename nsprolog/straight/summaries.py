@@ -7,8 +7,9 @@ Sums of independent integers wait until their value is read, and are then added 
 factor up. Two numbers are thus added column by column, and not as each pair of their values.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from nsprolog.ground.unify import Terms
 from nsprolog.limits import Budget
 from nsprolog.proofs.joins.purity import Unsupported
 from nsprolog.straight.functions import Functions, Solve
-from nsprolog.straight.linear import Linear, is_small, linear_form
+from nsprolog.straight.linear import Linear, is_small, linear_step
 from nsprolog.straight.symbolic import Choose, Function
 from nsprolog.syntax.terms import Term
 
@@ -48,11 +49,8 @@ class _Block(NamedTuple):
     failed: int = ZERO
 
 
-class _Sum(NamedTuple):
-    """``constant + Σ factor × value`` over independent blocks of one integer each."""
-
-    constant: int
-    terms: list[tuple[int, _Block]]
+class _Tangled(Exception):
+    """A value that waits in a sum is needed outside it too."""
 
 
 _EMPTY = _Block((), {(): ONE})
@@ -62,23 +60,30 @@ def summarise(
     steps: Sequence[Choose | Function], wanted: Terms, functions: Functions, budget: Budget
 ) -> Summary:
     """The joint distribution of the placeholders that are `wanted` after some steps."""
-    last = {
-        x: at for at, step in enumerate(steps) if isinstance(step, Function) for x in step.inputs
-    }
-    last |= dict.fromkeys(wanted, len(steps))
     counts = {step.choice: len(step.values) for step in steps if isinstance(step, Choose)}
-    blocks = _Blocks(list(counts.values()), last, budget)
-    functions.searches_left = _SEARCHES_PER_STEP * len(steps)
-    for is_trial in True, False:  # the names alone show how wide the blocks get
-        blocks.start(is_trial)
+    reads: defaultdict[Term, list[int]] = defaultdict(list)
+    for at, step in enumerate([*steps, Function(wanted, (), "true")]):
+        for name in step.inputs if isinstance(step, Function) else ():
+            reads[name].append(at)
+
+    def run(is_trial: bool, repeats: bool) -> Summary:
+        blocks = _Blocks(list(counts.values()), reads, budget, is_trial, repeats)
+        functions.searches_left = _SEARCHES_PER_STEP * len(steps)
         for at, step in enumerate(steps):
             if isinstance(step, Choose):
                 blocks.draw(step, at)
-            elif is_trial or not blocks.add(step, at):
+            elif not blocks.add(step, at):
                 rows = blocks.apply(step, functions.of(step), at)
                 functions.searches_left += rows / _ROWS_PER_SEARCH
-        final = blocks.joined(wanted)
-    return Summary(blocks.gates, [*final.nodes.values(), final.failed], counts, list(final.nodes))
+        _, nodes, failed = blocks.joined(wanted)
+        return Summary(blocks.gates, [*nodes.values(), failed], counts, list(nodes))
+
+    # In a trial, the names alone show how wide the blocks get.
+    with suppress(_Tangled):
+        run(is_trial=True, repeats=True)
+        return run(is_trial=False, repeats=True)
+    run(is_trial=True, repeats=False)
+    return run(is_trial=False, repeats=False)
 
 
 def _picker(names: Terms, wanted: Terms) -> Callable[[Terms], Terms]:
@@ -94,14 +99,21 @@ def _against_zero(comparison: str, values: tuple[Any, ...]) -> Terms | None:
 
 
 class _Blocks:
-    def __init__(self, counts: list[int], last: dict[Term, int], budget: Budget) -> None:
-        self.gates, self._last, self._budget = Builder(counts), last, budget
-        self._room = _ELEMENTS_PER_ANSWER * budget.limits.ground_size
+    """`reads` has the steps that read each name. With `repeats`, a sum may take a value twice."""
 
-    def start(self, is_trial: bool) -> None:
-        self._is_trial, self._drawn = is_trial, 0
+    def __init__(
+        self,
+        counts: list[int],
+        reads: Mapping[Term, list[int]],
+        budget: Budget,
+        is_trial: bool,
+        repeats: bool,
+    ) -> None:
+        self.gates, self._reads, self._budget = Builder(counts), reads, budget
+        self._room = _ELEMENTS_PER_ANSWER * budget.limits.ground_size
+        self._is_trial, self._repeats, self._drawn = is_trial, repeats, 0
         self._holders: dict[Term, _Block] = {}
-        self._sums: dict[Term, _Sum] = {}
+        self._sums: dict[Term, Linear] = {}  # over the pairs of a name and a step that reads it
         self._closed = _EMPTY
 
     def draw(self, step: Choose, at: int) -> None:
@@ -122,50 +134,57 @@ class _Blocks:
         return len(first.nodes) * len(second.nodes)
 
     def add(self, step: Function, at: int) -> bool:
-        """Take a step if it is a sum of independent integers that nothing later needs."""
-        if self._live(step.inputs, at) or not (found := linear_form(step)):
+        """Take a step if it is a sum of independent integers."""
+        needed = self._live(step.inputs, at)
+        if any(name in self._sums or not self._repeats for name in needed):
             return False
-        form, test = found
-        if (total := self._sum(form)) is None:
+        if not (linear := linear_step(step)) or (total := self._sum(linear.form, at)) is None:
             return False
         for name in step.inputs:
             self._sums.pop(name, None)
-        if test is not None:
+        names = self._live(step.outputs, at)
+        if linear.test is not None:
             block = self._added(total, "sum")
             check = Function(block.names, (), step.goal)
-            self._keep(self._product(_EMPTY, block, (), check, partial(_against_zero, test)))
-        elif self._live(step.outputs, at):
-            self._sums[step.outputs[0]] = total
+            self._keep(self._product(_EMPTY, block, (), check, partial(_against_zero, linear.test)))
+        elif names and linear.modulus is None:
+            self._sums[names[0]] = total
         else:
-            self._keep(self._product(_EMPTY, self._added(total, "sum"), ()))
+            block = self._added(total, step.outputs[0], linear.modulus)
+            self._keep(self._product(_EMPTY, block, names))
         return True
 
-    def _sum(self, form: Linear) -> _Sum | None:
-        constant, terms = form.constant, list[tuple[int, _Block]]()
+    def _sum(self, form: Linear, at: int) -> Linear | None:
+        total = Linear(form.constant, {})
         for name, factor in form.factors.items():
-            if (part := self._sums.get(name)) is None:
+            if name not in self._sums:
                 block = self._holders[name]
                 if block.names != (name,) or not is_small(*(value for (value,) in block.nodes)):
                     return None
-                part = _Sum(0, [(1, block)])
-            constant += factor * part.constant
-            terms += part.terms if factor == 1 else [(factor * own, x) for own, x in part.terms]
-        largest = max(abs(factor) for factor, _ in terms)
-        return _Sum(constant, terms) if is_small(constant, largest) else None
+            total = total.plus(factor, self._sums.get(name) or Linear(0, {(name, at): 1}))
+        return total if is_small(total.constant, max(map(abs, total.factors.values()))) else None
 
-    def _added(self, total: _Sum, name: Term) -> _Block:
+    def _added(self, total: Linear, output: Term, modulus: int | None = None) -> _Block:
+        factors, steps = Counter[Term](), defaultdict[Term, list[int]](list)
+        for (name, at), factor in total.factors.items():
+            factors[name] += factor
+            steps[name].append(at)
+        if any(sorted(own) != self._reads[name][-len(own) :] for name, own in steps.items()):
+            raise _Tangled
         nodes, failed = {total.constant: ONE}, ZERO
-        for factor, block in sorted(total.terms, key=lambda term: abs(term[0])):
+        for name, factor in sorted(factors.items(), key=lambda term: abs(term[1])):
+            block = self._holders[name]
             self._reserve(len(nodes) * len(block.nodes))
             elements: defaultdict[int, list[int]] = defaultdict(list)
             for (value,), right in block.nodes.items():
                 self._budget.check("grounding")
                 shift = factor * value
                 for so_far, left in nodes.items():
-                    elements[so_far + shift] += left, right
+                    key = so_far + shift
+                    elements[key % modulus if modulus else key] += left, right
             failed = self.gates.gate(self._failures(nodes, failed, block))
             nodes = {value: self.gates.gate(own) for value, own in elements.items()}
-        return _Block((name,), {(value,): node for value, node in nodes.items()}, failed)
+        return _Block((output,), {(value,): node for value, node in nodes.items()}, failed)
 
     def joined(self, wanted: Terms) -> _Block:
         """All that is left, as one block with these names."""
@@ -173,7 +192,7 @@ class _Blocks:
         return self._product(self._closed, self._product(first, second, wanted), wanted)
 
     def _live(self, names: Terms, at: int) -> Terms:
-        return tuple(name for name in names if self._last.get(name, -1) > at)
+        return tuple(name for name in names if name in self._reads and self._reads[name][-1] > at)
 
     def _keep(self, block: _Block) -> None:
         self._holders.update(dict.fromkeys(block.names, block))

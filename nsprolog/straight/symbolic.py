@@ -71,12 +71,13 @@ class SymbolicRun:
         self._user = grounder.theory.user
         self._trail: Trail = []
         self._drawn: set[int] = set()
+        self._draws: dict[Terms, Term] = {}  # each goal that has drawn, as it came out
         self._entered: Counter[Terms] = Counter()
         self._count = 0
 
     def run(self, goal: Term) -> None:
         """Bind the goal's variables to terms that may hold placeholders."""
-        pending = [goal]
+        pending = operands(goal, ",")[::-1]
         for _ in range(_MOST_GOALS):
             if not pending:
                 return
@@ -185,6 +186,10 @@ class SymbolicRun:
 
     def _draw(self, goal: Term) -> None:
         """A goal whose answers exclude each other, and depend on one choice of their own."""
+        if (earlier := self._draws.get(key := variant((goal,), self._trail)[0])) is not None:
+            unify(goal, earlier, self._trail)
+            return
+        self._draws[key] = goal
         formula, asked = self._grounder.formula, fresh_copy(goal)
         answers = self._grounder.answers(asked)
         literals = [answer.literal for answer in answers]

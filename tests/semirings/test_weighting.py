@@ -7,7 +7,7 @@ import torch
 from nsprolog.errors import Position, SemiringError, Source
 from nsprolog.ground.formula import Choice
 from nsprolog.ground.weights import ground_weight
-from nsprolog.semirings import PROBABILITIES, PNorm, scalar_semiring, tensor_semiring
+from nsprolog.semirings import NUMBERS, PROBABILITIES, PNorm, scalar_semiring, tensor_semiring
 from nsprolog.semirings.labels import explicit_label
 from nsprolog.semirings.numerics import with_remainder
 from nsprolog.syntax.reader import read_term
@@ -84,3 +84,9 @@ def test_explicit_labels_are_weights_or_elements():
 
 def test_a_full_disjunction_never_leaves_a_negative_rest():
     assert with_remainder(torch.tensor([0.5, 0.5000002]))[-1] == 0
+
+
+def test_weights_of_any_size_may_leave_less_than_nothing():
+    weights = torch.tensor([0.6, 0.7], dtype=torch.float64, requires_grad=True)
+    assert with_remainder(weights, NUMBERS)[-1].item() == pytest.approx(-0.3)
+    assert torch.autograd.gradcheck(lambda each: with_remainder(each, NUMBERS), [weights])

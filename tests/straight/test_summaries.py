@@ -1,15 +1,17 @@
 """Straight-line goals, against running the same function in Python in every world."""
 
+import functools
 import itertools
 import math
 import os
 import random
 from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 import torch
 
-from nsprolog import Model, Program
+from nsprolog import Limits, Model, Program
 from nsprolog.errors import ProgramError, SemiringError
 from nsprolog.inference import summarised, worlds
 from nsprolog.straight.symbolic import SymbolicRun
@@ -109,7 +111,9 @@ def test_sums_with_factors_are_the_enumerated_ones(made):
         rng = random.Random(seed)
         count = rng.randint(2, 5)
         clauses, digits = zip(*(random_digit(rng, place) for place in range(count)))
-        names, lines = [f"D{place}" for place in range(count)], []
+        drawn = [*range(count), *rng.choices(range(count), k=rng.randrange(3))]
+        names, lines = [f"D{place}" for place in range(len(drawn))], []
+        remainders = "({} + 7 * {}) % 3", "({} - {}) % (-4)"
         while len(names) > 1:
             a, b = names.pop(rng.randrange(len(names))), names.pop(rng.randrange(len(names)))
             forms = (
@@ -119,16 +123,19 @@ def test_sums_with_factors_are_the_enumerated_ones(made):
                 "0 * {} + {}",
                 "{0} - {1} + {0}",
             )
-            form = rng.choice([*forms * 2, "max({}, {})", "{} * {}", "{} + 0.5 * {}"])
+            form = rng.choice([*forms * 2, "max({}, {})", "{} * {}", "{} + 0.5 * {}", *remainders])
             lines.append((f"V{len(lines)}", form.format(a, b)))
             names += [lines[-1][0]] + [a] * (rng.random() < 0.15)
         test = rng.choice(["S = {}", "{} > 2, S = 1", "{} =< D0, S = 1", "S is {} + 1, 3 is S - 1"])
-        body = [f"digit({at}, D{at})" for at in range(count)] + [f"{v} is {e}" for v, e in lines]
+        body = [f"digit({place}, D{at})" for at, place in enumerate(drawn)]
+        body += [f"{name} is {form.replace('%', 'mod')}" for name, form in lines]
+        if any("0.5" in form for _, form in lines) and "mod" in str(body):
+            continue
         text = f"{' '.join(clauses)} q(S) :- loop(1), {', '.join(body)}, {test.format(names[0])}."
         text += " loop(0). loop(1) :- loop(0)."
         expected = Counter()
         for world in itertools.product(*digits):
-            known = {f"D{at}": value for at, (_, value) in enumerate(world)}
+            known = {f"D{at}": world[place][1] for at, place in enumerate(drawn)}
             if None not in known.values():
                 for name, form in lines:
                     known[name] = eval(form, {}, known)
@@ -241,3 +248,62 @@ def test_a_score_is_normalised_over_the_other_sums():
 def test_a_product_that_does_not_commute_is_still_refused():
     with pytest.raises(SemiringError):
         Program.from_string(COIN).solve("matrix(dim=2)", queries=["sum([a, b, c, d, e, f, g], S)"])
+
+
+LISTED = "nn(net, [X], D, [0,1,2,3,4,5,6,7,8,9])::digit(X, D). " + FOLDS["recursion"].replace(
+    "STEP", "B is A + D"
+)
+LISTED += """ flat(L, S) :- maplist(digit, L, Ds), sum_list(Ds, S).
+    folded(L, S) :- maplist(digit, L, Ds), foldl(plus_, Ds, 0, S). plus_(D, A, B) :- B is A + D."""
+IMAGES = f"[{', '.join(f'tensor(x({at}))' for at in range(8))}]"
+
+
+def listed_model(spec, **options):
+    logits = torch.randn(8, 10, generator=torch.manual_seed(0)).double()
+    networks, limits = {"net": torch.nn.Softmax(-1)}, Limits(ground_size=100_000)
+    program = Program.from_string(LISTED)
+    return Model(program, networks, spec, {"x": logits}, limits=limits, **options).double(), logits
+
+
+def sums_of(logits):
+    return torch.tensor(functools.reduce(np.convolve, logits.softmax(-1).numpy()))
+
+
+@pytest.mark.parametrize("name", ["total", "flat", "folded"])
+def test_a_sum_has_the_same_rivals_however_it_is_written(name):
+    model, _ = listed_model("learned(pnorm)")
+    with torch.no_grad():
+        for parameter in model.semiring.parameters():
+            parameter += 0.05 * torch.randn(parameter.shape, generator=torch.manual_seed(1))
+        goals = [f"{name}({IMAGES}, {total})" for total in range(73)]
+        found = model.log_prob(goals if name != "folded" else goals[30:31])
+        scores = model.log_prob([f"total({IMAGES}, 30)"])
+    assert name == "folded" or found.exp().sum().item() == pytest.approx(1)
+    assert found[30 % len(found)].item() == pytest.approx(scores.item())
+
+
+@pytest.mark.parametrize(
+    "spec, method", [("flow", "exact"), ("probability", "exact"), ("probability", "approximate")]
+)
+def test_a_list_of_digits_is_never_multiplied_out(spec, method):
+    model, logits = listed_model(spec, method=method)
+    sums, goal = sums_of(logits), f"flat({IMAGES}, 30)"
+    twice = torch.zeros(19).double()
+    twice[::2] = logits[0].softmax(-1)
+    expected = {
+        goal: sums[30],
+        f"\\+ {goal}": 1 - sums[30],
+        f"flat({IMAGES}, S), S > 40": sums[41:].sum(),
+        goal.replace("x(7)", "x(0)"): np.convolve(sums_of(logits[1:7]), twice)[30],
+    }
+    wanted = list(map(float, expected.values()))
+    assert model(list(expected)).tolist() == pytest.approx(wanted, rel=1e-5)
+    assert list(model.solve([goal]).values()) == pytest.approx(wanted[:1], rel=1e-5)
+
+
+def test_a_goal_that_its_open_form_does_not_give_has_no_rivals():
+    text = f"{COIN} q(L, S) :- (S == 3 -> T = 4 ; T = S), sum(L, R), R = T."
+    goal = "q([a, b, c, d, e, f, g], 3)"
+    text = text.replace("0.5::bit(X, 0); 0.5::", "0.4::bit(X, 0); 0.6::")
+    found = Model(Program.from_string(text), semiring="algebra").log_prob([goal]).exp().item()
+    assert found == pytest.approx(math.comb(7, 4) * 0.6**4 * 0.4**3)

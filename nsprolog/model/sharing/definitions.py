@@ -25,6 +25,10 @@ class Definitions:
         """Whether the program defines a predicate by clauses."""
         return isinstance(self._predicates.get(key), Predicate)
 
+    def is_own(self, key: Key) -> bool:
+        """Whether the program has a predicate of its own, of any kind, under this name."""
+        return key in self._predicates
+
     def is_python(self, key: Key) -> bool:
         """Whether the program defines a predicate by a Python function."""
         return key in self._predicates and not self.is_defined(key)

@@ -10,6 +10,12 @@ from nsprolog.ground.weights import Neural, parse_weight, term_of
 from nsprolog.model.sharing.definitions import Definitions
 from nsprolog.syntax.terms import Struct, Term, Var, arguments, operands, subterms
 
+# The builtins and library predicates that unify this argument only once they have its value.
+_RESULTS = {
+    (("is", 2), 0),
+    *(((name, 2), 1) for name in ("sum_list", "sumlist", "max_list", "min_list")),
+}
+
 
 class ResultArguments:
     """Finds the arguments of a program's predicates that are only results."""
@@ -36,7 +42,7 @@ class ResultArguments:
         pending, seen = [(indicator, place)], set()
         while pending:
             indicator, place = key = pending.pop()
-            if key in seen or key == (("is", 2), 0):
+            if key in seen or (key in _RESULTS and not self._definitions.is_own(indicator)):
                 continue
             seen.add(key)
             clauses = self._definitions.clauses(indicator)

@@ -6,11 +6,13 @@ are the other sums. A goal that has no such result has only its negation.
 """
 
 from contextlib import suppress
-from copy import copy
+from decimal import Decimal, localcontext
 from functools import partial
+from random import Random
 
-from nsprolog.circuit import ZERO
+from nsprolog.circuit import ZERO, Circuit
 from nsprolog.errors import Error, LimitError
+from nsprolog.evaluate.scalar import fold
 from nsprolog.ground.clauses import negated
 from nsprolog.ground.code import CONTROL
 from nsprolog.ground.formula import FALSE, TRUE
@@ -18,14 +20,18 @@ from nsprolog.ground.grounder import Answer
 from nsprolog.ground.simulation import in_trial_worlds
 from nsprolog.inference.answering import Inquiry, compile_question
 from nsprolog.inference.questions import Question, Request
+from nsprolog.inference.worlds import question_of
 from nsprolog.limits import Budget
 from nsprolog.model.goals import Shape
 from nsprolog.model.sharing.compiler import Compiler
 from nsprolog.model.templates import Contest, Template
+from nsprolog.semirings.fixed.definitions import PROBABILITY
+from nsprolog.semirings.fixed.scalar import DECIMALS, FixedScalar
 from nsprolog.syntax.terms import Struct, Term, Var, is_ground, struct
 
 # A free argument may have endless values. These allow all sums of two 3-digit numbers.
 _MOST_NODES, _MOST_STEPS = 2_000_000, 20_000_000
+_ROUNDING = Decimal("1e-20")
 
 
 class _NoRivals(Error):
@@ -79,12 +85,9 @@ class Rivals:
         """For an open goal whose answers exclude each other: their template, roots and places."""
         if shape in self._families:
             return self._families[shape]
-        limits, trial = budget.limits, copy(budget)
-        size, steps = min(limits.ground_size, _MOST_NODES), min(limits.steps, _MOST_STEPS)
-        trial.limits = limits._replace(ground_size=size, steps=steps)
         found = None
         with suppress(Error):
-            template = self._rivals_of(shape, trial)
+            template = self._rivals_of(shape, budget.limited(_MOST_STEPS, _MOST_NODES))
             roots = _possible(template)
             found = template, roots, {template.answers[root]: at for at, root in enumerate(roots)}
         budget.check("compiling")
@@ -128,15 +131,28 @@ class Rivals:
             return True
         late = struct(",", (general, struct("==", (general, query))))
         request = Request([query, late], has_own_evidence=False)
+        trial = budget.limited(_MOST_STEPS, _MOST_NODES)
         try:
-            question = Inquiry(compiler.theory, compiler.labelling, request, budget).question
+            question = question_of(Inquiry(compiler.theory, compiler.labelling, request, trial))
         except LimitError:
             return False
+        if question.summaries:  # a trial world cannot see into those
+            return _are_alike(compile_question(question, compiler.labelling, budget).circuit)
         literals = [*(answer.literal for answer in question.answers), -TRUE][:2]
         first, second = in_trial_worlds(
             question.formula, literals, compiler.labelling.outcome_count
         )
         return first == second
+
+
+def _are_alike(circuit: Circuit) -> bool:
+    """Whether a smooth circuit's two roots have the same value under random labels."""
+    random = Random(0)
+    labels = (Decimal(random.random()) for _ in range(circuit.label_count))
+    with localcontext(DECIMALS):
+        values = fold(circuit, FixedScalar(PROBABILITY), labels)
+        first, second = (values[root] for root in [*circuit.roots, ZERO][:2])
+        return abs(first - second) <= first * _ROUNDING
 
 
 def _with_negation(question: Question) -> list[Answer]:

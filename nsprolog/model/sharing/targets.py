@@ -6,7 +6,6 @@ goals would take on their own.
 """
 
 from collections import Counter
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,8 +69,7 @@ class Targets:
             return None
         grounder, request, rewriting = inquiry.grounder, inquiry.request, family.rewriting
         query: Any = (request.queries or ())[0]
-        grounder.budget = copy(budget)
-        grounder.budget.limits = budget.limits._replace(steps=min(steps, budget.limits.steps))
+        grounder.budget = budget.limited(steps)
         try:
             with rewriting.installed():
                 question = pose(grounder, request._replace(queries=[rewriting.goal(query)]))

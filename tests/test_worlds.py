@@ -1,12 +1,14 @@
 """Whole programs against the enumeration of their worlds. WORLDS=5000 runs that many seeds."""
 
 import os
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from nsprolog import Program
 from nsprolog.errors import EvidenceError
+from nsprolog.evaluate import shares
 from nsprolog.inference.answering import answer, compile_question
 from nsprolog.semirings import tensor_semiring
 from nsprolog.semirings.base import constants
@@ -52,6 +54,14 @@ def tensor_count(drawn, models, scope, module):
         pairs = module.add(products[:half], products[half : 2 * half])
         products = torch.cat([pairs, products[2 * half :]])
     return products[0]
+
+
+@pytest.mark.parametrize("spec", ["algebra(dim=2)", "learned(pnorm(dim=2))", "pnorm(dim=2)"])
+def test_shares_in_place_of_smoothing_give_the_same_count(spec, monkeypatch):
+    monkeypatch.setattr(shares, "_FEWEST_ELEMENTS", 1)
+    monkeypatch.setattr(shares, "_with_totals", used := Mock(wraps=shares._with_totals))
+    test_tensor_semirings_give_the_enumerated_count(spec)
+    assert used.called
 
 
 @pytest.mark.parametrize("spec", ["log", "entropy", "algebra(dim=2)", "learned(pnorm(dim=2))"])

@@ -28,6 +28,7 @@ from nsprolog.evaluate.kernels.fused import fuse_reduced
 from nsprolog.evaluate.layered import Scaled
 from nsprolog.evaluate.proofs import packing, routes
 from nsprolog.evaluate.scalar import ZeroEvidence
+from nsprolog.evaluate.shares import unsmoothed
 from nsprolog.proofs.graph import ProofGraph
 from nsprolog.semirings.base import Semiring, Standard, adapt, innermost, name_of, required_dtype
 from nsprolog.semirings.labels import encodes_alike, is_positive, tempered
@@ -106,7 +107,7 @@ def values(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = True) 
         joined = _joined(circuit, table)
         return standard.ratios(joined, table, False, reduction.logarithmic, fused)
     with _without_autocast(table), fixed_parameters():
-        labels, excess = _labels(semiring, table), None
+        (circuit, labels), excess = unsmoothed(circuit, semiring, _labels(semiring, table)), None
         if semiring.reduction:
             elements = evaluate(circuit, semiring, labels, fused=fused)
         else:
@@ -134,7 +135,7 @@ def log_scores(circuit: Circuits, semiring: Any, table: Tensor, fused: bool = Tr
             return standard.ratios(joined, table, False, True, fused)
         return _cast(powers.log_prob(joined, reduction, table, fused), table)
     with _without_autocast(table), fixed_parameters():
-        labels = _labels(semiring, table)
+        circuit, labels = unsmoothed(circuit, semiring, _labels(semiring, table))
         if reduction and reduction.standard is Standard.MAX_PRODUCT:
             joined = _joined(circuit, labels, 1, smoothed=True)
             return _cast(standard.best_ratios(joined, labels.squeeze(-1), True, fused), table)

@@ -153,7 +153,9 @@ class Splitting(Study):
             return float(total), math.inf
         count = _effective(self._sizes)
         variance = np.square(self._weights() - self._sizes / self._sizes.sum()).sum()
-        return float(total), _student(count - 1) * math.sqrt(variance * count / (count - 1))
+        # The weights have a heavy tail, and a run stops just when their spread looks small.
+        degrees = max((count - 1) / 4, 2)
+        return float(total), _student(degrees) * math.sqrt(variance * count / (count - 1))
 
     def marginals(self) -> tuple[Any, Any, Any]:
         weights = self._weights()

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from nsprolog.errors import ProgramError, Source, check_count
 from nsprolog.ground.grounder import Grounder, finish_loading
-from nsprolog.ground.loader import Loaders, table_of
+from nsprolog.ground.loader import Loaders
 from nsprolog.ground.theory import Theory
+from nsprolog.ground.values import table_of
 from nsprolog.ground.weights import needs_tensors, parse_weight
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.labelling import Labelling, ScalarLabelling

@@ -16,7 +16,7 @@ _OUTCOMES_PER_BATCH, _LARGEST_BATCH = 30_000_000, 100_000
 _TRIAL_BATCHES, _ENOUGH_TO_JUDGE = 10, 5
 
 
-class Rejection:
+class RejectionSampler:
     """Samples from a mixture of priors, given the evidence of their question."""
 
     def __init__(self, mixture: Sequence[tuple[float, Prior]], seed: int | None) -> None:

@@ -34,9 +34,9 @@ def sample(inquiry: Inquiry, count: int, seed: int | None) -> Iterator[World]:
     quick.question, quick.budget = inquiry.question, inquiry.budget.cheap()
     with suppress(TooHard):
         return _from_circuits(inquiry, mixture_of(quick, Distribution), count, Random(seed))
-    from nsprolog.analysis.rejection import Rejection  # numpy is slow to import
+    from nsprolog.analysis.rejection import RejectionSampler  # numpy is slow to import
 
-    rejection = Rejection(mixture_of(inquiry, Prior), seed)
+    rejection = RejectionSampler(mixture_of(inquiry, Prior), seed)
     if (draws := count * rejection.draws_per_sample()) > _DRAWS_PER_COMPILE:
         try:
             return _from_circuits(inquiry, mixture_of(inquiry, Distribution), count, Random(seed))

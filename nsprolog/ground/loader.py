@@ -1,6 +1,6 @@
 """Reading files into a database, and the directives that take effect while reading."""
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import repeat
 from operator import attrgetter
@@ -18,8 +18,7 @@ from nsprolog.ground.database import RESERVED, Database, MustLoad
 from nsprolog.ground.faults import brief, callable_parts, indicator
 from nsprolog.ground.rows import read_facts
 from nsprolog.ground.store import Key, Module, Predicate
-from nsprolog.ground.unify import Terms
-from nsprolog.ground.values import to_term
+from nsprolog.ground.values import table_of, to_term
 from nsprolog.io.inputs import Inputs
 from nsprolog.io.text import read_source
 from nsprolog.limits import Budget, Limits, collection_paused
@@ -30,12 +29,10 @@ from nsprolog.syntax.runs import GroundRun
 from nsprolog.syntax.terms import (
     CONS,
     NIL,
-    String,
     Struct,
     Term,
     Var,
     arguments,
-    make_list,
     make_term,
     operands,
     split_list,
@@ -104,28 +101,6 @@ def _keys(term: Term) -> list[Key]:
         else:
             raise ProgramError(f"expected name/arity, found {brief(part)}")
     return keys
-
-
-def table_of(name: str, rows: Iterable[Any]) -> list[Terms]:
-    """Rows of Python values as the arguments of facts."""
-    if isinstance(rows, str | Mapping) or hasattr(rows, "itertuples"):
-        kind, hint = type(rows).__name__, "such as a list or a data frame's itertuples"
-        raise DataError(f"the rows of {name} are tuples in an iterable, {hint}, not a {kind}")
-    return [tuple(map(_term, _cells(row))) for row in rows]
-
-
-def _cells(row: Any) -> Iterable[Any]:
-    if isinstance(row, Mapping | Set):
-        raise DataError(f"a row is a tuple or a list of values in order, not {row!r:.60}")
-    is_row = isinstance(row, Iterable) and not isinstance(row, str | bytes | String)
-    return row if is_row else [row]
-
-
-def _term(value: Any) -> Term:
-    """A cell as a term, with its accents in the form that a program's have."""
-    if isinstance(value, list | tuple) and not isinstance(value, String):
-        return make_list(map(_term, value))
-    return normalize("NFC", term) if type(term := to_term(value)) is str else term
 
 
 class Loader(Database):

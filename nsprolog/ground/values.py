@@ -1,10 +1,13 @@
 """Python values as terms, and back."""
 
+from collections.abc import Iterable, Mapping, Set
 from numbers import Integral
 from numbers import Real as RealNumber
 from typing import Any
+from unicodedata import normalize
 
 from nsprolog.errors import DataError
+from nsprolog.ground.unify import Terms
 from nsprolog.syntax.terms import (
     NIL,
     Real,
@@ -56,3 +59,25 @@ def to_python(term: Term) -> Any:
     if isinstance(term, Real):
         return float(term)
     return None if isinstance(term, Var) else term
+
+
+def table_of(name: str, rows: Iterable[Any]) -> list[Terms]:
+    """Rows of Python values as the arguments of facts."""
+    if isinstance(rows, str | Mapping) or hasattr(rows, "itertuples"):
+        kind, hint = type(rows).__name__, "such as a list or a data frame's itertuples"
+        raise DataError(f"the rows of {name} are tuples in an iterable, {hint}, not a {kind}")
+    return [tuple(map(_term, _cells(row))) for row in rows]
+
+
+def _cells(row: Any) -> Iterable[Any]:
+    if isinstance(row, Mapping | Set):
+        raise DataError(f"a row is a tuple or a list of values in order, not {row!r:.60}")
+    is_row = isinstance(row, Iterable) and not isinstance(row, str | bytes | String)
+    return row if is_row else [row]
+
+
+def _term(value: Any) -> Term:
+    """A cell as a term, with its accents in the form that a program's have."""
+    if isinstance(value, list | tuple) and not isinstance(value, String):
+        return make_list(map(_term, value))
+    return normalize("NFC", term) if type(term := to_term(value)) is str else term

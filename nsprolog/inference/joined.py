@@ -3,7 +3,6 @@
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from nsprolog.errors import LimitError
 from nsprolog.ground.grounder import Grounder
 from nsprolog.inference.answering import Inquiry
 from nsprolog.inference.questions import Compiled, Results
@@ -69,18 +68,12 @@ def _parts(inquiry: Inquiry, purity: Purity, each: bool) -> "list[Joined] | None
 
 def _is_small(inquiry: Inquiry, steps: int) -> bool:
     """Whether the tabled grounder has posed the question within so many steps."""
-    budget = inquiry.budget
-    if budget.limits.steps <= steps:
+    if inquiry.budget.limits.steps <= steps:
         return False
-    inquiry.grounder.budget = budget.limited(steps)
-    try:
+    with inquiry.grounder.trying(steps):
         return inquiry.question is not None
-    except LimitError:
-        budget.check("grounding")
-        inquiry.grounder = Grounder(inquiry.theory, kind=inquiry.grounder.kind)
-        return False
-    finally:
-        inquiry.lent(inquiry.grounder)
+    inquiry.grounder = inquiry.lent(Grounder(inquiry.theory, kind=inquiry.grounder.kind))
+    return False
 
 
 def _stated(purity: Purity) -> list[Term]:

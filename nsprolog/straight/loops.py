@@ -20,7 +20,7 @@ from nsprolog.syntax.terms import (
 )
 
 _ARITIES = {"maplist": range(2, 6), "foldl": range(4, 7)}
-_REDUCTIONS = {"sum_list": "+", "sumlist": "+", "max_list": "max", "min_list": "min"}
+REDUCTIONS = {"sum_list": "+", "sumlist": "+", "max_list": "max", "min_list": "min"}
 
 
 class LoopingPurity(Purity):
@@ -78,9 +78,9 @@ def written_out(goal: Struct) -> list[Term]:
 
 def reduced(goal: Term) -> list[Term] | None:
     """The arithmetic that sum_list, max_list or min_list comes to; `None` for any other goal."""
-    if type(goal) is not Struct or goal.name not in _REDUCTIONS or len(goal.args) != 2:
+    if type(goal) is not Struct or goal.name not in REDUCTIONS or len(goal.args) != 2:
         return None
-    (items, tail), operator = split_list(goal.args[0]), _REDUCTIONS[goal.name]
+    (items, tail), operator = split_list(goal.args[0]), REDUCTIONS[goal.name]
     if tail != NIL or not items:
         return None
     states: list[Term] = [0 if operator == "+" else items.pop(0), *(Var() for _ in items)]

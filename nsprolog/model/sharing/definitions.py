@@ -31,7 +31,7 @@ class Definitions:
 
     def is_python(self, key: Key) -> bool:
         """Whether the program defines a predicate by a Python function."""
-        return key in self._predicates and not self.is_defined(key)
+        return self.is_own(key) and not self.is_defined(key)
 
     def clauses(self, key: Key) -> list[Clause]:
         """The clauses of one of the program's own predicates; of any other, none."""

@@ -8,13 +8,11 @@ from nsprolog.ground.clauses import Clause
 from nsprolog.ground.store import Key
 from nsprolog.ground.weights import Neural, parse_weight, term_of
 from nsprolog.model.sharing.definitions import Definitions
+from nsprolog.straight.loops import REDUCTIONS
 from nsprolog.syntax.terms import Struct, Term, Var, arguments, operands, subterms
 
 # The builtins and library predicates that unify this argument only once they have its value.
-_RESULTS = {
-    (("is", 2), 0),
-    *(((name, 2), 1) for name in ("sum_list", "sumlist", "max_list", "min_list")),
-}
+_RESULTS = {(("is", 2), 0), *(((name, 2), 1) for name in REDUCTIONS)}
 
 
 class ResultArguments:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any
 
 from nsprolog.errors import LimitError
@@ -20,19 +21,21 @@ class _StatusLine:
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._bar: Any = None
+        self._lock = Lock()  # the sampler's threads would each start a line of their own
 
     def show(self, stage: str, detail: str) -> None:
         seconds = time.monotonic() - self._started
         if seconds < _QUIET_SECONDS:
             return
         text = f"[{seconds:.0f} s] {stage} {detail}"
-        if self._bar is None:
-            from tqdm import tqdm
+        with self._lock:
+            if self._bar is None:
+                from tqdm import tqdm
 
-            tqdm.monitor_interval = 0  # its thread would make forking the compiler unsafe
-            self._bar = tqdm(desc=text, bar_format="{desc}", leave=False, miniters=1)
-        self._bar.set_description_str(text, refresh=False)
-        self._bar.update()
+                tqdm.monitor_interval = 0  # its thread would make forking the compiler unsafe
+                self._bar = tqdm(desc=text, bar_format="{desc}", leave=False, miniters=1)
+            self._bar.set_description_str(text, refresh=False)
+            self._bar.update()
 
     def close(self) -> None:
         if self._bar is not None:
